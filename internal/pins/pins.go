@@ -1,0 +1,42 @@
+//go:build pins
+
+// Package pins holds the chosen libraries in go.mod until each has an importer.
+package pins
+
+import (
+	_ "github.com/containerd/cgroups/v3"
+	_ "github.com/containerd/cgroups/v3/cgroup1"
+	_ "github.com/containerd/cgroups/v3/cgroup2"
+	_ "github.com/containerd/errdefs"
+	_ "github.com/coreos/go-systemd/v22/daemon"
+	_ "github.com/creack/pty"
+	_ "github.com/distribution/reference"
+	_ "github.com/docker/cli/cli/config"
+	_ "github.com/docker/go-units"
+	_ "github.com/fasthttp/websocket"
+	_ "github.com/getkin/kin-openapi/openapi3filter"
+	_ "github.com/google/go-cmp/cmp"
+	_ "github.com/moby/moby/client"
+	_ "github.com/modelcontextprotocol/go-sdk/mcp"
+	_ "github.com/pelletier/go-toml/v2"
+	_ "github.com/prometheus/client_golang/prometheus/promhttp"
+	_ "github.com/prometheus/procfs"
+	_ "github.com/rogpeppe/go-internal/testscript"
+	_ "github.com/spf13/cobra"
+	_ "github.com/spf13/cobra/doc"
+	_ "github.com/valyala/fasthttp"
+	_ "go.uber.org/goleak"
+	_ "golang.org/x/sync/errgroup"
+	_ "golang.org/x/sys/unix"
+	_ "golang.org/x/term"
+	_ "golang.org/x/text/encoding/unicode"
+	_ "golang.org/x/time/rate"
+	_ "k8s.io/api/core/v1"
+	_ "k8s.io/api/networking/v1"
+	_ "k8s.io/client-go/tools/cache"
+	_ "k8s.io/client-go/tools/clientcmd"
+	_ "k8s.io/client-go/tools/portforward"
+	_ "k8s.io/client-go/transport/spdy"
+	_ "modernc.org/sqlite"
+	_ "pgregory.net/rapid"
+)

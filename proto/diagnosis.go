@@ -1,0 +1,76 @@
+package proto
+
+import "time"
+
+// A Cause is why a sandbox or a call in it failed.
+type Cause string
+
+// Causes.
+const (
+	CauseStoppedByUser    Cause = "stopped_by_user"
+	CauseExpired          Cause = "expired"
+	CauseOOM              Cause = "oom"
+	CausePIDLimit         Cause = "pid_limit"
+	CauseDiskFull         Cause = "disk_full"
+	CauseKilledExternally Cause = "killed_externally"
+	CauseHostReboot       Cause = "host_reboot"
+	CauseEngineRestart    Cause = "engine_restart"
+	CauseAgentCrashed     Cause = "agent_crashed"
+	CausePaused           Cause = "paused"
+	CauseStartFailed      Cause = "start_failed"
+	CausePreempted        Cause = "preempted"
+	CauseSystemDamage     Cause = "system_damage"
+	CauseUnknown          Cause = "unknown"
+)
+
+// A Diagnosis explains a sandbox's incidents.
+type Diagnosis struct {
+	Sandbox string `json:"sandbox"`
+	State   State  `json:"state"`
+	// Findings are newest first. A sandbox with no incident has none.
+	Findings []Finding `json:"findings"`
+	// Samples are from around the first finding.
+	Samples []Sample `json:"samples,omitempty"`
+}
+
+// A Finding is one incident.
+type Finding struct {
+	Cause   Cause     `json:"cause"`
+	At      time.Time `json:"at"`
+	Summary string    `json:"summary"`
+	// Evidence is fact.
+	Evidence []string `json:"evidence"`
+	// Suspects are inference, the likeliest first.
+	Suspects []Suspect `json:"suspects"`
+	// Next is a command to run.
+	Next string `json:"next"`
+}
+
+// A Suspect is a command that may have caused an incident.
+type Suspect struct {
+	ID      string `json:"id"`
+	Command string `json:"command"`
+	Why     string `json:"why"`
+}
+
+// A DiagnoseQuery narrows a diagnosis.
+type DiagnoseQuery struct {
+	// At asks what explains a failure at this time.
+	At time.Time `query:"at"`
+}
+
+// A Sample is a sandbox's use at one moment. A limit of zero means none.
+type Sample struct {
+	Time        time.Time `json:"time"`
+	Sandbox     string    `json:"sandbox,omitempty"`
+	Memory      int64     `json:"memory_bytes"`
+	MemoryLimit int64     `json:"memory_limit_bytes"`
+	PIDs        int64     `json:"pids"`
+	PIDLimit    int64     `json:"pid_limit"`
+	Disk        int64     `json:"disk_bytes"`
+	DiskLimit   int64     `json:"disk_limit_bytes"`
+	// CPUPercent is recent use, where 100 is one core.
+	CPUPercent   float64 `json:"cpu_percent"`
+	OOMKills     int64   `json:"oom_kills"`
+	RefusedForks int64   `json:"refused_forks"`
+}

@@ -1,0 +1,118 @@
+package proto
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// A CallKind groups routes in history.
+type CallKind string
+
+// Call kinds.
+const (
+	CallLifecycle CallKind = "lifecycle"
+	CallExec      CallKind = "exec"
+	CallCommand   CallKind = "command"
+	CallSession   CallKind = "session"
+	CallFile      CallKind = "file"
+	CallPort      CallKind = "port"
+	CallInspect   CallKind = "inspect"
+)
+
+// A CallState says whether a call got its answer.
+type CallState string
+
+// Call states. A call is lost if the sandbox or the supervisor ended under it.
+const (
+	CallPending  CallState = "pending"
+	CallAnswered CallState = "answered"
+	CallLost     CallState = "lost"
+)
+
+// A Call is one entry in a sandbox's history. It is recorded before it is forwarded.
+type Call struct {
+	Seq       int64     `json:"seq"`
+	Time      time.Time `json:"time"`
+	RequestID string    `json:"request_id"`
+	RunID     string    `json:"run_id"`
+	Caller    string    `json:"caller"`
+	Kind      CallKind  `json:"kind"`
+	// Route is the name of the route, and Path what was asked for, with its query.
+	Route RouteName `json:"route"`
+	Path  string    `json:"path"`
+	// Summary is the call in a line, such as a command's text.
+	Summary   string    `json:"summary"`
+	CommandID string    `json:"command_id,omitempty"`
+	State     CallState `json:"state"`
+	Status    int       `json:"status,omitempty"`
+	Duration  Millis    `json:"duration_ms"`
+	// Request is the JSON body, if the route has one.
+	Request json.RawMessage `json:"request,omitempty"`
+	// Result is what became of the command that it started, with its output capped.
+	Result *Result `json:"result,omitempty"`
+	Error  *Error  `json:"error,omitempty"`
+	// Response is the start of any other JSON reply.
+	Response string `json:"response,omitempty"`
+	// Upload is the file, archive or input that it sent.
+	Upload *Upload `json:"upload,omitempty"`
+}
+
+// An Upload is data that a call sent into a sandbox.
+type Upload struct {
+	Size int64 `json:"size_bytes"`
+	// Kept is false if it was too large to keep for replay.
+	Kept bool `json:"kept"`
+	// Data is set only in an export.
+	Data []byte `json:"data,omitempty"`
+}
+
+// ExportVersion is the version of the export format that this release writes.
+const ExportVersion = 1
+
+// An ExportHeader is the first line of an exported history. Each later line is a Call.
+type ExportHeader struct {
+	Version    int       `json:"bulkhead_history"`
+	ExportedAt time.Time `json:"exported_at"`
+	Spec       Spec      `json:"spec"`
+}
+
+// A ReplayQuery says how to run a history again in a fresh sandbox.
+type ReplayQuery struct {
+	// Into names the fresh sandbox. Left out, a name is made up.
+	Into string `query:"into"`
+	// Until is the last call to run: a sequence number, a request or command id, or a time.
+	Until string `query:"until"`
+	// DryRun lists the steps and runs nothing.
+	DryRun bool `query:"dry_run"`
+	// WithMounts gives the fresh sandbox the original's host mounts.
+	WithMounts bool `query:"with_mounts"`
+}
+
+// A Verdict says how a replayed step compares with its record.
+type Verdict string
+
+// Verdicts.
+const (
+	VerdictPlanned Verdict = "planned"
+	VerdictSame    Verdict = "same"
+	VerdictDiffers Verdict = "differs"
+	VerdictSkipped Verdict = "skipped"
+)
+
+// A ReplayStep is one call of a replay.
+type ReplayStep struct {
+	Seq     int64   `json:"seq"`
+	Summary string  `json:"summary"`
+	Verdict Verdict `json:"verdict"`
+	// Detail says what differs, or why the step could not be replayed.
+	Detail string `json:"detail,omitempty"`
+}
+
+// A Replay is the report of running a history again.
+type Replay struct {
+	// Sandbox is the fresh sandbox, which is left for inspection.
+	Sandbox         string       `json:"sandbox,omitempty"`
+	Steps           []ReplayStep `json:"steps"`
+	FirstDifference *ReplayStep  `json:"first_difference,omitempty"`
+	Warnings        []string     `json:"warnings,omitempty"`
+}

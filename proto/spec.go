@@ -1,0 +1,87 @@
+package proto
+
+// A Spec is what a sandbox is made from. A zero limit takes the supervisor's default.
+type Spec struct {
+	Name  string `json:"name"`
+	Image string `json:"image"`
+	// Command is the main command, run each time the sandbox starts.
+	Command []string          `json:"command,omitempty"`
+	Limits  Limits            `json:"limits,omitzero"`
+	Tmpfs   []Tmpfs           `json:"tmpfs,omitempty"`
+	Mounts  []Mount           `json:"mounts,omitempty"`
+	Network string            `json:"network,omitempty"`
+	User    string            `json:"user,omitempty"`
+	Env     map[string]string `json:"env,omitempty"`
+	Labels  map[string]string `json:"labels,omitempty"`
+	Storage Storage           `json:"storage,omitempty"`
+	Recover Recover           `json:"recover,omitempty"`
+	Pull    Pull              `json:"pull,omitempty"`
+	// TTL ends the sandbox this long after it was created or last started by request.
+	TTL Millis `json:"ttl_ms,omitempty"`
+	// IdleTimeout ends it after this long with no call and no running command.
+	IdleTimeout Millis   `json:"idle_timeout_ms,omitempty"`
+	OnExpiry    OnExpiry `json:"on_expiry,omitempty"`
+	// HealthCommand is shell text that must succeed for the sandbox to be healthy.
+	HealthCommand string `json:"health_command,omitempty"`
+}
+
+// NetworkNone is the Network of a sandbox that has only loopback.
+const NetworkNone = "none"
+
+// Limits bound what a sandbox may use. It never gets swap.
+type Limits struct {
+	Memory int64   `json:"memory_bytes,omitempty"`
+	CPUs   float64 `json:"cpus,omitempty"`
+	PIDs   int64   `json:"pids,omitempty"`
+	Disk   int64   `json:"disk_bytes,omitempty"`
+}
+
+// A Tmpfs is a file system in memory. What it holds counts against the memory limit.
+type Tmpfs struct {
+	Path string `json:"path"`
+	Size int64  `json:"size_bytes"`
+}
+
+// A Mount shows a path of the host inside a sandbox.
+type Mount struct {
+	Source   string `json:"source"`
+	Target   string `json:"target"`
+	ReadOnly bool   `json:"read_only,omitempty"`
+}
+
+// Storage says where the workspace lives.
+type Storage string
+
+// A persistent workspace, the default, is a volume. An ephemeral one is part of the container.
+const (
+	StoragePersistent Storage = "persistent"
+	StorageEphemeral  Storage = "ephemeral"
+)
+
+// Recover says whether a sandbox that ended unasked comes back by itself.
+type Recover string
+
+// Recovery modes. Auto is the default.
+const (
+	RecoverAuto   Recover = "auto"
+	RecoverManual Recover = "manual"
+)
+
+// Pull says when the image is pulled.
+type Pull string
+
+// Pull policies. Missing is the default.
+const (
+	PullMissing Pull = "missing"
+	PullAlways  Pull = "always"
+	PullNever   Pull = "never"
+)
+
+// OnExpiry says what happens when a sandbox's time is up.
+type OnExpiry string
+
+// Expiry actions. Stop is the default.
+const (
+	ExpiryStop   OnExpiry = "stop"
+	ExpiryDelete OnExpiry = "delete"
+)
