@@ -32,6 +32,8 @@ type ExecRequest struct {
 	Cwd     string `json:"cwd,omitempty"`
 	// Env is added to the image's environment.
 	Env map[string]string `json:"env,omitempty"`
+	// EmptyEnv starts from no environment instead of the image's.
+	EmptyEnv bool `json:"empty_env,omitempty"`
 	// User is NAME, UID, NAME:GROUP or UID:GID. The default is the sandbox's user.
 	User string `json:"user,omitempty"`
 	// Stdin is the command's input, in Encoding. With none, and no OpenStdin, it reads /dev/null.
@@ -40,6 +42,8 @@ type ExecRequest struct {
 	OpenStdin bool `json:"open_stdin,omitempty"`
 	// Terminal puts the command on a pty, which merges both streams into stdout.
 	Terminal *WindowSize `json:"terminal,omitempty"`
+	// MergeStreams sends stderr to stdout, in the order written.
+	MergeStreams bool `json:"merge_streams,omitempty"`
 	// Timeout ends the command and all its descendants. Zero means none.
 	Timeout Millis `json:"timeout_ms,omitempty"`
 	// MaxOutput caps the result's stdout and stderr together. Zero means DefaultMaxOutput.
