@@ -1,0 +1,64 @@
+package dialect
+
+import (
+	"context"
+	"io"
+	"strings"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// maxReadFile bounds /read_file, whose reply must be whole in memory.
+const maxReadFile = 16 << 20
+
+// A ReadReply answers /read_file.
+type ReadReply struct {
+	Content string `json:"content"`
+}
+
+// A WriteReply answers /write_file and /upload.
+type WriteReply struct {
+	Success  bool   `json:"success"`
+	Message  string `json:"message"`
+	FileName string `json:"file_name,omitempty"`
+}
+
+// ReadFile serves /read_file.
+func (c Call) ReadFile(ctx context.Context, body *Body) (*ReadReply, error) {
+	body.Require("path")
+	path, codec, onError := body.String("path", ""), body.String("encoding", "utf-8"), body.String("errors", "strict")
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	file, err := c.Backend.ReadFile(ctx, proto.FileQuery{Path: path})
+	if err != nil {
+		return nil, aboutPath(path, err)
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxReadFile+1))
+	if err != nil {
+		return nil, aboutPath(path, err)
+	}
+	if len(data) > maxReadFile {
+		return nil, raise(classOS, "[Errno 27] File too large: %s (read_file takes up to %s: read it in parts with a command)", repr(path), human.Size(maxReadFile))
+	}
+	content, err := decodeText(data, codec, onError)
+	if err != nil {
+		return nil, err
+	}
+	return &ReadReply{Content: content}, nil
+}
+
+// WriteFile serves /write_file.
+func (c Call) WriteFile(ctx context.Context, body *Body) (*WriteReply, error) {
+	body.Require("path", "content")
+	path, content := body.String("path", ""), body.String("content", "")
+	if err := body.Err(); err != nil {
+		return nil, err
+	}
+	if _, err := c.Backend.WriteFile(ctx, proto.FileQuery{Path: path}, strings.NewReader(content)); err != nil {
+		return nil, aboutPath(path, err)
+	}
+	return &WriteReply{Success: true}, nil
+}
