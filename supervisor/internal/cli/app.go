@@ -1,0 +1,118 @@
+// Package cli is the bulkhead command. Each verb has a file, and reaches the
+// supervisor only through package client.
+//
+// A verb writes its result with [app.print] or [app.table], and returns its failure
+// for [Main] to render. Results go to stdout, and all else to stderr.
+package cli
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+)
+
+// An app is one invocation: its streams and the flags that every verb takes.
+type app struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+	host           string
+	format         format
+}
+
+// Main runs one command line and returns the status to exit with.
+func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	root := a.root()
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	return a.fail(cmd, args, err)
+}
+
+// An action is the body of a verb.
+type action func(ctx context.Context, c *client.Client, args []string) error
+
+// run makes a verb's RunE. Its context ends, with an [interrupted] as the cause, when the user says so.
+func (a *app) run(do action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		signals, stop := catch(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
+		defer stop()
+		return untilSignal(cmd.Context(), signals, func(ctx context.Context) error {
+			return a.connect(ctx, do, args)
+		})
+	}
+}
+
+// runOnSandbox is run for a verb whose first argument names a sandbox. The others are passed on.
+func (a *app) runOnSandbox(do func(ctx context.Context, box *client.Sandbox, args []string) error) func(*cobra.Command, []string) error {
+	return a.run(func(ctx context.Context, c *client.Client, args []string) error {
+		return do(ctx, c.Sandbox(args[0]), args[1:])
+	})
+}
+
+func (a *app) connect(ctx context.Context, do action, args []string) error {
+	c, err := a.client("cli")
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	return do(ctx, c, args)
+}
+
+func (a *app) client(caller string) (*client.Client, error) {
+	if a.host == "" {
+		return client.FromEnv(client.WithCaller(caller))
+	}
+	return client.New(a.host, client.WithCaller(caller), client.WithToken(strings.TrimSpace(os.Getenv("BULKHEAD_TOKEN"))))
+}
+
+// catch delivers the given signals until stop. One that the parent ignores, as nohup does, stays ignored.
+func catch(wanted ...os.Signal) (signals <-chan os.Signal, stop func()) {
+	caught := make(chan os.Signal, len(wanted))
+	for _, s := range wanted {
+		if !signal.Ignored(s) {
+			signal.Notify(caught, s)
+		}
+	}
+	return caught, func() { signal.Stop(caught) }
+}
+
+// untilSignal calls do with a context that the next signal ends.
+func untilSignal(ctx context.Context, signals <-chan os.Signal, do func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case s := <-signals:
+			cancel(interrupted{s.(syscall.Signal)})
+		case <-ctx.Done():
+		}
+	}()
+	return do(ctx)
+}
+
+// terminalOf returns the descriptor of a stream that is a terminal.
+func terminalOf(stream any) (fd int, ok bool) {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+func isTerminal(stream any) bool {
+	_, ok := terminalOf(stream)
+	return ok
+}

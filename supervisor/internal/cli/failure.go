@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// Exit statuses of a verb that does not stand in for a command.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+)
+
+const standInKey = "stands-in"
+
+// standIn marks a verb that exits with a command's status. Its own failures exit
+// with 125, so that a script can tell the two apart.
+func standIn(cmd *cobra.Command) *cobra.Command {
+	cmd.Annotations = map[string]string{standInKey: "yes"}
+	return cmd
+}
+
+// An exitStatus ends a verb that has already said all there is to say. Zero is success.
+type exitStatus int
+
+func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
+
+// interrupted is the cause of a context that a signal ended.
+type interrupted struct{ signal syscall.Signal }
+
+func (i interrupted) Error() string { return "interrupted" }
+func (i interrupted) status() int   { return 128 + int(i.signal) }
+
+// A usageError is a mistake in the command line.
+type usageError struct{ cause *proto.Error }
+
+func (u usageError) Error() string { return u.cause.Error() }
+func (u usageError) Unwrap() error { return u.cause }
+
+func usageErrorf(cmd *cobra.Command, format string, args ...any) usageError {
+	return usageError{proto.CodeInvalidRequest.Errorf(format, args...).WithHint("see `%s --help`", cmd.CommandPath())}
+}
+
+// flagError keeps the sentence and the hint of a flag's own parser.
+func flagError(cmd *cobra.Command, err error) error {
+	invalid, isValue := errors.AsType[*pflag.InvalidValueError](err)
+	if cause, explained := errors.AsType[*proto.Error](err); isValue && explained {
+		return usageError{cause.Code.Errorf("--%s: %w", invalid.GetFlag().Name, cause).WithHint("%s", cause.Hint)}
+	}
+	return usageErrorf(cmd, "%w", err)
+}
+
+// localError explains a failure on this side, such as a file that cannot be opened.
+func localError(format string, args ...any) *proto.Error {
+	return proto.CodeInvalidRequest.Errorf(format, args...)
+}
+
+// fail renders err and returns the status to exit with.
+func (a *app) fail(cmd *cobra.Command, args []string, err error) int {
+	if status, ok := errors.AsType[exitStatus](err); ok {
+		return int(status)
+	}
+	if stopped, ok := errors.AsType[interrupted](err); ok {
+		return stopped.status()
+	}
+	_, misused := errors.AsType[usageError](err)
+	if a.json() || misused && asksForJSON(args) {
+		_ = a.printJSON(proto.ErrorReply{Error: proto.ErrorOf(err)}) // there is nowhere left to report to
+	} else {
+		a.explain(proto.ErrorOf(err))
+	}
+	switch {
+	case cmd.Annotations[standInKey] != "":
+		return proto.ExitFailure
+	case misused:
+		return exitUsage
+	}
+	return exitFailed
+}
+
+// explain tells a person of a failure: the cause, then the next step.
+func (a *app) explain(err *proto.Error) {
+	fmt.Fprintf(a.stderr, "%s %s\n", red.of("bulkhead:").on(a.stderr), human.Escape(err.Message))
+	if err.Hint != "" {
+		fmt.Fprintf(a.stderr, "%s %s\n", bold.of("hint:").on(a.stderr), human.Escape(err.Hint))
+	}
+}
+
+// asksForJSON finds -o json in a command line whose parsing stopped short of it.
+func asksForJSON(args []string) bool {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.ParseErrorsAllowlist.UnknownFlags = true
+	flags.SetOutput(io.Discard)
+	output := flags.StringP("output", "o", "", "")
+	_ = flags.Parse(args) // the line is already known to be wrong
+	return format(*output) == formatJSON
+}
