@@ -19,6 +19,7 @@ func ParseSize(text string) (int64, error) {
 		clean += "b"
 	}
 	size, err := units.RAMInBytes(clean)
+	// An overflow comes out as one or the other, depending on the processor.
 	if err != nil || size < 0 || size == math.MaxInt64 {
 		return 0, proto.CodeInvalidRequest.Errorf("cannot read %q as a size", text).WithHint("write it like 512m, 1.5G or 4096")
 	}
@@ -30,9 +31,12 @@ func Size(bytes int64) string {
 	return units.CustomSize("%.4g %s", float64(bytes), 1024, []string{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"})
 }
 
-// ParseDuration reads 90s, 1h30m, 7d or a bare number of seconds.
+var unitWords = strings.NewReplacer("seconds", "s", "second", "s", "secs", "s", "sec", "s",
+	"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h", "days", "d", "day", "d")
+
+// ParseDuration reads 90s, 1h30m, 7d, "10 min" or a bare number of seconds.
 func ParseDuration(text string) (time.Duration, error) {
-	clean := strings.ToLower(strings.Join(strings.Fields(text), ""))
+	clean := unitWords.Replace(strings.ToLower(strings.Join(strings.Fields(text), "")))
 	if _, err := strconv.ParseFloat(clean, 64); err == nil {
 		clean += "s"
 	}

@@ -1,0 +1,107 @@
+package openapi
+
+import (
+	"net/http"
+	"reflect"
+	"slices"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// A description is what proto.Route leaves unsaid.
+type description struct {
+	summary     string
+	query       reflect.Type
+	body, reply []form
+	// status is that of success. Zero means 200.
+	status int
+}
+
+// A form is a body's media type, and the type of its JSON value or of each of its lines.
+type form struct {
+	media string
+	value reflect.Type
+}
+
+func asJSON[T any]() []form       { return []form{{"application/json", reflect.TypeFor[T]()}} }
+func asLines[T any]() []form      { return []form{{proto.MediaLines, reflect.TypeFor[T]()}} }
+func asBytes(media string) []form { return []form{{media: media}} }
+
+//nolint:funlen,maintidx // a table
+func descriptions() map[proto.Route]description {
+	var (
+		file      = reflect.TypeFor[proto.FileQuery]()
+		timeline  = reflect.TypeFor[proto.TimelineQuery]()
+		search    = reflect.TypeFor[proto.LogQuery]()
+		replay    = reflect.TypeFor[proto.ReplayQuery]()
+		command   = asJSON[proto.Command]()
+		exec      = asJSON[proto.ExecRequest]()
+		tar       = asBytes(proto.MediaTar)
+		export    = slices.Concat(asLines[proto.ExportHeader](), asLines[proto.Call]())
+		operation = func(summary string, body []form) description {
+			return description{summary: summary, query: reflect.TypeFor[proto.OperationQuery](), body: body, reply: asJSON[proto.Operation]()}
+		}
+	)
+	const frames = " A binary message is a byte (0 stdin, 1 stdout, 2 stderr) and up to 256 KiB of data; a text message is a Control. The server sends started, then data and gaps, and last a result or an error."
+	return map[proto.Route]description{
+		proto.RouteHealth:    {summary: "Probe the agent. An agent serves this at /v1/health.", reply: asJSON[proto.AgentHealth]()},
+		proto.RouteResources: {summary: "Read memory, PID, CPU and disk figures.", reply: asJSON[proto.Resources]()},
+		proto.RouteProcesses: {summary: "List processes, each with the command that it belongs to.", reply: asJSON[[]proto.Process]()},
+		proto.RouteJournal:   {summary: "Read the agent's log records from a position.", query: reflect.TypeFor[proto.JournalQuery](), reply: asLines[proto.LogRecord]()},
+
+		proto.RouteExec:       {summary: "Run a command and return its result, with the output capped.", body: exec, reply: asJSON[proto.Result]()},
+		proto.RouteExecStream: {summary: "Run a command over a WebSocket, with all its output. Open with a Control of type start." + frames, status: http.StatusSwitchingProtocols, reply: asJSON[proto.Control]()},
+		proto.RouteDetach:     {summary: "Start a command in the background.", body: exec, status: http.StatusAccepted, reply: command},
+		proto.RouteCommands:   {summary: "List commands that run or ended recently.", reply: asJSON[[]proto.Command]()},
+		proto.RouteCommand:    {summary: "Get a command, or wait for its end.", query: reflect.TypeFor[proto.CommandQuery](), reply: command},
+		proto.RouteAttach:     {summary: "Follow a command's output from byte offsets, over a WebSocket." + frames, query: reflect.TypeFor[proto.AttachQuery](), status: http.StatusSwitchingProtocols, reply: asJSON[proto.Control]()},
+		proto.RouteExpect:     {summary: "Read a command's output until a pattern matches.", body: asJSON[proto.ExpectRequest](), reply: asJSON[proto.ExpectReply]()},
+		proto.RouteInput:      {summary: "Write to a command's stdin.", body: asJSON[proto.InputRequest](), status: http.StatusNoContent},
+		proto.RouteSignal:     {summary: "Signal a command's process group.", body: asJSON[proto.SignalRequest](), reply: command},
+		proto.RouteKill:       {summary: "End a command and all its descendants.", body: asJSON[proto.KillRequest](), reply: command},
+
+		proto.RouteCreateSession:    {summary: "Start a named, live shell.", body: asJSON[proto.SessionRequest](), status: http.StatusCreated, reply: asJSON[proto.Session]()},
+		proto.RouteSessions:         {summary: "List sessions.", reply: asJSON[[]proto.Session]()},
+		proto.RouteInterruptSession: {summary: "End the command that a session runs, and keep the shell.", reply: asJSON[proto.Session]()},
+		proto.RouteCloseSession:     {summary: "End a session.", status: http.StatusNoContent},
+
+		proto.RouteReadFile:   {summary: "Read a file.", query: file, reply: asBytes(proto.MediaBytes)},
+		proto.RouteWriteFile:  {summary: "Make or replace a file, atomically.", query: file, body: asBytes(proto.MediaBytes), reply: asJSON[proto.FileInfo]()},
+		proto.RouteStatFile:   {summary: "Describe a file.", query: file, reply: asJSON[proto.FileInfo]()},
+		proto.RouteListFiles:  {summary: "List a directory.", query: file, reply: asJSON[[]proto.FileInfo]()},
+		proto.RouteRemoveFile: {summary: "Remove a file or a directory.", query: file, status: http.StatusNoContent},
+		proto.RouteDownload:   {summary: "Download a tar archive whose top entry is the path's base name.", query: file, reply: tar},
+		proto.RouteUpload:     {summary: "Unpack a tar archive into a directory.", query: file, body: tar, status: http.StatusNoContent},
+		proto.RoutePort:       {summary: "Connect to a port on the sandbox's loopback, over a WebSocket of binary messages. An empty message closes one direction.", status: http.StatusSwitchingProtocols},
+
+		proto.RouteSandbox: {summary: "Get a sandbox's status, by name or id.", reply: asJSON[proto.Sandbox]()},
+		proto.RouteDelete:  operation("Delete a sandbox and its workspace. Its record stays until retention ends.", nil),
+		proto.RouteStart:   operation("Bring a sandbox up by whichever step it needs.", nil),
+		proto.RouteStop:    operation("Stop a sandbox and keep its workspace.", nil),
+		proto.RoutePause:   operation("Freeze a sandbox until it is started.", nil),
+		proto.RouteRebuild: operation("Replace a sandbox's container and keep its workspace.", asJSON[proto.RebuildRequest]()),
+		proto.RouteExtend:  {summary: "Move a sandbox's deadlines later.", body: asJSON[proto.ExtendRequest](), reply: asJSON[proto.Sandbox]()},
+		proto.RouteCommit:  {summary: "Make an image of a sandbox.", body: asJSON[proto.CommitRequest](), reply: asJSON[proto.Image]()},
+		proto.RouteBackup:  {summary: "Download the workspace.", reply: tar},
+		proto.RouteRestore: {summary: "Put a backup into the workspace.", body: tar, status: http.StatusNoContent},
+
+		proto.RouteEvents:      {summary: "List or follow a sandbox's events.", query: timeline, reply: slices.Concat(asJSON[[]proto.Event](), asLines[proto.Event]())},
+		proto.RouteHistory:     {summary: "List the calls made on a sandbox.", query: timeline, reply: asJSON[[]proto.Call]()},
+		proto.RouteExport:      {summary: "Export a history for replay: a header, then one call per line.", query: timeline, reply: export},
+		proto.RouteReplay:      {summary: "Run a sandbox's history in a fresh sandbox.", query: replay, reply: asJSON[proto.Replay]()},
+		proto.RouteDiagnose:    {summary: "Say what happened to a sandbox, and why.", query: reflect.TypeFor[proto.DiagnoseQuery](), reply: asJSON[proto.Diagnosis]()},
+		proto.RouteSamples:     {summary: "List a sandbox's use over time.", query: timeline, reply: asJSON[[]proto.Sample]()},
+		proto.RouteLogs:        {summary: "List a sandbox's logs.", reply: asJSON[[]proto.LogInfo]()},
+		proto.RouteSearchLogs:  {summary: "Search or follow a sandbox's logs.", query: search, reply: asLines[proto.LogMatch]()},
+		proto.RouteDownloadLog: {summary: "Download one log.", reply: asLines[proto.LogRecord]()},
+
+		proto.RouteSupervisorHealth: {summary: "Probe the supervisor, or an agent.", reply: slices.Concat(asJSON[proto.SupervisorHealth](), asJSON[proto.AgentHealth]())},
+		proto.RouteDoctor:           {summary: "Check the supervisor's host.", reply: asJSON[[]proto.Check]()},
+		proto.RouteCreate:           operation("Create a sandbox.", asJSON[proto.Spec]()),
+		proto.RouteSandboxes:        {summary: "List sandboxes.", query: reflect.TypeFor[proto.SandboxQuery](), reply: asJSON[[]proto.Sandbox]()},
+		proto.RouteOperation:        {summary: "Get an operation, or wait for its end.", query: reflect.TypeFor[proto.WaitQuery](), reply: asJSON[proto.Operation]()},
+		proto.RouteTop:              {summary: "Get the latest sample of each running sandbox.", reply: asJSON[[]proto.Sample]()},
+		proto.RouteSearchAllLogs:    {summary: "Search or follow the logs of every sandbox.", query: search, reply: asLines[proto.LogMatch]()},
+		proto.RouteReplayExport:     {summary: "Run an exported history in a fresh sandbox.", query: replay, body: export, reply: asJSON[proto.Replay]()},
+	}
+}
