@@ -1,0 +1,92 @@
+package dialect
+
+import (
+	"errors"
+	"strconv"
+	"testing"
+)
+
+// The routes themselves are tested against a real agent, in e2e.
+
+func TestBodyCoercesAsPydanticDoes(t *testing.T) {
+	body, err := ParseBody([]byte(`{"timeout":"0.0001","shell":"False","check":1,"cwd":null,"later":[1]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if body.Seconds("timeout", 9) != 1 || body.Bool("shell") || !body.Bool("check") || body.String("cwd", "/") != "/" || body.Err() != nil {
+		t.Errorf("misread, with problems %v", body.Err())
+	}
+}
+
+func TestBodyListsEveryProblem(t *testing.T) {
+	body, err := ParseBody([]byte(`{"timeout":"soon","shell":"perhaps","cwd":7,"check":"loud"}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	body.Require("command")
+	body.Seconds("timeout", 0)
+	body.Bool("shell")
+	body.String("cwd", "")
+	body.Choice("check", "raise", "silent")
+	want := "body.command: Field required; body.timeout: Input should be a valid number, zero or more; body.shell: Input should be a valid boolean; " +
+		"body.cwd: Input should be a valid string; body.check: Input should be 'raise' or 'silent'"
+	if got := body.Err(); got == nil || got.Error() != want {
+		t.Errorf("got %v", got)
+	}
+	for _, text := range []string{"", "null", "[]", "{"} {
+		if _, err := ParseBody([]byte(text)); !errors.As(err, new(Invalid)) {
+			t.Errorf("ParseBody(%q) = %v", text, err)
+		}
+	}
+}
+
+func TestDecodeText(t *testing.T) {
+	for _, c := range []struct {
+		data, codec, errors, want string
+		class                     Class
+	}{
+		{data: "a\r\nb\rc", codec: "utf-8", errors: "strict", want: "a\nb\nc"},
+		{data: "a\xffb", codec: "UTF8", errors: "ignore", want: "ab"},
+		{data: "a\xffb", codec: "utf_8", errors: "replace", want: "a\ufffdb"},
+		{data: "é", codec: "ascii", errors: "backslashreplace", want: `\xc3\xa9`},
+		{data: "\xef\xbb\xbfa", codec: "utf-8-sig", errors: "strict", want: "a"},
+		{data: "\xe9\x80", codec: "latin-1", errors: "strict", want: "é\u0080"},
+		{data: "\xe9\x80", codec: "cp1252", errors: "strict", want: "é€"},
+		{data: "\xfe\xff\x00a", codec: "utf-16", errors: "strict", want: "a"},
+		{data: "a\xff", codec: "utf-8", errors: "strict", class: classDecode},
+		{data: "a", codec: "klingon", errors: "strict", class: classLookup},
+		{data: "a", codec: "utf-8", errors: "shrug", class: classLookup},
+	} {
+		got, err := decodeText([]byte(c.data), c.codec, c.errors)
+		if got != c.want || (err != nil) != (c.class != "") || err != nil && ExceptionOf(err).Class != c.class {
+			t.Errorf("%+v: got %q, %v", c, got, err)
+		}
+	}
+}
+
+func TestTexts(t *testing.T) {
+	for _, c := range [][2]string{
+		{repr("a\n\t\x00\\é"), `'a\n\t\x00\\é'`},
+		{repr("it's"), `"it's"`},
+		{repr(`'"`), `'\'"'`},
+		{joinCut([]byte("ab"), []byte("yz"), 26), "ab\n[bulkhead: 22 bytes of output were cut here]\nyz"},
+		{joinCut([]byte("abc"), []byte("bcd"), 4), "abcd"},
+		{joinCut([]byte("a\xff\x00"), nil, 3), "a\\xff\x00"},
+		{SWEReX.sessionText(" \x1b[1;31ma\x1b[0m\nb\r\n"), " a\nb\r\n"},
+		{Rocklet.sessionText("a\nb\n"), "a\r\nb"},
+	} {
+		if c[0] != c[1] {
+			t.Errorf("got %q, want %q", c[0], c[1])
+		}
+	}
+}
+
+func TestMemoryIsBounded(t *testing.T) {
+	call := Call{Memory: &Memory{}}
+	for i := range 2 * memoryLimit {
+		call.setNote(strconv.Itoa(i), sessionNote{closed: true})
+	}
+	if n := len(call.Memory.sessions); n != memoryLimit || !call.note(strconv.Itoa(2*memoryLimit-1)).closed {
+		t.Errorf("%d notes are kept, or the newest is not", n)
+	}
+}
