@@ -11,11 +11,14 @@ import (
 	"os"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
@@ -25,6 +28,8 @@ type app struct {
 	stdout, stderr io.Writer
 	host           string
 	format         format
+	// signals is set for a verb that stands in for a command, and passes them on.
+	signals <-chan os.Signal
 }
 
 // Main runs one command line and returns the status to exit with.
@@ -62,6 +67,20 @@ func (a *app) runOnSandbox(do func(ctx context.Context, box *client.Sandbox, arg
 	})
 }
 
+// runAttached makes the RunE of a verb that stands in for a command. Signals do
+// not end its context, but wait in a.signals.
+func (a *app) runAttached(do action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		signals, stop := catch(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGQUIT)
+		defer stop()
+		// Caught, a closed stdout fails a write instead of ending the process before it has cleaned up.
+		_, stopPipe := catch(syscall.SIGPIPE)
+		defer stopPipe()
+		a.signals = signals
+		return a.connect(cmd.Context(), do, args)
+	}
+}
+
 func (a *app) connect(ctx context.Context, do action, args []string) error {
 	c, err := a.client("cli")
 	if err != nil {
@@ -78,6 +97,13 @@ func (a *app) client(caller string) (*client.Client, error) {
 	return client.New(a.host, client.WithCaller(caller), client.WithToken(strings.TrimSpace(os.Getenv("BULKHEAD_TOKEN"))))
 }
 
+// withinProbe bounds a request that a working supervisor answers at once.
+func withinProbe(ctx context.Context) (context.Context, context.CancelFunc) {
+	const limit = 10 * time.Second
+	return context.WithTimeoutCause(ctx, limit, proto.CodeDeadline.Errorf("the supervisor did not answer within %s", limit).
+		WithHint("see what it is doing with `journalctl -u bulkhead`, or restart it"))
+}
+
 // catch delivers the given signals until stop. One that the parent ignores, as nohup does, stays ignored.
 func catch(wanted ...os.Signal) (signals <-chan os.Signal, stop func()) {
 	caught := make(chan os.Signal, len(wanted))
@@ -92,14 +118,16 @@ func catch(wanted ...os.Signal) (signals <-chan os.Signal, stop func()) {
 // untilSignal calls do with a context that the next signal ends.
 func untilSignal(ctx context.Context, signals <-chan os.Signal, do func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
 	defer cancel(nil)
-	go func() {
+	watcher.Go(func() {
 		select {
 		case s := <-signals:
 			cancel(interrupted{s.(syscall.Signal)})
 		case <-ctx.Done():
 		}
-	}()
+	})
 	return do(ctx)
 }
 

@@ -91,8 +91,12 @@ func (a *app) fail(cmd *cobra.Command, args []string, err error) int {
 func (a *app) explain(err *proto.Error) {
 	fmt.Fprintf(a.stderr, "%s %s\n", red.of("bulkhead:").on(a.stderr), human.Escape(err.Message))
 	if err.Hint != "" {
-		fmt.Fprintf(a.stderr, "%s %s\n", bold.of("hint:").on(a.stderr), human.Escape(err.Hint))
+		a.hint(err.Hint)
 	}
+}
+
+func (a *app) hint(next string) {
+	fmt.Fprintln(a.stderr, bold.of("hint:").on(a.stderr), human.Escape(next))
 }
 
 // asksForJSON finds -o json in a command line whose parsing stopped short of it.

@@ -36,9 +36,20 @@ local one. Sizes are written like 512m or 1.5G, and durations like 90s or 1h30m.
 		}
 	}
 	section("Sandboxes",
+		a.createCommand(),
 		a.lsCommand(),
+		a.statusCommand(),
+		a.startCommand(),
+		a.stopCommand(),
+		a.pauseCommand(),
+		a.rebuildCommand(),
+		a.rmCommand(),
+		a.operationCommand(),
 	)
-	section("Commands and files")
+	section("Commands and files",
+		a.execCommand(),
+		a.runCommand(),
+	)
 	section("Workspaces")
 	section("Finding out why")
 	section("Bulkhead itself",

@@ -2,16 +2,12 @@ package cli
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
-
-// probeTimeout bounds a question that a working supervisor answers at once.
-const probeTimeout = 5 * time.Second
 
 type versions struct {
 	Version string `json:"version"`
@@ -26,7 +22,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Example: "  bulkhead version",
 		Args:    takes(),
 		RunE: a.run(func(ctx context.Context, c *client.Client, _ []string) error {
-			ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+			ctx, cancel := withinProbe(ctx)
 			defer cancel()
 			found := versions{Version: version.String()}
 			if health, err := c.Health(ctx); err == nil {

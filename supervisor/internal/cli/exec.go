@@ -1,0 +1,128 @@
+package cli
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+)
+
+const exitStatusHelp = `It exits with the command's status: 128+N after signal N, 126 or 127 as a shell
+does, 124 for a timeout, and 125 for a failure of Bulkhead's own.`
+
+// execOptions are the flags that exec and run share.
+type execOptions struct {
+	req      proto.ExecRequest
+	terminal bool
+	shell    bool
+}
+
+func (o *execOptions) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	// Flags end at the command's first word, so that its own are never taken for ours.
+	flags.SetInterspersed(false)
+	flags.BoolVarP(&o.req.OpenStdin, "interactive", "i", false, "pass stdin on; without this the command reads /dev/null")
+	flags.BoolVarP(&o.terminal, "tty", "t", false, "give the command a terminal")
+	flags.BoolVar(&o.shell, "shell", false, "join the words as shell text, for a shell of its own")
+	flags.StringVarP(&o.req.Session, "session", "s", "", "join the words as shell text, for the live shell of this `name`")
+	flags.StringVarP(&o.req.Cwd, "cwd", "w", "", "`directory` to start in")
+	flags.Var(millisValue(&o.req.Timeout), "timeout", "end the command and all its descendants after this long")
+	flags.Var(sizeValue(&o.req.MaxOutput), "max-output", "collect the output and keep this much of it (default: all, or 1m with -o json)")
+	choiceVar(cmd, &o.req.Encoding, "encoding", "how -o json carries the output", proto.EncodingText, proto.EncodingBase64)
+}
+
+func (o *execOptions) request(cmd *cobra.Command, words []string, size *proto.WindowSize) (proto.ExecRequest, error) {
+	req := o.req
+	switch {
+	case len(words) == 0:
+		return req, usageErrorf(cmd, "the command is missing: put it after --")
+	case o.shell || req.Session != "":
+		req.Script = strings.Join(words, " ")
+	default:
+		req.Argv = words
+	}
+	if o.terminal {
+		req.Terminal = size
+	}
+	return req, nil
+}
+
+func (a *app) execCommand() *cobra.Command {
+	var options execOptions
+	var detach bool
+	cmd := &cobra.Command{
+		Use:   "exec NAME [flags] -- COMMAND...",
+		Short: "Run a command in a sandbox",
+		Long: `Run a command in a sandbox, and print its output as it comes, byte for byte.
+
+No shell reads the words, unless --shell or --session asks for one. A session is
+made on first use, keeps its directory, variables and jobs, and merges both streams.
+
+Ctrl-C goes to the command. Three in a row kill it and all its descendants.
+
+` + exitStatusHelp,
+		Example: `  bulkhead exec box -- pytest -x
+  bulkhead exec box -- tar c . > work.tar
+  bulkhead exec -i box -- wc -l < big.txt
+  bulkhead exec -it box -- vim notes.md
+  bulkhead exec box --session dev -- 'cd src && . .venv/bin/activate'
+  bulkhead exec box --detach --id web -- python -m http.server
+  bulkhead exec box --timeout 90s -o json -- make test`,
+		Args:              takes("NAME", "[COMMAND...]"),
+		ValidArgsFunction: a.completeSandbox,
+	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		// Parsing stopped at NAME, and more of our flags may follow it.
+		words := args[1:]
+		if cmd.ArgsLenAtDash() < 0 {
+			if err := cmd.Flags().Parse(words); err != nil {
+				return flagError(cmd, err)
+			}
+			words = cmd.Flags().Args()
+		}
+		if cmd.Flags().Changed("help") {
+			return cmd.Help()
+		}
+		req, err := options.request(cmd, words, a.windowSize())
+		if err != nil {
+			return err
+		}
+		if detach {
+			return a.runOnSandbox(func(ctx context.Context, box *client.Sandbox, _ []string) error {
+				return a.detach(ctx, box, req)
+			})(cmd, args)
+		}
+		return a.runAttached(func(ctx context.Context, c *client.Client, _ []string) error {
+			return a.execute(ctx, c.Sandbox(args[0]), req)
+		})(cmd, args)
+	}
+	options.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.BoolVarP(&detach, "detach", "d", false, "print the command's id and leave it running; with -i, its stdin stays open")
+	flags.StringVar(&options.req.ID, "id", "", "name the command; asking twice with one `id` runs it once")
+	flags.VarP(envValue(&options.req.Env), "env", "e", "set a variable, or pass on one that is set here (repeatable)")
+	flags.StringVarP(&options.req.User, "user", "u", "", "run as this `user`[:group], by name or number")
+	return standIn(cmd)
+}
+
+func (a *app) detach(ctx context.Context, box *client.Sandbox, req proto.ExecRequest) error {
+	command, err := box.Detach(ctx, req)
+	if err != nil {
+		return err
+	}
+	failed := command.Result != nil && command.Result.ExitCode == nil
+	err = a.print(command, func() error {
+		if failed {
+			a.report(box, command.Result)
+			return nil
+		}
+		return a.say("%s", command.ID)
+	})
+	if err == nil && failed {
+		return exitStatus(command.Result.ExitStatus())
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+)
+
+const (
+	// A user who sends insistence signals, each within insistenceGap of the last, wants the command gone.
+	insistence    = 3
+	insistenceGap = 2 * time.Second
+	// termGrace is how long a command may take to obey a forwarded TERM or HUP.
+	termGrace = 10 * time.Second
+	// startLag is the pause before a signal that outran its command is sent again.
+	startLag = 20 * time.Millisecond
+)
+
+// A remoteCommand is the command that this process stands in for.
+type remoteCommand struct {
+	box *client.Sandbox
+	id  string
+	// onTerminal is true if keys reach it through a terminal, so that a signal here is not a key.
+	onTerminal bool
+}
+
+// forward passes signals on until ctx ends, or until it returns why this process should wait no longer.
+func (r remoteCommand) forward(ctx context.Context, signals <-chan os.Signal) error {
+	var last interrupted
+	var lastAt time.Time
+	var overdue <-chan time.Time
+	for inARow := 0; inARow < insistence; {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-overdue:
+			inARow = insistence
+			continue
+		case s := <-signals:
+			last = interrupted{s.(syscall.Signal)}
+		}
+		if r.onTerminal {
+			_ = r.signal(ctx, syscall.SIGHUP) // as when a terminal's window is closed
+			return last
+		}
+		if time.Since(lastAt) > insistenceGap {
+			inARow = 0
+		}
+		inARow, lastAt = inARow+1, time.Now()
+		if err := r.signal(ctx, last.signal); err != nil {
+			return r.stranded(err)
+		}
+		if overdue == nil && (last.signal == syscall.SIGTERM || last.signal == syscall.SIGHUP) {
+			overdue = time.After(termGrace)
+		}
+	}
+	if err := r.kill(ctx, "its caller was interrupted"); err != nil {
+		return r.stranded(err)
+	}
+	return last
+}
+
+func (r remoteCommand) signal(ctx context.Context, s syscall.Signal) error {
+	ctx, cancel := withinProbe(ctx)
+	defer cancel()
+	for {
+		_, err := r.box.Signal(ctx, r.id, unix.SignalName(s))
+		if errors.Is(err, proto.CodeCommandEnded) {
+			return nil
+		}
+		if !errors.Is(err, proto.CodeCommandNotFound) {
+			return err
+		}
+		time.Sleep(startLag)
+	}
+}
+
+func (r remoteCommand) kill(ctx context.Context, reason string) error {
+	ctx, cancel := withinProbe(ctx)
+	defer cancel()
+	_, err := r.box.Kill(ctx, r.id, proto.KillRequest{Grace: proto.MillisOf(time.Second), Reason: reason})
+	return err
+}
+
+func (r remoteCommand) stranded(err error) error {
+	return proto.ErrorOf(err).Code.Errorf("cannot pass the signal on: %s", err).
+		WithHint("the command may still be running: `bulkhead kill %s %s`", r.box.Name(), r.id)
+}
