@@ -1,0 +1,105 @@
+package process
+
+import (
+	"context"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// ErrStdinClosed is the answer to input that no process can read.
+var ErrStdinClosed = proto.CodeStdinClosed.Errorf("cannot send input: the command's stdin is closed").
+	WithHint("start the command with open stdin or a terminal, and close its input last")
+
+// An Input feeds a pipe or terminal, one caller at a time.
+type Input struct {
+	file *os.File
+	conn syscall.RawConn
+	// close is nil for a terminal, whose input ends with a key.
+	close func()
+	// turn is held while writing, and guards midLine.
+	turn    chan struct{}
+	midLine bool
+}
+
+// TerminalInput returns the input of the terminal whose master is given.
+func TerminalInput(master *os.File) *Input { return newInput(master, nil) }
+
+func newInput(file *os.File, closeFile func()) *Input {
+	conn, _ := file.SyscallConn() // fails only for a nil file
+	return &Input{file: file, conn: conn, close: closeFile, turn: make(chan struct{}, 1)}
+}
+
+// Write returns once all of p is written, the input is closed or ctx ends.
+func (in *Input) Write(ctx context.Context, p []byte) error {
+	return in.inTurn(ctx, func() error { return in.write(ctx, p) })
+}
+
+// Close ends the input after all that was written before.
+func (in *Input) Close(ctx context.Context) error {
+	return in.inTurn(ctx, func() error { return in.end(ctx) })
+}
+
+// Feed writes p in the background, ahead of any later call, and then ends the input if last is set.
+func (in *Input) Feed(p []byte, last bool) {
+	in.turn <- struct{}{}
+	go func() {
+		defer func() { <-in.turn }()
+		// A command need not read its input.
+		if _ = in.write(context.Background(), p); last {
+			_ = in.end(context.Background())
+		}
+	}()
+}
+
+func (in *Input) inTurn(ctx context.Context, call func() error) error {
+	select {
+	case in.turn <- struct{}{}:
+		defer func() { <-in.turn }()
+		return call()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (in *Input) write(ctx context.Context, p []byte) error {
+	if len(p) == 0 {
+		return nil
+	}
+	interrupted := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(interrupted)
+		_ = in.file.SetWriteDeadline(time.Unix(1, 0))
+	})
+	_, err := threads.Write(in.conn, p)
+	if !stop() {
+		<-interrupted
+		_ = in.file.SetWriteDeadline(time.Time{})
+	}
+	in.midLine = p[len(p)-1] != '\n' && p[len(p)-1] != '\r'
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	}
+	return ErrStdinClosed
+}
+
+func (in *Input) end(ctx context.Context) error {
+	if in.close != nil {
+		in.close()
+		return nil
+	}
+	// In the middle of a line, the first Ctrl-D only hands that line over.
+	keys := "\x04"
+	if in.midLine {
+		keys += "\x04"
+	}
+	err := in.write(ctx, []byte(keys))
+	in.midLine = false
+	return err
+}

@@ -1,0 +1,90 @@
+package process
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+)
+
+// Measure returns a snapshot's entries, but for the agent's, with the bytes that each has written.
+func (t *Tree) Measure(snapshot *Snapshot) []Entry {
+	entries := slices.DeleteFunc(slices.Clone(snapshot.Entries), func(e Entry) bool { return e.PID == t.self })
+	for i := range entries {
+		// Taking the lock for each lets a kill go first.
+		t.scanning.Lock()
+		entries[i].Usage.Stored, entries[i].Usage.Sent = written(entries[i].PID)
+		t.scanning.Unlock()
+	}
+	return entries
+}
+
+func (t *Tree) usage(pid int) (usage Usage) {
+	if proc, err := t.proc.Proc(pid); err == nil {
+		if stat, err := proc.Stat(); err == nil {
+			usage = entryOf(&stat).Usage
+		}
+	}
+	usage.Stored, usage.Sent = written(pid)
+	return usage
+}
+
+func written(pid int) (stored, sent int64) {
+	uid, gid := owner(pid)
+	var text []byte
+	_ = asPeer(uid, gid, func() (err error) { // it has gone, or hides its counters
+		text, err = os.ReadFile(procPath(pid, "io"))
+		return err
+	})
+	return threads.Field(text, "write_bytes:"), threads.Field(text, "wchar:")
+}
+
+func owner(pid int) (uid, gid int) {
+	var stat unix.Stat_t
+	_ = unix.Stat(procPath(pid, ""), &stat) // it has gone
+	return int(stat.Uid), int(stat.Gid)
+}
+
+func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
+
+// Stored counts the bytes written to disks by descendants that have been reaped.
+func (t *Tree) Stored() int64 {
+	var children unix.Rusage
+	_ = unix.Getrusage(unix.RUSAGE_CHILDREN, &children) // fails only for a bad argument
+	return children.Oublock * blockSize
+}
+
+// Identify returns a process's user and its arguments, or its name in brackets if it has none.
+func (t *Tree) Identify(e *Entry) (uid int, args string) {
+	const limit = 512
+	t.scanning.Lock()
+	defer t.scanning.Unlock()
+	uid, _ = owner(e.PID)
+	var buffer [limit + 1]byte
+	n := 0
+	if file, err := os.Open(procPath(e.PID, "cmdline")); err == nil {
+		n, _ = file.Read(buffer[:])
+		_ = file.Close()
+	}
+	if args = strings.TrimSpace(strings.ReplaceAll(string(buffer[:n]), "\x00", " ")); args == "" {
+		return uid, "[" + e.Name + "]"
+	}
+	return uid, human.Cut(args, limit)
+}
+
+// Shield puts the commands' processes ahead of the agent in the OOM killer's line.
+// Children start that way; this catches one that forked first or put its score back.
+func (t *Tree) Shield(entries []Entry) {
+	for i := range entries {
+		if e := &entries[i]; e.Mark != 0 || e.Shell {
+			t.scanning.Lock()
+			volunteerForOOM(e.PID)
+			t.scanning.Unlock()
+		}
+	}
+}

@@ -1,0 +1,259 @@
+// Package process starts the sandbox's processes, carries their input and output,
+// and finds and ends all that descend from one command.
+package process
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// Defaults are what a command gets unless it asks for something else.
+type Defaults struct {
+	// Env is the image's environment.
+	Env []string
+	// Dir is where commands start. It is made if it is missing.
+	Dir string
+	// User is the sandbox's user. Empty means the agent's own.
+	User string
+}
+
+// A Spawner starts processes.
+type Spawner struct {
+	// Tree holds what the spawner started, and all that those started.
+	Tree *Tree
+
+	reaper      *reaper.Reaper
+	env         []string
+	dir         string
+	user        *User
+	agentHome   string
+	null        *os.File
+	descriptors descriptorBudget
+	// gate is one wide, since the agent wears a child's mark while it forks.
+	gate *threads.Gate
+}
+
+// NewSpawner returns a spawner whose children r collects.
+func NewSpawner(r *reaper.Reaper, defaults Defaults) (*Spawner, error) {
+	self, err := lookupUser(fmt.Sprintf("%d:%d", agentUID, agentGID))
+	if err != nil {
+		return nil, err
+	}
+	s := &Spawner{reaper: r, env: defaults.Env, dir: defaults.Dir, user: self, agentHome: self.Home, gate: threads.NewGate(1)}
+	if defaults.User != "" {
+		if s.user, err = lookupUser(defaults.User); err != nil {
+			return nil, err
+		}
+	}
+	if s.Tree, err = newTree(r); err != nil {
+		return nil, err
+	}
+	if s.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
+		return nil, fmt.Errorf("cannot give commands an empty input: %w", err)
+	}
+	s.descriptors.limit = int64(DescriptorLimit() / 2)
+	return s, nil
+}
+
+// Dir resolves a path as a command would: an empty or relative one starts where commands do.
+func (s *Spawner) Dir(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(s.dir, path)
+}
+
+// User resolves NAME, UID, NAME:GROUP or UID:GID. Empty means the sandbox's user.
+func (s *Spawner) User(ctx context.Context, spec string) (u *User, err error) {
+	if spec == "" {
+		return s.user, nil
+	}
+	err = s.gate.Do(ctx, func() error {
+		u, err = lookupUser(spec)
+		return err
+	})
+	return u, err
+}
+
+// Environ returns the image's environment as u should see it, with extra laid over it.
+func (s *Spawner) Environ(u *User, extra map[string]string) []string {
+	over := map[string]string{}
+	if Getenv(s.env, "PATH") == "" {
+		over["PATH"] = defaultPath
+	}
+	// The engine sets HOME for the agent's user, unless the image has set one.
+	if home := Getenv(s.env, "HOME"); home == "" || u.UID != agentUID && home == s.agentHome {
+		over["HOME"] = u.Home
+	}
+	maps.Copy(over, extra)
+	if len(over) == 0 {
+		return slices.Clip(s.env)
+	}
+	env := slices.DeleteFunc(slices.Clone(s.env), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		_, replaced := over[name]
+		return replaced
+	})
+	for _, name := range slices.Sorted(maps.Keys(over)) {
+		env = append(env, name+"="+over[name])
+	}
+	return env
+}
+
+// Getenv returns a variable's value in env.
+func Getenv(env []string, name string) string {
+	for _, entry := range env {
+		if key, value, _ := strings.Cut(entry, "="); key == name {
+			return value
+		}
+	}
+	return ""
+}
+
+// Shell returns the path of bash, or else of sh.
+func (s *Spawner) Shell(ctx context.Context) (path string, err error) {
+	err = s.gate.Do(ctx, func() error {
+		for _, name := range []string{"bash", "sh"} {
+			if path, err = lookPath(name, Getenv(s.env, "PATH")+":"+defaultPath, "/"); err == nil {
+				return nil
+			}
+		}
+		return proto.CodeShellNotFound.Errorf("cannot run shell text: the sandbox has neither bash nor sh").
+			WithHint("run a program by its arguments, with no session, or use an image that has a shell")
+	})
+	return path, err
+}
+
+// A Spec describes one process.
+type Spec struct {
+	Argv []string
+	// Env is the whole environment, as from [Spawner.Environ].
+	Env []string
+	// Dir is resolved by [Spawner.Dir].
+	Dir  string
+	User *User
+	Mark Mark
+	// Files become descriptors 0 and up. A nil one is /dev/null. The caller still closes them.
+	Files []*os.File
+	// Terminal makes descriptor 0 the controlling terminal.
+	Terminal bool
+	// Console puts the process in the foreground of the agent's own terminal, descriptor 0.
+	Console bool
+	// Shell is for a session's shell. It wears each command's mark in turn, but is
+	// no part of any: ending a command spares it, and it does not count as work.
+	Shell bool
+}
+
+// Spawn starts a process that leads a session of its own, with default signal
+// handling, and first in line for the OOM killer.
+func (s *Spawner) Spawn(ctx context.Context, spec Spec) (child *Child, err error) {
+	err = s.gate.Do(ctx, func() error {
+		child, err = s.spawn(&spec)
+		return err
+	})
+	return child, err
+}
+
+func (s *Spawner) spawn(spec *Spec) (*Child, error) {
+	dir := s.Dir(spec.Dir)
+	path, err := lookPath(spec.Argv[0], cmp.Or(Getenv(spec.Env, "PATH"), defaultPath), dir)
+	if err != nil {
+		return nil, err
+	}
+	child := &Child{user: spec.User, tree: s.Tree, done: make(chan struct{})}
+	err = s.fork(child, path, dir, spec)
+	if errors.Is(err, unix.ENOENT) && dir == s.dir && s.MakeDir(dir) == nil {
+		err = s.fork(child, path, dir, spec) // a command had removed it
+	}
+	if err != nil {
+		return nil, explainStart(err, path, dir, spec.User)
+	}
+	return child, nil
+}
+
+// MakeDir makes a directory for the sandbox's user. It fails if there is one already.
+func (s *Spawner) MakeDir(path string) error {
+	const mode = 0o755
+	if err := os.MkdirAll(filepath.Dir(path), mode); err != nil {
+		return err
+	}
+	if err := os.Mkdir(path, mode); err != nil {
+		return err
+	}
+	return os.Lchown(path, s.user.UID, s.user.GID)
+}
+
+func (s *Spawner) fork(child *Child, path, dir string, spec *Spec) (err error) {
+	attr := &syscall.ProcAttr{Dir: dir, Env: spec.Env, Sys: &syscall.SysProcAttr{
+		Setsid:     !spec.Console,
+		Setctty:    spec.Terminal,
+		Foreground: spec.Console,
+		Credential: credential(spec.User),
+	}}
+	for _, file := range spec.Files {
+		attr.Files = append(attr.Files, cmp.Or(file, s.null).Fd())
+	}
+	// The child inherits the mark, so not even its first fork can escape it.
+	if err := setMark(0, spec.Mark); err != nil {
+		return proto.CodeUnsupported.Errorf("cannot mark a command's processes: %v", err).
+			WithHint("start the container with no limit on file locks (ulimit -x)")
+	}
+	_, err = s.reaper.Start(reaper.Fork{
+		Path: path, Argv: spec.Argv, Attr: attr,
+		Started: func(pid int) {
+			child.PID = pid
+			volunteerForOOM(pid)
+			s.Tree.adopt(pid, spec)
+		},
+		Exited: child.exited,
+	})
+	return err
+}
+
+//nolint:gosec // ids are parsed as 31 bits
+func credential(u *User) *syscall.Credential {
+	if u.IsAgent() {
+		return nil
+	}
+	c := &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID)}
+	for _, gid := range u.Groups {
+		c.Groups = append(c.Groups, uint32(gid))
+	}
+	return c
+}
+
+// volunteerForOOM makes the kernel kill pid before the agent. Lowering the agent's
+// own score would need a capability. It fails only for a process that has gone or
+// has gained privileges.
+func volunteerForOOM(pid int) {
+	fd, err := unix.Open(procPath(pid, "oom_score_adj"), unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	_, _ = unix.Write(fd, []byte("1000"))
+	_ = unix.Close(fd)
+}
+
+// DescriptorLimit is how many files the agent may have open.
+var DescriptorLimit = sync.OnceValue(func() int {
+	limit := unix.Rlimit{Cur: 1024}
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // fails only for a bad argument
+	return int(min(limit.Cur, 1<<20))
+})

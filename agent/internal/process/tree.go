@@ -1,0 +1,227 @@
+package process
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+)
+
+// A Tree is the processes that the agent answers for: all in its PID namespace when
+// it is PID 1, and otherwise only its descendants. Looking at it starts no process.
+type Tree struct {
+	self   int
+	proc   procfs.FS
+	reaper *reaper.Reaper
+	// loadavg ends with the PID that was handed out last.
+	loadavg *threads.KernelFile
+	peak    atomic.Int64
+
+	mu       sync.Mutex
+	children map[int]origin
+
+	// scanning lets one goroutine at a time read /proc, and guards latest.
+	scanning sync.Mutex
+	latest   *Snapshot
+}
+
+// An origin is what the agent knows of a child that it started.
+type origin struct {
+	mark  Mark
+	shell bool
+}
+
+// An Entry is one process at one moment.
+type Entry struct {
+	PID, PPID int
+	Name      string
+	State     string
+	Threads   int
+	// Mark is the process's own, or else that of its nearest ancestor with one.
+	Mark Mark
+	// Shell is true for a session's shell, which has no mark here.
+	Shell bool
+	// Usage covers the children that it has waited for. The bytes written are set by [Tree.Measure].
+	Usage Usage
+	// Born tells it from an earlier process with the same PID.
+	Born uint64
+
+	session int
+}
+
+// Dead reports whether only the process's exit status is left.
+func (e *Entry) Dead() bool { return e.State == "Z" && e.Threads <= 1 }
+
+// A Snapshot lists processes by PID, the agent included. It is shared, and must not be changed.
+type Snapshot struct {
+	Began   time.Time
+	Entries []Entry
+	// lastPID was the newest before the scan began.
+	lastPID int
+}
+
+func newTree(r *reaper.Reaper) (*Tree, error) {
+	proc, err := procfs.NewDefaultFS()
+	if err != nil {
+		return nil, fmt.Errorf("cannot see the sandbox's processes: %w", err)
+	}
+	return &Tree{
+		self: os.Getpid(), proc: proc, reaper: r, loadavg: threads.OpenKernelFile("/proc/loadavg"),
+		children: map[int]origin{}, latest: &Snapshot{},
+	}, nil
+}
+
+func (t *Tree) adopt(pid int, spec *Spec) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.children[pid] = origin{mark: spec.Mark, shell: spec.Shell}
+}
+
+func (t *Tree) forget(pid int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	delete(t.children, pid)
+}
+
+func (t *Tree) origin(pid int) origin {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.children[pid]
+}
+
+// ownPeak is the agent's peak memory in KiB. It asks the kernel only if what it knows is below rival.
+func (t *Tree) ownPeak(rival int64) int64 {
+	if rival > t.peak.Load() {
+		var own unix.Rusage
+		_ = unix.Getrusage(unix.RUSAGE_SELF, &own) // fails only for a bad argument
+		t.peak.Store(own.Maxrss + peakSlack)
+	}
+	return t.peak.Load()
+}
+
+// peakSlack, in KiB, allows for the kernel's memory counters being approximate.
+const peakSlack = 1 << 10
+
+// Empty reports whether the agent has no descendant. It does not read /proc.
+func (t *Tree) Empty() bool { return !t.reaper.HasChildren() }
+
+// Snapshot lists the processes. Callers that arrive during one scan share the next.
+func (t *Tree) Snapshot() (*Snapshot, error) {
+	asked := time.Now()
+	t.scanning.Lock()
+	defer t.scanning.Unlock()
+	if t.latest.Began.After(asked) {
+		return t.latest, nil
+	}
+	snapshot := &Snapshot{Began: time.Now(), lastPID: t.lastPID()}
+	all, err := t.proc.AllProcs()
+	if err != nil {
+		return nil, fmt.Errorf("cannot list processes: %w", err)
+	}
+	for _, proc := range all {
+		if stat, err := proc.Stat(); err == nil { // else it has gone
+			snapshot.Entries = append(snapshot.Entries, entryOf(&stat))
+		}
+	}
+	slices.SortFunc(snapshot.Entries, func(a, b Entry) int { return a.PID - b.PID })
+	snapshot.Entries = t.attribute(snapshot.Entries)
+	t.latest = snapshot
+	return snapshot, nil
+}
+
+func entryOf(stat *procfs.ProcStat) Entry {
+	const tick = 10 * time.Millisecond
+	return Entry{
+		PID: stat.PID, PPID: stat.PPID, Name: stat.Comm, State: stat.State, Threads: stat.NumThreads,
+		Born: stat.Starttime, session: stat.Session,
+		Usage: Usage{
+			CPU:    time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick, //nolint:gosec // clock ticks
+			Memory: int64(stat.ResidentMemory()),
+		},
+	}
+}
+
+// attribute gives each entry its mark, and drops those that are not the agent's concern.
+func (t *Tree) attribute(entries []Entry) []Entry {
+	visited, ours := make([]bool, len(entries)), make([]bool, len(entries))
+	var visit func(i int)
+	visit = func(i int) {
+		if visited[i] {
+			return
+		}
+		e := &entries[i]
+		visited[i], ours[i] = true, t.self == 1 || e.PID == t.self
+		if e.PID == t.self {
+			return
+		}
+		var inherited Mark
+		if parent, found := slices.BinarySearchFunc(entries, e.PPID, func(e Entry, pid int) int { return e.PID - pid }); found {
+			visit(parent)
+			ours[i], inherited = ours[i] || ours[parent], entries[parent].Mark
+		}
+		if ours[i] {
+			t.mark(e, inherited)
+		}
+	}
+	for i := range entries {
+		visit(i)
+	}
+	kept := entries[:0]
+	for i, e := range entries {
+		if ours[i] {
+			kept = append(kept, e)
+		}
+	}
+	return kept
+}
+
+// mark falls back on family for a process that has reset its limits, as su and sudo do.
+func (t *Tree) mark(e *Entry, inherited Mark) {
+	if e.Shell = t.origin(e.PID).shell; e.Shell {
+		return
+	}
+	if e.Mark = markOf(e.PID); e.Mark == 0 {
+		e.Mark = inherited
+	}
+	if leader := t.origin(e.session); e.Mark == 0 && !leader.shell {
+		e.Mark = leader.mark
+	}
+}
+
+func (t *Tree) lastPID() int {
+	var buffer [128]byte
+	text := strings.TrimSpace(string(t.loadavg.Read(buffer[:])))
+	pid, _ := strconv.Atoi(text[strings.LastIndexByte(text, ' ')+1:])
+	return pid
+}
+
+// Descends reports whether pid may be a descendant of the agent. One that has gone may have been.
+func (t *Tree) Descends(pid int) bool {
+	t.scanning.Lock()
+	defer t.scanning.Unlock()
+	if pid == t.self {
+		return false
+	}
+	for pid > 0 && pid != t.self {
+		proc, err := t.proc.Proc(pid)
+		if err != nil {
+			return true
+		}
+		stat, err := proc.Stat()
+		if err != nil {
+			return true
+		}
+		pid = stat.PPID
+	}
+	return pid == t.self
+}

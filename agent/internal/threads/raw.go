@@ -1,0 +1,54 @@
+package threads
+
+import (
+	"io"
+	"syscall"
+	"unsafe"
+)
+
+// ReadNow reads from a non-blocking descriptor, and returns EAGAIN if nothing is there.
+func ReadNow(fd uintptr, p []byte) (int, error) {
+	n, err := transfer(syscall.SYS_READ, fd, p)
+	if n == 0 && err == nil && len(p) > 0 {
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+// Read is Read on a socket, pipe or terminal that the runtime polls.
+func Read(conn syscall.RawConn, p []byte) (n int, err error) {
+	if waitErr := conn.Read(func(fd uintptr) bool {
+		n, err = ReadNow(fd, p)
+		return err != syscall.EAGAIN //nolint:errorlint // a bare errno
+	}); waitErr != nil {
+		return 0, waitErr
+	}
+	return n, err
+}
+
+// Write is Write on a socket, pipe or terminal that the runtime polls.
+func Write(conn syscall.RawConn, p []byte) (written int, err error) {
+	if waitErr := conn.Write(func(fd uintptr) bool {
+		for err = nil; written < len(p) && err == nil; {
+			var n int
+			n, err = transfer(syscall.SYS_WRITE, fd, p[written:])
+			written += n
+		}
+		return err != syscall.EAGAIN //nolint:errorlint // a bare errno
+	}); waitErr != nil {
+		return written, waitErr
+	}
+	return written, err
+}
+
+func transfer(call, fd uintptr, p []byte) (int, error) {
+	for {
+		n, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p))) //nolint:gosec // the buffer of a system call
+		if errno == 0 {
+			return int(n), nil //nolint:gosec // at most len(p)
+		}
+		if errno != syscall.EINTR {
+			return 0, errno
+		}
+	}
+}
