@@ -40,6 +40,12 @@ type interrupted struct{ signal syscall.Signal }
 func (i interrupted) Error() string { return "interrupted" }
 func (i interrupted) status() int   { return 128 + int(i.signal) }
 
+// gaveUp is a wait that ran out of time, which exits as timeout(1) does.
+type gaveUp struct{ cause *proto.Error }
+
+func (g gaveUp) Error() string { return g.cause.Error() }
+func (g gaveUp) Unwrap() error { return g.cause }
+
 // A usageError is a mistake in the command line.
 type usageError struct{ cause *proto.Error }
 
@@ -78,7 +84,10 @@ func (a *app) fail(cmd *cobra.Command, args []string, err error) int {
 	} else {
 		a.explain(proto.ErrorOf(err))
 	}
+	_, late := errors.AsType[gaveUp](err)
 	switch {
+	case late:
+		return proto.ExitTimedOut
 	case cmd.Annotations[standInKey] != "":
 		return proto.ExitFailure
 	case misused:

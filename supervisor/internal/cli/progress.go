@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
@@ -15,7 +16,7 @@ const progressPeriod = 200 * time.Millisecond
 type progress struct {
 	app   *app
 	live  bool
-	drawn bool
+	drawn atomic.Bool
 }
 
 func (a *app) progress() *progress { return &progress{app: a, live: isTerminal(a.stderr)} }
@@ -24,23 +25,22 @@ func (p *progress) show(text string) {
 	if p.live {
 		// A line that wraps cannot be drawn over.
 		fmt.Fprintf(p.app.stderr, "\r%s\x1b[K", human.Cut(human.Escape(text), max(int(p.app.windowSize().Cols)-2, 1)))
-		p.drawn = true
+		p.drawn.Store(true)
 	}
 }
 
 func (p *progress) clear() {
-	if p.drawn {
+	if p.drawn.Swap(false) {
 		fmt.Fprint(p.app.stderr, "\r\x1b[K")
-		p.drawn = false
 	}
 }
 
-// A meteredReader shows how much has passed through it.
+// A meteredReader shows how much has passed through it. A request's body is read by another goroutine.
 type meteredReader struct {
 	io.Reader
 	progress *progress
 	label    string
-	total    int64
+	total    atomic.Int64
 	shownAt  time.Time
 }
 
@@ -50,9 +50,9 @@ func (p *progress) meter(label string, r io.Reader) *meteredReader {
 
 func (m *meteredReader) Read(p []byte) (int, error) {
 	n, err := m.Reader.Read(p)
-	m.total += int64(n)
+	total := m.total.Add(int64(n))
 	if time.Since(m.shownAt) > progressPeriod {
-		m.progress.show(m.label + ": " + human.Size(m.total))
+		m.progress.show(m.label + ": " + human.Size(total))
 		m.shownAt = time.Now()
 	}
 	return n, err

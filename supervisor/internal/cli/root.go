@@ -43,16 +43,29 @@ local one. Sizes are written like 512m or 1.5G, and durations like 90s or 1h30m.
 		a.stopCommand(),
 		a.pauseCommand(),
 		a.rebuildCommand(),
+		a.extendCommand(),
 		a.rmCommand(),
 		a.operationCommand(),
 	)
 	section("Commands and files",
 		a.execCommand(),
 		a.runCommand(),
+		a.psCommand(),
+		a.attachCommand(),
+		a.killCommand(),
+		a.commandCommand(),
 	)
-	section("Workspaces")
-	section("Finding out why")
+	section("Workspaces",
+		a.backupCommand(),
+		a.restoreCommand(),
+		a.commitCommand(),
+	)
+	section("Finding out why",
+		a.historyCommand(),
+		a.replayCommand(),
+	)
 	section("Bulkhead itself",
+		a.doctorCommand(),
 		a.versionCommand(),
 		a.completionCommand(),
 	)

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/version"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+)
+
+func (a *app) doctorCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "doctor",
+		Short: "Check that this host can run sandboxes, and name each fix",
+		Long: `Check the supervisor, the engine, cgroup limits, the agent binary, permissions and
+free disk. It exits with 1 if a check failed.`,
+		Example:           "  bulkhead doctor",
+		Args:              takes(),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.run(func(ctx context.Context, c *client.Client, _ []string) error {
+			checks := examine(ctx, c)
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			err := a.print(checks, func() error { return a.showChecks(checks) })
+			if err == nil && slices.ContainsFunc(checks, func(c proto.Check) bool { return c.Status == proto.CheckFailed }) {
+				return exitStatus(exitFailed)
+			}
+			return err
+		}),
+	}
+}
+
+// examine checks the way to the supervisor from here, and has the supervisor check the rest.
+func examine(ctx context.Context, c *client.Client) []proto.Check {
+	probe, cancel := withinProbe(ctx)
+	defer cancel()
+	health, err := c.Health(probe)
+	if err != nil {
+		return []proto.Check{failedCheck("connection", err)}
+	}
+	connection := proto.Check{Name: "connection", Status: proto.CheckOK, Message: "the supervisor answers at " + c.Address()}
+	if health.Version != version.String() {
+		connection.Status = proto.CheckWarning
+		connection.Message += fmt.Sprintf(", but is version %s while this program is %s", health.Version, version.String())
+		connection.Hint = "install one release of both, then run `sudo systemctl restart bulkhead`"
+	}
+	checks, err := c.Doctor(ctx)
+	if err != nil {
+		checks = []proto.Check{failedCheck("supervisor", err)}
+	}
+	return append([]proto.Check{connection}, checks...)
+}
+
+func failedCheck(name string, err error) proto.Check {
+	cause := proto.ErrorOf(err)
+	return proto.Check{Name: name, Status: proto.CheckFailed, Message: cause.Message, Hint: cause.Hint}
+}
+
+func (a *app) showChecks(checks []proto.Check) error {
+	styles := map[proto.CheckStatus]style{proto.CheckOK: green, proto.CheckWarning: yellow, proto.CheckFailed: red}
+	t := a.table("CHECK", "STATUS", "FINDING")
+	for _, check := range checks {
+		t.row(check.Name, styles[check.Status].of(string(check.Status)), check.Message)
+		if check.Hint != "" {
+			t.row(" ", " ", "fix: "+check.Hint)
+		}
+	}
+	return t.flush()
+}
