@@ -27,6 +27,8 @@ const (
 type Diagnosis struct {
 	Sandbox string `json:"sandbox"`
 	State   State  `json:"state"`
+	// Summary says how the sandbox is now.
+	Summary string `json:"summary"`
 	// Findings are newest first. A sandbox with no incident has none.
 	Findings []Finding `json:"findings"`
 	// Samples are from around the first finding.
@@ -42,8 +44,10 @@ type Finding struct {
 	Evidence []string `json:"evidence"`
 	// Suspects are inference, the likeliest first.
 	Suspects []Suspect `json:"suspects"`
-	// Next is a command to run.
+	// Next is a command to run, which works from the sandbox's present state.
 	Next string `json:"next"`
+	// Advice says what Next does, and what else may help.
+	Advice string `json:"advice,omitempty"`
 }
 
 // A Suspect is a command that may have caused an incident.
@@ -55,7 +59,7 @@ type Suspect struct {
 
 // A DiagnoseQuery narrows a diagnosis.
 type DiagnoseQuery struct {
-	// At asks what explains a failure at this time.
+	// At asks what explains a failure at this time. A whole minute or second stands for all of it.
 	At time.Time `query:"at"`
 }
 

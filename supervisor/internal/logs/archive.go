@@ -231,7 +231,7 @@ func encode(record *proto.LogRecord) []byte {
 		stub.Time = time.Now()
 		return encode(stub)
 	}
-	return line.Bytes()
+	return human.EscapeJSON(line.Bytes())
 }
 
 // gapRecord stands for what was lost just before next.

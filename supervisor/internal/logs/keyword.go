@@ -94,7 +94,7 @@ func shortest(literals [][]byte) int {
 // appendFolded does not know.
 func changesWhenStored(r rune) bool {
 	if r < utf8.RuneSelf {
-		return r < ' ' || r == '"' || r == '\\'
+		return unicode.IsControl(r) || r == '"' || r == '\\'
 	}
-	return unicode.SimpleFold(r) != r || r == utf8.RuneError || r == '\u2028' || r == '\u2029'
+	return unicode.SimpleFold(r) != r || r == utf8.RuneError || !unicode.IsGraphic(r)
 }

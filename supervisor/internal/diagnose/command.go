@@ -1,0 +1,153 @@
+package diagnose
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// A command is a call on the sandbox's agent. Most run something; id is empty for the rest.
+type command struct {
+	id, text   string
+	start, end time.Time
+	// running is true if no end is on record. Its end is then the present.
+	running bool
+	// lost is true if the sandbox or the supervisor ended under it.
+	lost bool
+	// result is zero if there is none.
+	result proto.Result
+	// refusal is the error that it got in place of a result.
+	refusal *proto.Error
+	// request is zero unless the call ran something.
+	request proto.ExecRequest
+}
+
+func (r *Record) commands() []*command {
+	var commands []*command
+	for _, call := range r.Calls {
+		if call.Kind == proto.CallLifecycle {
+			continue
+		}
+		c := &command{text: cmp.Or(call.Summary, string(call.Route)), start: call.Time, refusal: call.Error}
+		if call.Result != nil {
+			c.result = *call.Result
+		}
+		c.end = c.start.Add(max(call.Duration, c.result.Duration).Duration())
+		c.lost = call.State == proto.CallLost || c.result.Outcome == proto.OutcomeLost
+		if call.Kind == proto.CallExec {
+			c.id = cmp.Or(call.CommandID, c.result.ID, call.RequestID)
+			_ = json.Unmarshal(call.Request, &c.request) // one that was cut leaves only its summary
+			if unfinished := call.Result == nil && call.Error == nil; unfinished || c.lost && call.Duration == 0 {
+				c.end, c.running = r.lifeEnd(c.start)
+				c.lost = c.lost || !c.running
+			}
+		}
+		commands = append(commands, c)
+	}
+	return commands
+}
+
+// lifeEnd is when the processes that were alive at t had to be gone, or else the present.
+func (r *Record) lifeEnd(t time.Time) (end time.Time, alive bool) {
+	for _, event := range r.Events {
+		if event.Type == proto.EventStateChanged && event.Time.After(t) && endsProcesses(event.To) {
+			return event.Time, false
+		}
+	}
+	return r.Now, true
+}
+
+// lifeStart is when the container that was up at t had started.
+func (r *Record) lifeStart(t time.Time) (start time.Time) {
+	for _, event := range r.Events {
+		if event.Type == proto.EventStateChanged && event.Time.Before(t) && event.To == proto.StateRunning && endsProcesses(event.From) {
+			start = event.Time
+		}
+	}
+	return start
+}
+
+func endsProcesses(state proto.State) bool {
+	return !slices.Contains([]proto.State{proto.StateRunning, proto.StatePaused, proto.StateUnknown, proto.StateStopping}, state)
+}
+
+func (c *command) String() string {
+	const limit = 48
+	return "`" + human.Cut(strings.Join(strings.Fields(c.text), " "), limit) + "`"
+}
+
+func (c *command) overlaps(from, to time.Time) bool { return !c.start.After(to) && !c.end.Before(from) }
+
+// started is true for a command that had a process.
+func (c *command) started() bool {
+	return c.id != "" && c.result.Outcome != proto.OutcomeNotStarted && (c.refusal == nil || c.lost)
+}
+
+func (c *command) succeeded() bool { return c.result.ExitCode != nil && *c.result.ExitCode == 0 }
+
+func (c *command) failed() bool {
+	return c.lost || c.refusal != nil || c.result.Outcome != "" && !c.succeeded()
+}
+
+// code is the error that kept it from running, if any.
+func (c *command) code() proto.Code {
+	if err := cmp.Or(c.refusal, c.result.Error); err != nil {
+		return err.Code
+	}
+	return ""
+}
+
+// hit reports whether it met the limit.
+func (c *command) hit(limit proto.Limit) bool {
+	return slices.Contains(c.result.LimitsHit, limit) || c.code() == refusalOf[limit] ||
+		limit == proto.LimitMemory && c.result.Outcome == proto.OutcomeOOMKilled
+}
+
+var refusalOf = map[proto.Limit]proto.Code{
+	proto.LimitMemory: proto.CodeOutOfMemory,
+	proto.LimitPIDs:   proto.CodePIDLimit,
+	proto.LimitDisk:   proto.CodeDiskFull,
+}
+
+// script is its whole text, where the summary may be cut.
+func (c *command) script() string {
+	return cmp.Or(c.request.Script, strings.Join(c.request.Argv, " "), c.text)
+}
+
+// output is where a failing program explains itself. A session has only stdout.
+func (c *command) output() string {
+	if c.request.Session != "" || c.request.Terminal != nil {
+		return c.result.Stdout + c.result.StdoutTail
+	}
+	return c.result.Stderr + c.result.StderrTail
+}
+
+// ending completes a sentence about what became of it.
+func (c *command) ending() string {
+	took := human.Duration(c.end.Sub(c.start))
+	switch {
+	case c.lost:
+		return "was lost after " + took
+	case c.refusal != nil:
+		return fmt.Sprintf("was refused (%s)", c.refusal.Code)
+	case c.result.Error != nil:
+		return fmt.Sprintf("could not start (%s)", c.result.Error.Code)
+	case c.result.Outcome == proto.OutcomeOOMKilled:
+		return "was killed for memory after " + took
+	case c.result.Outcome == proto.OutcomeTimedOut:
+		return "timed out after " + took
+	case c.result.Outcome == proto.OutcomeCanceled:
+		return "was cancelled after " + took
+	case c.result.Signal != nil:
+		return fmt.Sprintf("was ended by %s after %s", *c.result.Signal, took)
+	case c.result.ExitCode != nil:
+		return fmt.Sprintf("exited %d after %s", *c.result.ExitCode, took)
+	}
+	return "is still running"
+}
