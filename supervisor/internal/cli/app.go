@@ -27,14 +27,16 @@ type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
 	host           string
-	format         format
+	// caller is how history names this program.
+	caller string
+	format format
 	// signals is set for a verb that stands in for a command, and passes them on.
 	signals <-chan os.Signal
 }
 
 // Main runs one command line and returns the status to exit with.
 func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{stdin: stdin, stdout: stdout, stderr: stderr}
+	a := &app{stdin: stdin, stdout: stdout, stderr: stderr, caller: "cli"}
 	root := a.root()
 	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
 	root.SetOut(stdout)
@@ -82,7 +84,7 @@ func (a *app) runAttached(do action) func(*cobra.Command, []string) error {
 }
 
 func (a *app) connect(ctx context.Context, do action, args []string) error {
-	c, err := a.client("cli")
+	c, err := a.client()
 	if err != nil {
 		return err
 	}
@@ -90,11 +92,11 @@ func (a *app) connect(ctx context.Context, do action, args []string) error {
 	return do(ctx, c, args)
 }
 
-func (a *app) client(caller string) (*client.Client, error) {
+func (a *app) client() (*client.Client, error) {
 	if a.host == "" {
-		return client.FromEnv(client.WithCaller(caller))
+		return client.FromEnv(client.WithCaller(a.caller))
 	}
-	return client.New(a.host, client.WithCaller(caller), client.WithToken(strings.TrimSpace(os.Getenv("BULKHEAD_TOKEN"))))
+	return client.New(a.host, client.WithCaller(a.caller), client.WithToken(strings.TrimSpace(os.Getenv("BULKHEAD_TOKEN"))))
 }
 
 // withinProbe bounds a request that a working supervisor answers at once.

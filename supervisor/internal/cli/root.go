@@ -66,9 +66,11 @@ local one. Sizes are written like 512m or 1.5G, and durations like 90s or 1h30m.
 	)
 	section("Bulkhead itself",
 		a.doctorCommand(),
+		a.mcpCommand(),
 		a.versionCommand(),
 		a.completionCommand(),
 	)
+	root.SetHelpCommandGroupID("Bulkhead itself")
 	return group(root)
 }
 
