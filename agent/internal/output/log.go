@@ -30,11 +30,12 @@ type Log struct {
 	mu      sync.Mutex
 	streams [2]stream
 	// changed, if anyone waits, is closed when bytes are added or read, or a flag is set.
-	changed  chan struct{}
-	pacer    *Reader
-	ending   bool
-	closed   bool
-	shortage bool
+	changed   chan struct{}
+	pacer     *Reader
+	ending    bool
+	closed    bool
+	shortage  bool
+	discarded bool
 }
 
 // NewLog returns a log whose result holds at most limit bytes.
@@ -175,10 +176,18 @@ func (l *Log) Size() int64 {
 func (l *Log) Discard() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	l.discarded = true
 	for i, s := range l.streams {
 		l.budget.Return(s.size())
 		l.streams[i] = stream{start: s.total, total: s.total}
 	}
+}
+
+// Discarded reports whether Discard has been called.
+func (l *Log) Discarded() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.discarded
 }
 
 // Short reports whether the budget ran out before the log had its share.

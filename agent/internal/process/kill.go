@@ -8,7 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Everything, in place of a mark, stands for all that the agent answers for.
+// Everything, in place of a mark, stands for all the agent's descendants. Sessions'
+// shells, which ignore TERM and have nothing to clean up, count only for Kill.
 const Everything = ^Mark(0)
 
 const (
@@ -73,8 +74,9 @@ func (t *Tree) visit(mark Mark, signal unix.Signal) (found []int, sure bool) {
 	}
 	for i := range snapshot.Entries {
 		e := &snapshot.Entries[i]
+		meant := e.Mark == mark || mark == Everything && e.descends && (!e.Shell || signal != 0)
 		// The agent's own dead children count, so that their PIDs are free when a kill returns.
-		if e.PID != t.self && (e.Mark == mark || mark == Everything) && (!e.Dead() || e.PPID == t.self) {
+		if meant && (!e.Dead() || e.PPID == t.self) {
 			take(e.PID)
 		}
 	}

@@ -12,9 +12,9 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 )
 
-// Measure returns a snapshot's entries, but for the agent's, with the bytes that each has written.
+// Measure returns a snapshot's entries with the bytes that each has written.
 func (t *Tree) Measure(snapshot *Snapshot) []Entry {
-	entries := slices.DeleteFunc(slices.Clone(snapshot.Entries), func(e Entry) bool { return e.PID == t.self })
+	entries := slices.Clone(snapshot.Entries)
 	for i := range entries {
 		// Taking the lock for each lets a kill go first.
 		t.scanning.Lock()

@@ -1,6 +1,7 @@
 package process
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -15,6 +16,8 @@ import (
 // Stdio says what a process reads and writes.
 type Stdio struct {
 	Stdout, Stderr io.Writer
+	// Merge gives the process one pipe for both, whose output goes to Stdout.
+	Merge bool
 	// Stdin is written to the process, and then its input ends, unless OpenStdin is set.
 	Stdin     []byte
 	OpenStdin bool
@@ -48,10 +51,9 @@ func (s *Spawner) start(spec Spec, stdio Stdio) (*Process, error) {
 	p := &Process{}
 	if err == nil {
 		files := theirs
+		files[0], files[2] = cmp.Or(theirs[0], stdio.StdinFile), cmp.Or(theirs[2], theirs[1])
 		if spec.Terminal = stdio.Terminal != nil; spec.Terminal {
-			files[0], files[2] = theirs[1], theirs[1]
-		} else if files[0] == nil {
-			files[0] = stdio.StdinFile
+			files[0] = theirs[1]
 		}
 		spec.Files = append(files[:], spec.Files...)
 		p.Child, err = s.spawn(&spec)
@@ -79,7 +81,10 @@ func (p *Process) connect(ours [3]*os.File, stdio *Stdio, closer func(*os.File) 
 		p.input.Feed(stdio.Stdin, len(stdio.Stdin) > 0 && !stdio.OpenStdin)
 		return
 	}
-	p.pumps = []*Pump{NewPump(ours[1], stdio.Stdout, closer(ours[1])), NewPump(ours[2], stdio.Stderr, closer(ours[2]))}
+	p.pumps = []*Pump{NewPump(ours[1], stdio.Stdout, closer(ours[1]))}
+	if ours[2] != nil {
+		p.pumps = append(p.pumps, NewPump(ours[2], stdio.Stderr, closer(ours[2])))
+	}
 	if ours[0] != nil {
 		p.input = newInput(ours[0], closer(ours[0]))
 		p.input.Feed(stdio.Stdin, !stdio.OpenStdin)
@@ -122,14 +127,12 @@ type descriptorBudget struct {
 
 // open makes the pipes or the terminal, and returns how many descriptors it has charged for.
 func (b *descriptorBudget) open(ours, theirs *[3]*os.File, u *User, stdio *Stdio) (held int64, err error) {
-	piped := len(stdio.Stdin) > 0 || stdio.OpenStdin
-	switch {
-	case stdio.Terminal != nil:
-		held = 1
-	case piped:
-		held = 3
-	default:
-		held = 2
+	piped, outputs := len(stdio.Stdin) > 0 || stdio.OpenStdin, 2
+	if stdio.Merge || stdio.Terminal != nil {
+		outputs = 1
+	}
+	if held = int64(outputs); piped && stdio.Terminal == nil {
+		held++
 	}
 	if b.held.Add(held) > b.limit {
 		return held, explainShortage(unix.EMFILE)
@@ -141,7 +144,7 @@ func (b *descriptorBudget) open(ours, theirs *[3]*os.File, u *User, stdio *Stdio
 	if piped {
 		ours[0], theirs[0], err = InputPipe(u)
 	}
-	for fd := 1; fd <= 2 && err == nil; fd++ {
+	for fd := 1; fd <= outputs && err == nil; fd++ {
 		ours[fd], theirs[fd], err = OutputPipe(u)
 	}
 	return held, err

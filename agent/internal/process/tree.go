@@ -53,19 +53,21 @@ type Entry struct {
 	Shell bool
 	// Usage covers the children that it has waited for. The bytes written are set by [Tree.Measure].
 	Usage Usage
-	// Born tells it from an earlier process with the same PID.
-	Born uint64
 
 	session int
+	// descends is false for the agent, and for what the engine started beside it.
+	descends bool
 }
 
 // Dead reports whether only the process's exit status is left.
 func (e *Entry) Dead() bool { return e.State == "Z" && e.Threads <= 1 }
 
-// A Snapshot lists processes by PID, the agent included. It is shared, and must not be changed.
+// A Snapshot lists processes by PID. It is shared, and must not be changed.
 type Snapshot struct {
-	Began   time.Time
+	Began time.Time
+	// Entries leave out the agent.
 	Entries []Entry
+	Agent   Entry
 	// lastPID was the newest before the scan began.
 	lastPID int
 }
@@ -135,6 +137,10 @@ func (t *Tree) Snapshot() (*Snapshot, error) {
 	}
 	slices.SortFunc(snapshot.Entries, func(a, b Entry) int { return a.PID - b.PID })
 	snapshot.Entries = t.attribute(snapshot.Entries)
+	if i := slices.IndexFunc(snapshot.Entries, func(e Entry) bool { return e.PID == t.self }); i >= 0 {
+		snapshot.Agent = snapshot.Entries[i]
+		snapshot.Entries = slices.Delete(snapshot.Entries, i, i+1)
+	}
 	t.latest = snapshot
 	return snapshot, nil
 }
@@ -143,7 +149,7 @@ func entryOf(stat *procfs.ProcStat) Entry {
 	const tick = 10 * time.Millisecond
 	return Entry{
 		PID: stat.PID, PPID: stat.PPID, Name: stat.Comm, State: stat.State, Threads: stat.NumThreads,
-		Born: stat.Starttime, session: stat.Session,
+		session: stat.Session,
 		Usage: Usage{
 			CPU:    time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick, //nolint:gosec // clock ticks
 			Memory: int64(stat.ResidentMemory()),
@@ -167,9 +173,9 @@ func (t *Tree) attribute(entries []Entry) []Entry {
 		var inherited Mark
 		if parent, found := slices.BinarySearchFunc(entries, e.PPID, func(e Entry, pid int) int { return e.PID - pid }); found {
 			visit(parent)
-			ours[i], inherited = ours[i] || ours[parent], entries[parent].Mark
+			e.descends, inherited = e.PPID == t.self || entries[parent].descends, entries[parent].Mark
 		}
-		if ours[i] {
+		if ours[i] = ours[i] || e.descends; ours[i] {
 			t.mark(e, inherited)
 		}
 	}

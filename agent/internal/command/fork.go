@@ -1,0 +1,131 @@
+package command
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// longestArgument is the kernel's limit on one word of argv.
+const longestArgument = 128<<10 - 1
+
+// A forker runs each job as a process of its own.
+type forker struct {
+	spawner *process.Spawner
+	// The rest is for the main command.
+	main    Main
+	flushed func()
+}
+
+func (f forker) Start(ctx context.Context, job *Job) (Execution, error) {
+	req := job.Request
+	user, err := f.spawner.User(ctx, req.User)
+	if err != nil {
+		return nil, err
+	}
+	spec := process.Spec{Argv: req.Argv, Env: f.environ(req, user), Dir: req.Cwd, User: user, Mark: job.Mark}
+	if len(req.Argv) == 0 {
+		if spec.Argv, spec.Files, err = f.shellFor(ctx, req.Script); err != nil {
+			return nil, err
+		}
+		for _, file := range spec.Files {
+			defer file.Close()
+		}
+	}
+	if f.main.Console {
+		spec.Console, spec.Files = true, []*os.File{os.Stdin, os.Stdout, os.Stderr}
+		child, err := f.spawner.Spawn(ctx, spec)
+		return &forked{process: &process.Process{Child: child}, output: job.Output}, err
+	}
+	p, err := f.spawner.Start(ctx, spec, process.Stdio{
+		Stdout: tee(job.Output.Writer(proto.Stdout), f.main.Stdout), Stderr: tee(job.Output.Writer(proto.Stderr), f.main.Stderr),
+		Merge: req.MergeStreams, Stdin: job.Stdin, OpenStdin: req.OpenStdin, StdinFile: f.main.Stdin, Terminal: req.Terminal,
+	})
+	return &forked{process: p, output: job.Output, flushed: f.flushed}, err
+}
+
+func tee(first, second io.Writer) io.Writer {
+	if second == nil {
+		return first
+	}
+	return io.MultiWriter(first, second)
+}
+
+func (f forker) environ(req *proto.ExecRequest, user *process.User) (env []string) {
+	if req.EmptyEnv {
+		for _, name := range slices.Sorted(maps.Keys(req.Env)) {
+			env = append(env, name+"="+req.Env[name])
+		}
+		return env
+	}
+	env = f.spawner.Environ(user, req.Env)
+	if req.Terminal != nil && process.Getenv(env, "TERM") == "" {
+		env = append(env, "TERM=xterm")
+	}
+	return env
+}
+
+// shellFor returns the command that runs script. One too long for an argument goes in a file in memory.
+func (f forker) shellFor(ctx context.Context, script string) ([]string, []*os.File, error) {
+	shell, err := f.spawner.Shell(ctx)
+	if err != nil || len(script) <= longestArgument {
+		return []string{shell, "-c", "--", script}, nil, err
+	}
+	fd, err := unix.MemfdCreate("script", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot hold a long script: %w", err)
+	}
+	file := os.NewFile(uintptr(fd), "script") //nolint:gosec // a descriptor
+	if _, err := file.WriteString(script); err != nil {
+		_ = file.Close()
+		return nil, nil, fmt.Errorf("cannot hold a long script: %w", err)
+	}
+	return []string{shell, "/proc/self/fd/3"}, []*os.File{file}, nil
+}
+
+// forked is a job that runs as a process.
+type forked struct {
+	process *process.Process
+	output  *output.Log
+	flushed func()
+}
+
+func (f *forked) PID() int                        { return f.process.PID }
+func (f *forked) Input() *process.Input           { return f.process.Input() }
+func (f *forked) Signal(signal unix.Signal) error { return f.process.SignalForeground(signal) }
+
+func (f *forked) Wait() Exit {
+	exit := f.process.Wait()
+	f.output.Ending()
+	f.process.Flush()
+	if f.flushed != nil {
+		f.flushed()
+	}
+	return Exit{Exit: exit}
+}
+
+func (f *forked) Interrupt(force bool) {
+	// The result says what became of it, whether or not these arrive.
+	switch {
+	case force:
+		_ = f.process.SignalGroup(unix.SIGKILL)
+	case f.process.Terminal() != nil:
+		_ = f.process.Signal(unix.SIGHUP) // a shell on a terminal ignores TERM
+	}
+}
+
+func (f *forked) Resize(size proto.WindowSize) error {
+	if f.process.Terminal() == nil {
+		return nil
+	}
+	return process.Resize(f.process.Terminal(), size)
+}
