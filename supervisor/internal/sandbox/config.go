@@ -1,0 +1,70 @@
+package sandbox
+
+import (
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// Config tunes a Manager. Start from [DefaultConfig].
+type Config struct {
+	Namespace string
+	// Limits and Network apply where a spec leaves them out.
+	Limits  proto.Limits
+	Network string
+
+	// ProbeInterval is the time between probes of an agent, and between runs of a health command.
+	ProbeInterval time.Duration
+	// ProbeTimeout is how long either may take.
+	ProbeTimeout time.Duration
+	// FailureThreshold is how many of either must fail in a row to change a sandbox's health.
+	FailureThreshold int
+	// UnresponsiveGrace is how long an agent may stay unresponsive before it is restarted.
+	UnresponsiveGrace time.Duration
+
+	// ResyncInterval is the time between full looks at the engine, which back up its events.
+	ResyncInterval time.Duration
+	// PauseGrace is how long a pause from outside lasts before it is undone.
+	PauseGrace time.Duration
+	// PendingDeadline is how long a sandbox may be pending with no progress.
+	PendingDeadline time.Duration
+	// StopGrace is how long a sandbox's processes get to end by themselves.
+	StopGrace time.Duration
+
+	// Backoff is the wait before the second restart in a row. It doubles up to MaxBackoff.
+	Backoff    time.Duration
+	MaxBackoff time.Duration
+	// CrashLimit is how many crashes in a row end in quarantine.
+	CrashLimit int
+	// StableAfter is how long a sandbox must stay up for its crashes to be forgotten.
+	StableAfter time.Duration
+
+	// Workers is how many operations run at once, and MaxQueued how many more may wait.
+	Workers   int
+	MaxQueued int
+	// Retention is how long deleted sandboxes and ended operations stay readable.
+	Retention time.Duration
+}
+
+// DefaultConfig returns the settings of a supervisor with no config file.
+func DefaultConfig() Config {
+	return Config{
+		Namespace:         "default",
+		Limits:            proto.Limits{Memory: 2 << 30, PIDs: 1024},
+		ProbeInterval:     5 * time.Second,
+		ProbeTimeout:      10 * time.Second,
+		FailureThreshold:  3,
+		UnresponsiveGrace: time.Minute,
+		ResyncInterval:    30 * time.Second,
+		PauseGrace:        time.Minute,
+		PendingDeadline:   2 * time.Minute,
+		StopGrace:         10 * time.Second,
+		Backoff:           time.Second,
+		MaxBackoff:        30 * time.Second,
+		CrashLimit:        5,
+		StableAfter:       time.Minute,
+		Workers:           16,
+		MaxQueued:         1024,
+		Retention:         7 * 24 * time.Hour,
+	}
+}
