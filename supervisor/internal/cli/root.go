@@ -39,6 +39,7 @@ local one. Sizes are written like 512m or 1.5G, and durations like 90s or 1h30m.
 		a.createCommand(),
 		a.lsCommand(),
 		a.statusCommand(),
+		a.topCommand(),
 		a.startCommand(),
 		a.stopCommand(),
 		a.pauseCommand(),
@@ -61,6 +62,9 @@ local one. Sizes are written like 512m or 1.5G, and durations like 90s or 1h30m.
 		a.commitCommand(),
 	)
 	section("Finding out why",
+		a.diagnoseCommand(),
+		a.eventsCommand(),
+		a.logCommand(),
 		a.historyCommand(),
 		a.replayCommand(),
 	)

@@ -1,0 +1,130 @@
+package cli
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// A logPrinter writes matches as they come, so that a search of any size takes little memory.
+type logPrinter struct {
+	*logSearch
+	out     *bufio.Writer
+	colour  bool
+	printed int
+}
+
+func (a *app) logPrinter(s *logSearch) *logPrinter {
+	return &logPrinter{logSearch: s, out: bufio.NewWriter(a.stdout), colour: takesColour(a.stdout)}
+}
+
+// array is true where the output is one JSON array. A followed list has one object to a line.
+func (p *logPrinter) array() bool { return p.app.json() && !p.query.Follow && !p.raw }
+
+func (p *logPrinter) print(match *proto.LogMatch) error {
+	text := ""
+	if p.raw || p.app.json() {
+		var line bytes.Buffer
+		encoder := json.NewEncoder(&line)
+		encoder.SetEscapeHTML(false)
+		if err := encoder.Encode(match); err != nil {
+			return err
+		}
+		text = string(human.EscapeJSON(bytes.TrimSpace(line.Bytes())))
+	} else {
+		text = p.forPeople(match)
+	}
+	switch {
+	case !p.array():
+		text += "\n"
+	case p.printed == 0:
+		text = "[\n  " + text
+	default:
+		text = ",\n  " + text
+	}
+	p.printed++
+	if _, err := p.out.WriteString(text); err != nil || !p.query.Follow {
+		return err
+	}
+	return p.out.Flush()
+}
+
+// finish ends the output. An array that is not whole is left open, so that it cannot pass for one.
+func (p *logPrinter) finish(whole bool) error {
+	switch {
+	case p.array() && whole && p.printed == 0:
+		fmt.Fprintln(p.out, "[]")
+	case p.array() && whole:
+		fmt.Fprintln(p.out, "\n]")
+	case p.array() && p.printed > 0:
+		fmt.Fprintln(p.out)
+	case whole && p.printed == 0:
+		p.app.notef("no line matches")
+	}
+	return p.out.Flush()
+}
+
+func (p *logPrinter) forPeople(match *proto.LogMatch) string {
+	level := map[proto.Level]style{proto.LevelWarn: yellow, proto.LevelError: red}[match.Level].of(fmt.Sprintf("%-5s", match.Level))
+	if match.Gap != nil {
+		level = yellow.of("GAP  ")
+	}
+	cells := []styled{faint.of(match.Time.Local().Format(time.DateTime + ".000"))}
+	if p.all {
+		cells = append(cells, bold.of(match.Sandbox))
+	}
+	cells = append(cells, faint.of(fmt.Sprintf("%-10s", strings.TrimSuffix(string(match.Log), ".log"))), level)
+	text := plain.of(logText(&match.LogRecord))
+	if p.query.Context > 0 {
+		marker := bold.of(">")
+		if match.Context {
+			marker, text.style = plain.of(" "), faint
+		}
+		cells = append(cells, marker)
+	}
+	cells = append(cells, text)
+	if id := cmp.Or(match.CommandID, match.RequestID); id != "" {
+		cells = append(cells, faint.of("["+id+"]"))
+	}
+	words := make([]string, len(cells))
+	for i, cell := range cells {
+		words[i] = cell.render(p.colour)
+	}
+	return strings.Join(words, " ")
+}
+
+// logText is a record in a line. The rest is there for --raw.
+func logText(record *proto.LogRecord) string {
+	const outputShown = 200
+	text := record.Message
+	switch {
+	case record.Method != "":
+		return fmt.Sprintf("%s %s %d %s", record.Method, record.Path, record.Status, human.Duration(record.Duration.Duration()))
+	case record.Stream != "":
+		return string(record.Stream) + ": " + strings.TrimSuffix(text, "\n")
+	case record.Command != "":
+		text += ": " + record.Command
+	}
+	result := record.Result
+	if result == nil {
+		return text
+	}
+	text += " => " + string(result.Outcome)
+	if result.ExitCode != nil {
+		text += fmt.Sprintf(" %d", *result.ExitCode)
+	}
+	text += " in " + human.Duration(result.Duration.Duration())
+	for _, part := range [][2]string{{"", result.Message}, {"stdout: ", result.Stdout}, {"stderr: ", result.Stderr}} {
+		if part[1] != "" {
+			text += "; " + part[0] + human.Cut(strings.TrimSuffix(part[1], "\n"), outputShown)
+		}
+	}
+	return text
+}
