@@ -68,6 +68,16 @@ type Pressure struct {
 	Message string  `json:"message"`
 	// Top lists the processes that use most of it.
 	Top []Process `json:"top,omitempty"`
+	// Holders lists the commands that use most of it, counting all their processes, the heaviest first.
+	Holders []Holder `json:"holders,omitempty"`
+}
+
+// A Holder is a command's share of a resource.
+type Holder struct {
+	CommandID string `json:"command_id"`
+	Command   string `json:"command"`
+	// Amount is bytes of memory, processes and threads, or bytes written.
+	Amount int64 `json:"amount"`
 }
 
 // A Process is one process in a sandbox.
