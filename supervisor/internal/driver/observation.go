@@ -1,0 +1,95 @@
+package driver
+
+import (
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// An Observation is what exists of one sandbox. Its parts are shared, and must not be changed.
+type Observation struct {
+	// Primary is nil if no container has the sandbox's own name.
+	Primary *Container
+	// Backups are the parked containers, newest first.
+	Backups []*Container
+	// Volume is nil if there is no workspace volume.
+	Volume *Volume
+	// Boot differs after the engine's host has rebooted. It is empty where there is no one host.
+	Boot string
+}
+
+// Empty reports whether nothing exists.
+func (o Observation) Empty() bool { return o.Primary == nil && len(o.Backups) == 0 && o.Volume == nil }
+
+// A State is where a container stands.
+type State string
+
+// States. A Created container has never run. A Pending one was started and does not run
+// yet. A Stopping one is on its way to Exited, or is being removed: wait for the next change.
+const (
+	Created  State = "created"
+	Pending  State = "pending"
+	Running  State = "running"
+	Paused   State = "paused"
+	Stopping State = "stopping"
+	Exited   State = "exited"
+)
+
+// A Container is ours by both its labels and its name.
+type Container struct {
+	Ref
+	// Name is the engine's name for it.
+	Name  string
+	State State
+	// Waiting says why it is Pending: starting, pulling, pull_failed, unschedulable or start_failed.
+	Waiting proto.Reason
+	// StartedAt differs for each run.
+	StartedAt time.Time
+	// End is set when it has Exited.
+	End *End
+	// ParkedAt is set on a backup.
+	ParkedAt time.Time
+	// Settings include the environment's values.
+	Settings Settings
+	// ImageID names exactly the image that it was made from, where the engine says.
+	ImageID string
+	// ImageEntrypoint is the entrypoint that the agent took the place of.
+	ImageEntrypoint []string
+	// DiskLimit says how its disk limit is enforced, if it has one. A soft limit is the caller's to enforce.
+	DiskLimit proto.DiskLimit
+	IP        string
+	// Token is what its agent asks of callers, if anything.
+	Token string
+	// Cgroup is its path below a cgroup mount, if it runs and this host can see it.
+	Cgroup string
+}
+
+// An End is the evidence of how a container's last run ended. Several facts can hold at
+// once; they are listed from the most telling to the least.
+type End struct {
+	// At is the time of the engine's return, if the engine or its host was lost.
+	At time.Time
+	// ExitCode is the agent's, or -1 if it is not known.
+	ExitCode int
+	// HostRebooted is true if the run began before the host last booted.
+	HostRebooted bool
+	// EngineRestarted is true if the run ended with the engine.
+	EngineRestarted bool
+	// Preempted is true if a cluster deleted or evicted it.
+	Preempted bool
+	// Stopped is true if the engine was asked, by anyone, to stop it gracefully.
+	Stopped bool
+	// Signal is the last that the engine was asked to send it, just before the end.
+	Signal int
+	// OOM is true if the kernel killed for memory just before the end. An earlier kill does not count.
+	OOM bool
+	// Message is the engine's own account, if it has one.
+	Message string
+}
+
+// A Volume holds a persistent workspace.
+type Volume struct {
+	Name string
+	// Settings are those that it was first made with, less the environment and the commands.
+	Settings Settings
+}
