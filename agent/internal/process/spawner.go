@@ -28,7 +28,7 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 type Defaults struct {
 	// Env is the image's environment.
 	Env []string
-	// Dir is where commands start. It is made if it is missing.
+	// Dir is where commands start. It is made if it is missing. Empty means the usual place.
 	Dir string
 	// User is the sandbox's user. Empty means the agent's own.
 	User string
@@ -56,7 +56,7 @@ func NewSpawner(r *reaper.Reaper, defaults Defaults) (*Spawner, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Spawner{reaper: r, env: defaults.Env, dir: defaults.Dir, user: self, agentHome: self.Home, gate: threads.NewGate(1)}
+	s := &Spawner{reaper: r, env: defaults.Env, user: self, agentHome: self.Home, gate: threads.NewGate(1)}
 	if defaults.User != "" {
 		if s.user, err = lookupUser(defaults.User); err != nil {
 			return nil, err
@@ -69,7 +69,7 @@ func NewSpawner(r *reaper.Reaper, defaults Defaults) (*Spawner, error) {
 		return nil, fmt.Errorf("cannot give commands an empty input: %w", err)
 	}
 	s.descriptors.limit = int64(DescriptorLimit() / 2)
-	return s, nil
+	return s, s.settle(defaults.Dir)
 }
 
 // Dir resolves a path as a command would: an empty or relative one starts where commands do.
@@ -179,25 +179,13 @@ func (s *Spawner) spawn(spec *Spec) (*Child, error) {
 	}
 	child := &Child{user: spec.User, tree: s.Tree, done: make(chan struct{})}
 	err = s.fork(child, path, dir, spec)
-	if errors.Is(err, unix.ENOENT) && dir == s.dir && s.MakeDir(dir) == nil {
+	if errors.Is(err, unix.ENOENT) && dir == s.dir && s.makeDir(dir) == nil {
 		err = s.fork(child, path, dir, spec) // a command had removed it
 	}
 	if err != nil {
 		return nil, explainStart(err, path, dir, spec.User)
 	}
 	return child, nil
-}
-
-// MakeDir makes a directory for the sandbox's user. It fails if there is one already.
-func (s *Spawner) MakeDir(path string) error {
-	const mode = 0o755
-	if err := os.MkdirAll(filepath.Dir(path), mode); err != nil {
-		return err
-	}
-	if err := os.Mkdir(path, mode); err != nil {
-		return err
-	}
-	return os.Lchown(path, s.user.UID, s.user.GID)
 }
 
 func (s *Spawner) fork(child *Child, path, dir string, spec *Spec) (err error) {

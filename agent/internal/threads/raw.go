@@ -52,3 +52,13 @@ func transfer(call, fd uintptr, p []byte) (int, error) {
 		}
 	}
 }
+
+// Peek reports how many bytes, at most one, a socket has ready, and leaves them there.
+func Peek(fd uintptr) (int, error) {
+	var one [1]byte
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&one)), 1, syscall.MSG_PEEK|syscall.MSG_DONTWAIT, 0, 0) //nolint:gosec // the buffer of a system call
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(n), nil //nolint:gosec // at most one
+}

@@ -1,0 +1,47 @@
+// Command bulkhead-agent is PID 1 of a sandbox, and runs its commands.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/daemon"
+	"github.com/bulkhead-sandbox/bulkhead/internal/version"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+func main() {
+	status, err := run(os.Args[1:])
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bulkhead-agent:", err)
+		if hint := proto.ErrorOf(err).Hint; hint != "" {
+			fmt.Fprintln(os.Stderr, "hint:", hint)
+		}
+		status = max(status, 1)
+	}
+	os.Exit(status)
+}
+
+func run(args []string) (status int, err error) {
+	switch {
+	case len(args) == 1 && (args[0] == "--version" || args[0] == "version"):
+		fmt.Println("bulkhead-agent", version.String())
+		return 0, nil
+	case len(args) == 1 && args[0] == "health":
+		return 0, daemon.Probe(os.Stdout)
+	case len(args) == 1 && args[0] == "stop":
+		return 0, daemon.StopInit()
+	case len(args) == 2 && args[0] == "install":
+		return 0, daemon.Install(args[1])
+	}
+	config, err := daemon.ParseFlags(args, os.Stdout)
+	if errors.Is(err, flag.ErrHelp) {
+		return 0, nil
+	}
+	if err != nil {
+		return proto.ExitFailure, err
+	}
+	return daemon.Run(config)
+}

@@ -1,0 +1,151 @@
+package daemon
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/api"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+)
+
+const (
+	tokenVariable = "BULKHEAD_TOKEN"
+	// DefaultListen is used when there is neither --listen nor --link.
+	DefaultListen = "unix:///run/bulkhead/agent.sock"
+	// DefaultLogDir is used by PID 1. Elsewhere, with no --log-dir, the logs stay in memory.
+	DefaultLogDir = "/var/log/bulkhead"
+	// defaultStopGrace ends before the ten seconds after which Docker kills.
+	defaultStopGrace = 8 * time.Second
+)
+
+// Config is an agent's settings.
+type Config struct {
+	Listen []string
+	Link   string
+	Token  string
+	// OpenTCP allows a TCP listener with no token.
+	OpenTCP bool
+
+	User, Workdir  string
+	Sandbox, RunID string
+	LogDir         string
+	LogBudget      int64
+	Threshold      float64
+	StopSignal     unix.Signal
+	StopGrace      time.Duration
+	Main           []string
+
+	// Mount, if set, adds routes before the server starts.
+	Mount func(*api.Server)
+}
+
+// Defaults returns the settings that no flag has changed.
+func Defaults() Config {
+	config := Config{
+		Token: strings.TrimSpace(os.Getenv(tokenVariable)), LogBudget: journal.DefaultBudget, Threshold: monitor.DefaultThreshold,
+		StopSignal: unix.SIGTERM, StopGrace: defaultStopGrace,
+	}
+	if isInit() {
+		config.LogDir = DefaultLogDir
+	}
+	return config
+}
+
+func isInit() bool { return os.Getpid() == 1 }
+
+// supervised agents outlive their main command, and leave showing its output to the supervisor.
+func (c *Config) supervised() bool { return c.Link != "" || c.Sandbox != "" }
+
+const usage = `bulkhead-agent runs a sandbox's commands, as its PID 1.
+
+Usage:
+  bulkhead-agent [flags] [-- MAIN COMMAND...]
+  bulkhead-agent health        exit 0 if this container's agent answers
+  bulkhead-agent stop          stop this container's agent, and wait
+  bulkhead-agent install DEST  copy this program to DEST
+  bulkhead-agent --version
+
+Example:
+  BULKHEAD_TOKEN=secret bulkhead-agent --listen tcp://127.0.0.1:8000 -- python3 server.py
+
+Flags:
+`
+
+// ParseFlags reads the command line. For --help it writes the usage to help, and returns flag.ErrHelp.
+func ParseFlags(args []string, help io.Writer) (Config, error) {
+	c := Defaults()
+	flags := flag.NewFlagSet("bulkhead-agent", flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	flags.Func("listen", "serve on `ADDRESS`, unix://PATH or tcp://HOST:PORT; may be repeated; TCP needs a token (default "+DefaultListen+")",
+		func(address string) error { c.Listen = append(c.Listen, address); return nil })
+	flags.StringVar(&c.Link, "link", "", "serve the supervisor that listens on the socket `PATH`")
+	flags.Func("token-file", "read the token from `FILE` instead of "+tokenVariable, c.readToken)
+	flags.StringVar(&c.User, "user", "", "run commands as `USER`: NAME, UID or UID:GID (default the agent's own)")
+	flags.StringVar(&c.Workdir, "workdir", "", "start commands in `DIR` (default the image's WORKDIR, else /workspace)")
+	flags.StringVar(&c.Sandbox, "sandbox", "", "the sandbox's `NAME`, for the logs; the agent then outlives its main command")
+	flags.StringVar(&c.RunID, "run-id", "", "the sandbox's run `ID`, for the logs")
+	flags.StringVar(&c.LogDir, "log-dir", c.LogDir, "write the logs in `DIR` (default "+DefaultLogDir+" as PID 1, else memory only)")
+	flags.Func("log-budget", "let the logs take `SIZE` in all (default "+human.Size(c.LogBudget)+")", c.setLogBudget)
+	flags.Func("pressure", fmt.Sprint("warn at `PERCENT` of a limit (default ", c.Threshold, ")"), c.setThreshold)
+	flags.Func("stop-signal", "stop on `SIGNAL`; PID 1 ignores all others (default TERM)", c.setStopSignal)
+	flags.Func("stop-grace", fmt.Sprint("on stop, wait `DURATION` between TERM and KILL (default ", c.StopGrace, ")"),
+		func(text string) (err error) { c.StopGrace, err = human.ParseDuration(text); return err })
+
+	err := flags.Parse(args)
+	if errors.Is(err, flag.ErrHelp) {
+		fmt.Fprint(help, usage)
+		flags.VisitAll(func(f *flag.Flag) {
+			value, text := flag.UnquoteUsage(f)
+			fmt.Fprintf(help, "  --%-22s %s\n", f.Name+" "+value, text)
+		})
+	}
+	if err != nil {
+		return c, fmt.Errorf("%w; see bulkhead-agent --help", err)
+	}
+	c.Main = flags.Args()
+	return c, nil
+}
+
+func (c *Config) readToken(path string) error {
+	text, err := os.ReadFile(path) //nolint:gosec // the operator's choice
+	if err != nil {
+		return err
+	}
+	if c.Token = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")); c.Token == "" {
+		return errors.New("the file is empty")
+	}
+	return nil
+}
+
+func (c *Config) setLogBudget(text string) (err error) {
+	if c.LogBudget, err = human.ParseSize(text); err == nil && c.LogBudget < journal.LeastBudget {
+		return fmt.Errorf("the least is %s", human.Size(journal.LeastBudget))
+	}
+	return err
+}
+
+func (c *Config) setThreshold(text string) (err error) {
+	c.Threshold, err = strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
+	if valid := err == nil && c.Threshold >= 1 && c.Threshold <= 100; !valid {
+		return errors.New("want a percentage from 1 to 100")
+	}
+	return nil
+}
+
+func (c *Config) setStopSignal(text string) (err error) {
+	if c.StopSignal, err = command.ParseSignal(text); err == nil && !catchable(c.StopSignal) {
+		return errors.New("the agent cannot stop on that signal; try TERM or RTMIN+3")
+	}
+	return err
+}

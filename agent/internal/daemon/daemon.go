@@ -1,0 +1,156 @@
+// Package daemon puts an agent together, and takes it from boot to exit.
+package daemon
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/api"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/version"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+const (
+	// heapAllowance is the agent's heap beside commands' input and output, past which it collects garbage harder.
+	heapAllowance = 24 << 20
+	// replyPatience is how long the last replies and log records have to reach their callers.
+	replyPatience = time.Second
+)
+
+type agent struct {
+	config   Config
+	journal  *journal.Journal
+	monitor  *monitor.Monitor
+	commands *command.Registry
+	server   *api.Server
+}
+
+// Run runs an agent until it is told to stop or, if it stands alone, its main command
+// ends. It returns the status to exit with, and an error only if it could not start.
+func Run(config Config) (status int, err error) {
+	stop := catchSignals(config.StopSignal)
+	a, err := assemble(config)
+	if err != nil {
+		return proto.ExitFailure, err
+	}
+	watching, stopWatching := context.WithCancel(context.Background())
+	defer stopWatching()
+	go a.monitor.Run(watching)
+
+	a.journal.Printf(proto.LevelInfo, "agent %s started as PID %d", version.String(), os.Getpid())
+	serve, err := a.listen()
+	if err != nil {
+		a.journal.Printf(proto.LevelError, "%v", err)
+		a.journal.Close()
+		return proto.ExitFailure, err
+	}
+	mainEnded, err := a.startMain()
+	if err != nil {
+		a.journal.Close()
+		return proto.ExitFailure, err
+	}
+	serve()
+
+	select {
+	case received := <-stop:
+		a.journal.Printf(proto.LevelInfo, "stopping on signal %d", received)
+	case <-mainEnded:
+		a.journal.Printf(proto.LevelInfo, "stopping, since the main command has ended")
+	}
+	return a.stop(), nil
+}
+
+func assemble(config Config) (*agent, error) {
+	children, err := reaper.New()
+	if err != nil {
+		return nil, err
+	}
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, tokenVariable+"=") })
+	spawner, err := process.NewSpawner(children, process.Defaults{Env: env, Dir: config.Workdir, User: config.User})
+	if err != nil {
+		return nil, err
+	}
+	a := &agent{config: config}
+	a.journal = journal.Open(journal.Config{Dir: config.LogDir, Budget: config.LogBudget, Sandbox: config.Sandbox, RunID: config.RunID})
+	a.monitor = monitor.New(monitor.Config{Disks: []string{"/", proto.Workspace, config.LogDir}, Threshold: config.Threshold}, spawner.Tree, a.journal)
+
+	memoryLimit, pidLimit := a.monitor.Limits()
+	threads.Reserve(int(min(threads.Spare, cmp.Or(pidLimit/3, threads.Spare))))
+	budget := command.BudgetFor(memoryLimit)
+	debug.SetMemoryLimit(budget + heapAllowance)
+	// This closes the agent's environment, memory and descriptors to its commands, root's too.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return nil, fmt.Errorf("cannot hide the agent's memory from commands: %w", err)
+	}
+
+	a.commands = command.NewRegistry(command.Config{
+		Spawner: spawner, Monitor: a.monitor, Journal: a.journal, Budget: output.NewBudget(budget), Token: config.Token,
+	})
+	a.server = api.New(api.Services{Commands: a.commands, Monitor: a.monitor, Journal: a.journal, Spawner: spawner}, config.Token)
+	if config.Mount != nil {
+		config.Mount(a.server)
+	}
+	return a, nil
+}
+
+// startMain returns a channel that is closed when the main command's end is the agent's too.
+func (a *agent) startMain() (<-chan struct{}, error) {
+	if len(a.config.Main) == 0 {
+		return nil, nil //nolint:nilnil // a channel that is never ready
+	}
+	main := command.Main{Argv: a.config.Main}
+	if !a.config.supervised() {
+		main.Stdin, main.Stdout, main.Stderr, main.Console = os.Stdin, os.Stdout, os.Stderr, inForeground()
+	}
+	started, err := a.commands.StartMain(main)
+	if err != nil || a.config.supervised() {
+		return nil, err
+	}
+	return started.Done(), nil
+}
+
+// inForeground reports whether the agent has a terminal to hand on, as under `docker run -it`.
+func inForeground() bool {
+	group, err := unix.IoctlGetInt(syscall.Stdin, unix.TIOCGPGRP)
+	return err == nil && group == unix.Getpgrp()
+}
+
+// stop ends every command, and gives callers their results and followers the last records.
+func (a *agent) stop() (status int) {
+	a.commands.Stop(a.config.StopGrace)
+	if main := a.commands.Main(); main != nil && main.Result != nil && !a.config.supervised() {
+		status = main.Result.ExitStatus()
+		if result := main.Result; result.Error != nil || len(result.LimitsHit) > 0 {
+			fmt.Fprintln(os.Stderr, "bulkhead-agent:", result.Message)
+		}
+	}
+	a.monitor.Finish()
+	a.journal.Printf(proto.LevelInfo, "agent stopped")
+	a.journal.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), replyPatience)
+	defer cancel()
+	a.server.Shutdown(ctx)
+	return status
+}
+
+// warn is for what an operator must see even with no way to call the agent.
+func (a *agent) warn(format string, args ...any) {
+	a.journal.Printf(proto.LevelWarn, format, args...)
+	fmt.Fprintf(os.Stderr, "bulkhead-agent: "+format+"\n", args...)
+}
