@@ -1,0 +1,143 @@
+// Package harness runs scenarios on real containers. A test asks for what it needs,
+// and all of it is cleaned up, however the test or its process ends:
+//
+//	func TestExample(t *testing.T) {
+//		t.Parallel()
+//		sup := harness.Shared(t)
+//		box := sup.Create(t, harness.Debian, proto.Spec{Limits: proto.Limits{Memory: 128 << 20}})
+//		box.Sh(t, "echo hi > f")                       // must succeed; returns stdout
+//		result := box.Run(t, "cat", "f")               // any outcome
+//		out := sup.CLI(t, "exec", box.Name(), "--", "false") // out.Code, out.Stdout, out.Stderr
+//		sup.Docker(t, "kill", box.Container(t))
+//		harness.Eventually(t, "a restart", func() error { ... })
+//	}
+//
+// [Shared] is the supervisor for tests that neither stop nor configure it, and
+// [StartSupervisor] gives a private one. [StartAgent] runs an agent alone, as PID 1 of
+// a container. [StartHost] is a machine with its own Docker engine, to kill and boot.
+// Images are [Debian], [Busybox] and [Static], or a variant such as
+// harness.Busybox.With(harness.Variant{User: "1000"}).
+//
+// The engine is the one at DOCKER_HOST or the default socket, or else a private one.
+// A failed test prints its supervisor's log. The clients' replies are held against
+// openapi.yaml, and one that differs fails the run.
+package harness
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/bulkhead-sandbox/bulkhead/e2e/conform"
+	"github.com/bulkhead-sandbox/bulkhead/e2e/rig"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+)
+
+// Patience is how long the harness waits for anything. It is sized for a loaded machine.
+const Patience = rig.Patience
+
+// Image is a recipe for an image, and Variant a change to one.
+type (
+	Image   = rig.Image
+	Variant = rig.Variant
+)
+
+// The base images, as package rig describes them.
+var (
+	Debian  = rig.Debian
+	Busybox = rig.Busybox
+	Static  = rig.Static
+)
+
+var (
+	run     *rig.Rig
+	checker *conform.Checker
+)
+
+// Main is the body of a package's TestMain.
+func Main(m *testing.M) {
+	var err error
+	if run, err = rig.Start(); err == nil {
+		checker, err = conform.Load(filepath.Join(run.Root, "proto", "openapi.yaml"))
+	}
+	if err == nil {
+		status := m.Run()
+		if err = checker.Err(); err != nil {
+			err = fmt.Errorf("replies differ from openapi.yaml:\n%w", err)
+		}
+		if err = errors.Join(err, run.Close()); err == nil {
+			os.Exit(status)
+		}
+	}
+	fmt.Fprintln(os.Stderr, "FAIL:", err)
+	os.Exit(1)
+}
+
+// Rig is the run, for what the harness has no shorter way to do.
+func Rig() *rig.Rig { return run }
+
+// Checker has seen the replies to every client of the harness.
+func Checker() *conform.Checker { return checker }
+
+// Checked is the option that has a client's replies held against openapi.yaml.
+func Checked() client.Option { return client.WithTransport(checker.Wrap) }
+
+// Program returns the path of rig.Agent, rig.Supervisor or rig.CLI, built on first use.
+func Program(t testing.TB, program rig.Program) string {
+	t.Helper()
+	return Must(run.Program(program))(t)
+}
+
+// Name returns a fresh name. A container, volume, network or image that has it in its
+// name or a label is removed when the run ends.
+func Name(prefix string) string { return run.Name(prefix) }
+
+// Dir makes a directory that a container's user can enter, with a path short enough for a socket.
+func Dir(t testing.TB) string {
+	t.Helper()
+	return Must(run.MakeDir("d"))(t)
+}
+
+// Context ends after Patience, or with the test. It can be had in a cleanup too.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Eventually waits until check returns nil. After Patience it fails the test with check's last error.
+func Eventually(t testing.TB, what string, check func() error) {
+	t.Helper()
+	if err := rig.Poll(Context(t), check); err != nil {
+		t.Fatalf("%s: %v", what, err)
+	}
+}
+
+// Check ends the test if err is not nil.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Must is Check for a call with a result: status := harness.Must(box.Status(ctx))(t).
+func Must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		Check(t, err)
+		return value
+	}
+}
+
+// onFailure prints the end of a log if the test fails.
+func onFailure(t testing.TB, what string, log func() string) {
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("log of %s:\n%s", what, rig.Tail(log()))
+		}
+	})
+}

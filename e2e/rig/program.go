@@ -1,0 +1,58 @@
+package rig
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+)
+
+// A Program is one of Bulkhead's executables.
+type Program string
+
+// The programs.
+const (
+	Agent      Program = "bulkhead-agent"
+	Supervisor Program = "bulkhead-supervisor"
+	CLI        Program = "bulkhead"
+)
+
+// Programs lists them all.
+var Programs = []Program{Agent, Supervisor, CLI}
+
+// BinVariable names a directory of programs to use in place of the checkout's,
+// such as those of an unpacked package.
+const BinVariable = "BULKHEAD_TEST_BIN"
+
+// Program returns the path of a program, which is built on first use. All lie in one directory.
+func (r *Rig) Program(program Program) (string, error) { return r.programs[program]() }
+
+func (r *Rig) provide(program Program) (string, error) {
+	if dir := os.Getenv(BinVariable); dir != "" {
+		return exec.LookPath(filepath.Join(dir, string(program)))
+	}
+	// Go does not link again what is up to date, so the build has a lasting place. The
+	// run takes a copy, which no other run can replace under it.
+	built := filepath.Join(r.Root, "bin", "e2e", string(program))
+	unlock, err := lock(built)
+	if err != nil {
+		return "", err
+	}
+	defer unlock()
+	side := "supervisor"
+	if program == Agent {
+		side = "agent"
+	}
+	build := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-ldflags=-s -w", "-o", built, "./"+side+"/cmd/"+string(program))
+	build.Dir, build.Env = r.Root, Env("CGO_ENABLED=0")
+	if _, err := Output(build); err != nil {
+		return "", err
+	}
+	path := filepath.Join(r.Dir, "bin", string(program))
+	// A file written by this process could still be open in a forked child, and then could not be run.
+	if _, err := Output(exec.CommandContext(context.Background(), "install", built, path)); err != nil {
+		return "", fmt.Errorf("cannot copy %s: %w", program, err)
+	}
+	return path, nil
+}

@@ -1,0 +1,95 @@
+// Package rig provides what the scenarios, the demo and the image build need of a
+// machine: Bulkhead's programs, a Docker engine, images that come from no registry,
+// and throwaway hosts. Tests use it through package harness.
+//
+// All that a [Rig] makes is undone by its janitor, a second process that waits for
+// the first to end, so nothing is left even after a panic or kill -9.
+package rig
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+)
+
+// A Rig is one run: a scratch directory, and a janitor for all that the run makes.
+type Rig struct {
+	// Root is the top of the checkout.
+	Root string
+	// Dir is removed when the run ends. Its path is short, to leave room for sockets.
+	Dir string
+
+	id       string
+	cache    string
+	janitor  *janitor
+	names    atomic.Int64
+	programs map[Program]func() (string, error)
+	engine   func() (*Engine, error)
+}
+
+// Start begins a run. It must be the first thing that its program does, because the
+// rig's helper processes are this same program, and in them it does not return.
+func Start() (*Rig, error) {
+	playRole()
+	module, err := Output(exec.CommandContext(context.Background(), "go", "env", "GOMOD"))
+	if err != nil {
+		return nil, err
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return nil, fmt.Errorf("cannot find a cache directory: %w", err)
+	}
+	id := "t" + strings.ToLower(rand.Text()[:7])
+	r := &Rig{Root: filepath.Dir(module), Dir: filepath.Join(os.TempDir(), "bulkhead-"+id), id: id, cache: filepath.Join(cache, "bulkhead")}
+	if r.janitor, err = startJanitor(); err != nil {
+		return nil, err
+	}
+	r.janitor.add(chore{Dir: r.Dir})
+	if err := errors.Join(os.Mkdir(r.Dir, 0o755), os.Mkdir(filepath.Join(r.Dir, "bin"), 0o755), os.MkdirAll(r.cache, 0o755)); err != nil {
+		return nil, fmt.Errorf("cannot make the run's directories: %w", err)
+	}
+	r.engine = sync.OnceValues(r.findEngine)
+	r.programs = map[Program]func() (string, error){}
+	for _, program := range Programs {
+		r.programs[program] = sync.OnceValues(func() (string, error) { return r.provide(program) })
+	}
+	return r, nil
+}
+
+// Close undoes all that the run made, and reports whether anything is left.
+func (r *Rig) Close() error { return r.janitor.finish() }
+
+// Name returns a fresh name. A container, volume, network or image that has it in
+// its own name or in a label's value is removed when the run ends.
+func (r *Rig) Name(prefix string) string {
+	return fmt.Sprintf("%s-%s%04d", prefix, r.id, r.names.Add(1))
+}
+
+// MakeDir makes a fresh directory under Dir.
+func (r *Rig) MakeDir(prefix string) (string, error) {
+	dir := filepath.Join(r.Dir, fmt.Sprintf("%s%d", prefix, r.names.Add(1)))
+	return dir, os.Mkdir(dir, 0o755)
+}
+
+// Env is this process's environment without the settings that would point
+// Bulkhead's programs or Docker's client at something that is not the run's.
+func Env(extra ...string) []string {
+	var env []string
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		if !strings.HasPrefix(name, "BULKHEAD_") && name != "DOCKER_CONTEXT" && name != "NOTIFY_SOCKET" {
+			env = append(env, entry)
+		}
+	}
+	return append(env, extra...)
+}
+
+// Say tells the user of something slow, or of a change to the machine.
+func Say(format string, args ...any) { fmt.Fprintf(os.Stderr, "== "+format+"\n", args...) }
