@@ -135,12 +135,10 @@ type Settings struct {
 	Spec proto.Spec `json:"spec"`
 }
 
-// A ConsoleLine is one line of the agent's own stdout or stderr.
-type ConsoleLine struct {
-	Time   time.Time
-	Stream proto.Stream
-	Text   string
+// Verdict makes a check that passes with a message, or fails with an error and its hint.
+func Verdict(name, passed string, err error) proto.Check {
+	if failure := proto.ErrorOf(err); failure != nil {
+		return proto.Check{Name: name, Status: proto.CheckFailed, Message: failure.Message, Hint: failure.Hint}
+	}
+	return proto.Check{Name: name, Status: proto.CheckOK, Message: passed}
 }
-
-// ConsoleLimit bounds the text that one call of Console returns.
-const ConsoleLimit = 256 << 10

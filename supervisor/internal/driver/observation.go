@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"slices"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -92,4 +93,25 @@ type Volume struct {
 	Name string
 	// Settings are those that it was first made with, less the environment and the commands.
 	Settings Settings
+}
+
+// Gather sorts a driver's findings by sandbox.
+func Gather(containers []*Container, volumes []*Volume, boot string) map[string]Observation {
+	all := map[string]Observation{}
+	slices.SortFunc(containers, func(a, b *Container) int { return b.ParkedAt.Compare(a.ParkedAt) })
+	for _, c := range containers {
+		seen := all[c.Sandbox]
+		if seen.Boot = boot; c.ParkedAt.IsZero() {
+			seen.Primary = c
+		} else {
+			seen.Backups = append(seen.Backups, c)
+		}
+		all[c.Sandbox] = seen
+	}
+	for _, v := range volumes {
+		seen := all[v.Settings.Spec.Name]
+		seen.Boot, seen.Volume = boot, v
+		all[v.Settings.Spec.Name] = seen
+	}
+	return all
 }

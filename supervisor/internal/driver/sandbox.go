@@ -2,8 +2,12 @@ package driver
 
 import (
 	"encoding/json"
+	"path"
 	"strconv"
+	"strings"
 	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 // Labels on all that a driver makes. They hold no secret.
@@ -67,4 +71,33 @@ func ParseLabel(sandbox, label string) Settings {
 // BackupName is the name of a container once it is parked.
 func BackupName(primary string, at time.Time) string {
 	return primary + "-backup-" + strconv.FormatInt(at.Unix(), 10)
+}
+
+// CheckPaths refuses mounts that would hide the agent, its logs, a persistent workspace or each other.
+func CheckPaths(spec proto.Spec) error {
+	taken := map[string]string{"/": "the image", LogDir: "the agent's logs"}
+	if spec.Storage != proto.StorageEphemeral {
+		taken[Workspace] = "the persistent workspace"
+	}
+	var targets []string
+	for _, m := range spec.Mounts {
+		targets = append(targets, path.Clean(m.Target))
+	}
+	for _, t := range spec.Tmpfs {
+		targets = append(targets, path.Clean(t.Path))
+	}
+	for _, target := range targets {
+		if strings.HasPrefix(target+"/", path.Dir(AgentPath)+"/") {
+			taken[target] = "the agent"
+		}
+		if owner, ok := taken[target]; ok {
+			refusal := proto.CodeInvalidRequest.Errorf("cannot mount on %s: that is the place of %s", target, owner)
+			if target == Workspace && spec.Storage != proto.StorageEphemeral {
+				return refusal.WithHint("add --storage ephemeral, or mount on a path below %s", Workspace)
+			}
+			return refusal.WithHint("choose another path")
+		}
+		taken[target] = "another mount"
+	}
+	return nil
 }

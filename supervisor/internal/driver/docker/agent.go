@@ -1,0 +1,91 @@
+package docker
+
+import (
+	"debug/elf"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// An agentBinary is mounted from a copy. So the installed file can be overwritten while
+// sandboxes run, and can sit where the engine would not look.
+type agentBinary struct {
+	source string
+	// copy is what new containers mount.
+	copy string
+
+	mu sync.Mutex // held while copying
+}
+
+// check refuses an agent that would not start in every image.
+func (a *agentBinary) check() error {
+	const build = "CGO_ENABLED=0 go install github.com/bulkhead-sandbox/bulkhead/agent/cmd/bulkhead-agent@latest"
+	program, err := elf.Open(a.source)
+	if errors.Is(err, fs.ErrNotExist) {
+		return proto.CodeAgentUnusable.Errorf("cannot find the agent at %s", a.source).
+			WithHint("put bulkhead-agent beside bulkhead-supervisor: make build, or %s", build)
+	}
+	if err != nil {
+		return proto.CodeAgentUnusable.Errorf("cannot use %s as the agent: %w", a.source, err).
+			WithHint("install it again: make build, or %s", build)
+	}
+	defer program.Close()
+	for _, segment := range program.Progs {
+		if segment.Type == elf.PT_INTERP {
+			return proto.CodeAgentUnusable.Errorf("cannot use %s as the agent: it is dynamically linked, so it would not start in an image without the same libc", a.source).
+				WithHint("build it with CGO_ENABLED=0: make build, or %s", build)
+		}
+	}
+	return nil
+}
+
+// install brings the copy at path up to date. Running containers keep the file that they mounted.
+func (a *agentBinary) install(path string) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	source, sourceErr := os.Stat(a.source)
+	installed, err := os.Stat(path)
+	if sourceErr == nil && err == nil && installed.Size() == source.Size() && installed.ModTime().Equal(source.ModTime()) {
+		return nil
+	}
+	if err := a.check(); err != nil {
+		return err
+	}
+	if err := copyProgram(a.source, path); err != nil {
+		return proto.CodeAgentUnusable.Errorf("cannot copy the agent to %s: %w", path, err).
+			WithHint("see that the supervisor may write there, and that the disk has room")
+	}
+	return nil
+}
+
+// copyProgram carries the modification time over, to recognise the copy by.
+func copyProgram(from, to string) error {
+	source, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer source.Close()
+	info, err := source.Stat()
+	if err != nil {
+		return err
+	}
+	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
+		return err
+	}
+	partial, err := os.Create(to + ".partial")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(partial.Name())
+	_, err = io.Copy(partial, source)
+	err = errors.Join(err, partial.Chmod(0o755), partial.Sync(), partial.Close(), os.Chtimes(partial.Name(), info.ModTime(), info.ModTime()))
+	if err != nil {
+		return err
+	}
+	return os.Rename(partial.Name(), to)
+}

@@ -1,0 +1,163 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
+)
+
+// ReadArchive implements [driver.Recorder].
+func (d *Driver) ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error) {
+	_, _ = d.restoreMounts(ctx, ref) // the copy may work all the same, and says why if not
+	reply, err := d.engine.CopyFromContainer(ctx, ref.ID, client.CopyFromContainerOptions{SourcePath: path})
+	return reply.Content, d.copyFailure(ctx, ref, "read "+path, err)
+}
+
+// WriteArchive implements [driver.Runtime].
+func (d *Driver) WriteArchive(ctx context.Context, ref driver.Ref, dir string, archive io.Reader) error {
+	_, _ = d.restoreMounts(ctx, ref) // as for ReadArchive
+	source := &watchedReader{Reader: archive}
+	_, err := d.engine.CopyToContainer(ctx, ref.ID, client.CopyToContainerOptions{
+		DestinationPath: dir, Content: source, AllowOverwriteDirWithFile: true,
+	})
+	if failed := source.failed.Load(); failed != nil {
+		return *failed // the client would blame the engine
+	}
+	return d.copyFailure(ctx, ref, "write to "+dir, err)
+}
+
+type watchedReader struct {
+	io.Reader
+	failed atomic.Pointer[error]
+}
+
+func (r *watchedReader) Read(p []byte) (int, error) {
+	n, err := r.Reader.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		r.failed.Store(&err)
+	}
+	return n, err
+}
+
+func (d *Driver) copyFailure(ctx context.Context, ref driver.Ref, doing string, err error) error {
+	if !errdefs.IsNotFound(err) {
+		return d.failure(doing, proto.CodeBackupFailed, err)
+	}
+	// Engines give one answer for a missing path and a missing container.
+	if _, err := d.inspect(ctx, ref.ID); err != nil {
+		return err
+	}
+	return proto.CodeFileNotFound.Errorf("cannot %s: no such file or directory", doing)
+}
+
+// Console implements [driver.Recorder].
+func (d *Driver) Console(ctx context.Context, ref driver.Ref, after time.Time) ([]driver.ConsoleLine, error) {
+	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: true}
+	if !after.IsZero() {
+		options.Since = after.Format(time.RFC3339Nano)
+	}
+	logs, err := d.engine.ContainerLogs(ctx, ref.ID, options)
+	if err != nil {
+		return nil, d.failure("read the agent's output", proto.CodeInternal, err)
+	}
+	defer logs.Close()
+	console := driver.Console{After: after}
+	_, err = stdcopy.StdCopy(consoleStream{&console, proto.Stdout}, consoleStream{&console, proto.Stderr}, logs)
+	return console.Lines, d.failure("read the agent's output", proto.CodeInternal, err)
+}
+
+// A consoleStream gets one line in each write, which is how the engine frames them.
+type consoleStream struct {
+	console *driver.Console
+	stream  proto.Stream
+}
+
+func (s consoleStream) Write(line []byte) (int, error) {
+	s.console.Add(s.stream, string(line))
+	return len(line), nil
+}
+
+// DiskUsed implements [driver.Recorder].
+func (d *Driver) DiskUsed(ctx context.Context, ref driver.Ref) (int64, error) {
+	reply, err := d.engine.ContainerInspect(ctx, ref.ID, client.ContainerInspectOptions{Size: true})
+	if err != nil {
+		return 0, d.failure("measure the container", proto.CodeInternal, err)
+	}
+	var used int64
+	if size := reply.Container.SizeRw; size != nil {
+		used = max(*size, 0)
+	}
+	for _, m := range reply.Container.Mounts {
+		if m.Type != mount.TypeVolume || m.Destination == driver.LogDir {
+			continue
+		}
+		size, err := d.volumeSize(ctx, m)
+		if err != nil {
+			return 0, err
+		}
+		used += size
+	}
+	return used, nil
+}
+
+// volumeSize walks the volume if the supervisor may. If not, the engine can only be asked
+// to measure every volume that it has.
+func (d *Driver) volumeSize(ctx context.Context, m container.MountPoint) (int64, error) {
+	if size, err := treeSize(ctx, m.Source); err == nil {
+		return size, nil
+	}
+	usage, err := d.engine.DiskUsage(ctx, client.DiskUsageOptions{Volumes: true, Verbose: true})
+	if err != nil {
+		return 0, d.failure("measure the workspace", proto.CodeInternal, err)
+	}
+	for _, v := range usage.Volumes.Items {
+		if v.Name == m.Name && v.UsageData != nil && v.UsageData.Size >= 0 {
+			return v.UsageData.Size, nil
+		}
+	}
+	return 0, proto.CodeInternal.Errorf("cannot measure the volume %s: Docker gives no size for it", m.Name)
+}
+
+// treeSize counts the blocks in use below dir, and cannot be led out of it by a link.
+func treeSize(ctx context.Context, dir string) (size int64, err error) {
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return 0, err
+	}
+	defer root.Close()
+	linked := map[uint64]bool{}
+	err = fs.WalkDir(root.FS(), ".", func(_ string, entry fs.DirEntry, err error) error {
+		var info fs.FileInfo
+		if err == nil {
+			info, err = entry.Info()
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // the sandbox is at work
+		}
+		if err != nil {
+			return err
+		}
+		if stat, ok := info.Sys().(*syscall.Stat_t); ok && !linked[stat.Ino] {
+			size += stat.Blocks * 512
+			if stat.Nlink > 1 && !info.IsDir() {
+				linked[stat.Ino] = true
+			}
+		}
+		return ctx.Err()
+	})
+	return size, err
+}

@@ -1,0 +1,150 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/link"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
+)
+
+const (
+	// linkWait is several of an agent's longest pauses between dials.
+	linkWait = 2 * time.Second
+	// startedMark is put in a link directory before each start. A running container whose
+	// directory lacks it has mounted an older one, which was since removed.
+	startedMark = "started"
+)
+
+// links holds the supervisor's end of each sandbox's link. The containers of one sandbox
+// share it, since only one of them runs at a time.
+type links struct {
+	root string
+
+	mu    sync.Mutex
+	hosts map[string]*linkHost
+}
+
+type linkHost struct {
+	*link.Host
+	dir    string
+	socket fs.FileInfo
+}
+
+func newLinks(root string) *links { return &links{root: root, hosts: map[string]*linkHost{}} }
+
+func (l *links) dirOf(sandbox string) string { return filepath.Join(l.root, sandbox) }
+
+// makeLinkDir lets in only the supervisor and root, which is who the agent runs as.
+func makeLinkDir(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return proto.CodeStartFailed.Errorf("cannot make the directory for a sandbox's link: %w", err).
+			WithHint("give the supervisor a --run-dir that it may write to")
+	}
+	return nil
+}
+
+// bound reports whether the socket is still where an agent looks for it.
+func (h *linkHost) bound() bool {
+	now, err := os.Lstat(filepath.Join(h.dir, linkSocket))
+	return err == nil && os.SameFile(now, h.socket)
+}
+
+func (l *links) get(sandbox string) *linkHost {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.hosts[sandbox]
+}
+
+// listen serves in dir, unless it does already.
+func (l *links) listen(sandbox, dir string) (*linkHost, error) {
+	if dir == "" {
+		return nil, proto.CodeAgentUnusable.Errorf("cannot reach an agent in a container that has no link to the host").
+			WithHint("bulkhead rebuild %s", sandbox)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if old := l.hosts[sandbox]; old != nil {
+		if old.dir == dir && old.bound() {
+			return old, nil
+		}
+		_ = old.Close()
+		delete(l.hosts, sandbox)
+	}
+	if err := makeLinkDir(dir); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, linkSocket)
+	host, err := link.Serve(path, link.MayBeInit)
+	if err != nil {
+		return nil, err
+	}
+	socket, _ := os.Lstat(path) // if it is gone already, it is not bound
+	l.hosts[sandbox] = &linkHost{Host: host, dir: dir, socket: socket}
+	return l.hosts[sandbox], nil
+}
+
+func (h *linkHost) markStarted() error {
+	return os.WriteFile(filepath.Join(h.dir, startedMark), nil, 0o600)
+}
+
+func (h *linkHost) stale() bool {
+	_, err := os.Lstat(filepath.Join(h.dir, startedMark))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+func (l *links) remove(sandbox string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if host := l.hosts[sandbox]; host != nil {
+		_ = host.Close()
+		delete(l.hosts, sandbox)
+	}
+	return os.RemoveAll(l.dirOf(sandbox))
+}
+
+func (l *links) closeAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, host := range l.hosts {
+		_ = host.Close()
+	}
+	clear(l.hosts)
+}
+
+// Dial implements [driver.Runtime].
+func (d *Driver) Dial(ctx context.Context, ref driver.Ref) (net.Conn, error) {
+	host := d.links.get(ref.Sandbox)
+	if host == nil || !host.Linked() && !host.bound() {
+		raw, err := d.inspect(ctx, ref.ID)
+		if err != nil {
+			return nil, err
+		}
+		if host, err = d.links.listen(ref.Sandbox, sourceOf(raw, linkDir)); err != nil {
+			return nil, err
+		}
+	}
+	waited := !host.Linked()
+	wait, cancel := context.WithTimeout(ctx, linkWait)
+	defer cancel()
+	conn, err := host.Dial(wait)
+	switch {
+	case err == nil:
+		if waited && host.stale() {
+			_ = host.markStarted() // someone else started it, with this directory
+		}
+		return conn, nil
+	case errors.Is(err, context.DeadlineExceeded) && host.stale():
+		return nil, proto.CodeAgentUnreachable.Errorf("cannot reach the agent: %w", driver.ErrStaleLink)
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, proto.CodeAgentUnreachable.Errorf("cannot reach the agent: it has not called the supervisor")
+	}
+	return nil, proto.CodeAgentUnreachable.Errorf("cannot reach the agent: %w", err)
+}
