@@ -1,11 +1,8 @@
 package monitor
 
 import (
-	"cmp"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,7 +17,8 @@ const (
 	censusRest = 30
 	// longestRest keeps one census that was starved of CPU from blinding the monitor.
 	longestRest = 10 * time.Second
-	topSize     = 5
+	// longestLabel is how much of a command's text goes with each of its processes.
+	longestLabel = 200
 	// recentPast is how old a census may be and still say who has just been killed.
 	recentPast = 3 * time.Second
 )
@@ -44,7 +42,7 @@ type census struct {
 // A tally sums the live processes of one command.
 type tally struct {
 	process.Usage
-	processes, threads int
+	processes int
 }
 
 func tallyOf(entries []process.Entry) map[process.Mark]tally {
@@ -52,7 +50,7 @@ func tallyOf(entries []process.Entry) map[process.Mark]tally {
 	for i := range entries {
 		e := &entries[i]
 		t := tallies[e.Mark]
-		t.processes, t.threads = t.processes+1, t.threads+e.Threads
+		t.processes++
 		t.CPU, t.Memory = t.CPU+e.Usage.CPU, t.Memory+e.Usage.Memory
 		t.Stored, t.Sent = t.Stored+e.Usage.Stored, t.Sent+e.Usage.Sent
 		tallies[e.Mark] = t
@@ -122,81 +120,13 @@ func (c *census) written(tree *process.Tree) int64 {
 	return c.stored
 }
 
-// withDeparted adds the processes that have just gone, since a limit's victim is among them.
-func withDeparted(now, earlier []process.Entry, c change) []process.Entry {
-	all := slices.Clone(now)
-	if c.event != proto.EventLimitHit {
-		return all
-	}
-	for _, e := range earlier {
-		if _, alive := slices.BinarySearchFunc(now, e.PID, func(e process.Entry, pid int) int { return e.PID - pid }); !alive {
-			e.State = "X"
-			all = append(all, e)
-		}
-	}
-	return all
-}
-
-func (m *Monitor) announce(c change, entries []process.Entry) {
-	level := proto.LevelWarn
-	if c.event == proto.EventPressureCleared {
-		level = proto.LevelInfo
-	}
-	m.sampling.Lock()
-	tmpfs := slices.ContainsFunc(m.figures.Disks, func(d proto.DiskUse) bool { return d.Tmpfs && d.Path == c.pressure.Path })
-	m.sampling.Unlock()
-	for _, e := range top(entries, c.pressure.Resource, tmpfs) {
-		p, label := m.describe(&e)
-		// Nothing is known of what a process with no command was given.
-		if label.Private || label.ID == "" {
-			p.Args = "[" + e.Name + "]"
-		}
-		c.pressure.Top = append(c.pressure.Top, p)
-	}
-	m.sampling.Lock()
-	if i := slices.IndexFunc(m.raised, sameResource(c.pressure)); i >= 0 {
-		m.raised[i].Top = c.pressure.Top
-	}
-	m.sampling.Unlock()
-	m.journal.Add(&proto.LogRecord{Log: proto.LogAgent, Level: level, Message: c.pressure.Message, Event: c.event, Pressure: &c.pressure})
-}
-
-// top returns the processes that use most of a resource: those of the command that
-// uses most first, so that many small workers outrank one larger bystander.
-func top(entries []process.Entry, resource proto.Limit, tmpfs bool) []process.Entry {
-	use := func(e *process.Entry) int64 {
-		switch resource {
-		case proto.LimitMemory:
-			return e.Usage.Memory
-		case proto.LimitPIDs:
-			return int64(e.Threads)
-		default:
-			return e.Usage.Stored
-		}
-	}
-	totals := map[process.Mark]int64{}
-	for i := range entries {
-		e := &entries[i]
-		if tmpfs {
-			e.Usage.Stored = e.Usage.Sent // the kernel keeps no count of writes to a tmpfs
-		}
-		totals[e.Mark] += use(e)
-	}
-	entries = slices.DeleteFunc(entries, func(e process.Entry) bool { return use(&e) == 0 })
-	slices.SortStableFunc(entries, func(a, b process.Entry) int {
-		return cmp.Or(cmp.Compare(totals[b.Mark], totals[a.Mark]), cmp.Compare(use(&b), use(&a)))
-	})
-	return entries[:min(len(entries), topSize)]
-}
-
 func (m *Monitor) describe(e *process.Entry) (proto.Process, Label) {
 	label := m.label(e.Mark)
 	p := proto.Process{
-		PID: e.PID, PPID: e.PPID, State: e.State, Threads: e.Threads,
+		PID: e.PID, PPID: e.PPID, UID: e.UID, Args: m.tree.Args(e), State: e.State, Threads: e.Threads,
 		Memory: e.Usage.Memory, CPU: proto.MillisOf(e.Usage.CPU), Written: e.Usage.Stored,
-		CommandID: label.ID, Command: human.Cut(label.Text, 200),
+		CommandID: label.ID, Command: human.Cut(label.Text, longestLabel),
 	}
-	p.UID, p.Args = m.tree.Identify(e)
 	return p, label
 }
 
@@ -227,36 +157,4 @@ func (m *Monitor) IsAlive(mark process.Mark) bool {
 	m.census.mu.Lock()
 	defer m.census.mu.Unlock()
 	return m.census.tallies[mark].processes > 0
-}
-
-// ExplainPIDLimit adds who holds the PIDs to the error of a process that could not start.
-func (m *Monitor) ExplainPIDLimit(refusal *proto.Error) *proto.Error {
-	snapshot, err := m.tree.Snapshot()
-	if err != nil {
-		return refusal
-	}
-	tallies := tallyOf(snapshot.Entries)
-	marks := slices.SortedFunc(maps.Keys(tallies), func(a, b process.Mark) int {
-		return cmp.Or(tallies[b].threads-tallies[a].threads, cmp.Compare(a, b))
-	})
-	explained := *refusal
-	if limit := m.cgroup.pidLimit.Number(""); limit > 0 {
-		explained.Message += fmt.Sprint(" of ", limit)
-	}
-	var holders []string
-	for _, mark := range marks {
-		label := m.label(mark)
-		if label.ID == "" || len(holders) == 3 {
-			continue
-		}
-		if holders == nil {
-			explained.Hint = fmt.Sprintf("bulkhead kill %s %s", cmp.Or(m.journal.Sandbox(), "NAME"), label.ID)
-		}
-		text := human.Cut(strings.Join(strings.Fields(label.Text), " "), 80)
-		holders = append(holders, fmt.Sprintf("command %s holds %d (%s)", label.ID, tallies[mark].threads, text))
-	}
-	if holders != nil {
-		explained.Message += ": " + strings.Join(holders, ", ")
-	}
-	return &explained
 }

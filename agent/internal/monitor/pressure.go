@@ -60,7 +60,7 @@ func assess(before, now []proto.Pressure, threshold float64) (raised []proto.Pre
 		case i < 0 && p.Percent >= threshold:
 			raised, changes = append(raised, p), append(changes, change{proto.EventPressureRaised, p})
 		case i >= 0 && p.Percent >= max(threshold-hysteresis, threshold/2):
-			p.Top = before[i].Top
+			p.Top, p.Holders = before[i].Top, before[i].Holders
 			raised = append(raised, p)
 		case i >= 0:
 			changes = append(changes, change{proto.EventPressureCleared, p})
@@ -68,7 +68,7 @@ func assess(before, now []proto.Pressure, threshold float64) (raised []proto.Pre
 	}
 	for _, p := range before {
 		if !slices.ContainsFunc(now, sameResource(p)) {
-			p.Percent, p.Top, p.Message = 0, nil, fmt.Sprintf("the limit on %s %s is gone", p.Resource, p.Path)
+			p.Percent, p.Top, p.Holders, p.Message = 0, nil, nil, fmt.Sprintf("the limit on %s %s is gone", p.Resource, p.Path)
 			changes = append(changes, change{proto.EventPressureCleared, p})
 		}
 	}

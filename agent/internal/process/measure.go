@@ -18,36 +18,33 @@ func (t *Tree) Measure(snapshot *Snapshot) []Entry {
 	for i := range entries {
 		// Taking the lock for each lets a kill go first.
 		t.scanning.Lock()
-		entries[i].Usage.Stored, entries[i].Usage.Sent = written(entries[i].PID)
+		entries[i].measure()
 		t.scanning.Unlock()
 	}
 	return entries
 }
 
-func (t *Tree) usage(pid int) (usage Usage) {
+func (t *Tree) usage(pid int) Usage {
+	e := Entry{PID: pid}
 	if proc, err := t.proc.Proc(pid); err == nil {
 		if stat, err := proc.Stat(); err == nil {
-			usage = entryOf(&stat).Usage
+			e = entryOf(&stat)
 		}
 	}
-	usage.Stored, usage.Sent = written(pid)
-	return usage
+	e.measure()
+	return e.Usage
 }
 
-func written(pid int) (stored, sent int64) {
-	uid, gid := owner(pid)
-	var text []byte
-	_ = asPeer(uid, gid, func() (err error) { // it has gone, or hides its counters
-		text, err = os.ReadFile(procPath(pid, "io"))
+// measure leaves zeros for a process that has gone or hides its counters.
+func (e *Entry) measure() {
+	var owner unix.Stat_t
+	_ = unix.Stat(procPath(e.PID, ""), &owner)
+	e.UID = int(owner.Uid)
+	_ = asPeer(e.UID, int(owner.Gid), func() error {
+		text, err := os.ReadFile(procPath(e.PID, "io"))
+		e.Usage.Stored, e.Usage.Sent = threads.Field(text, "write_bytes:"), threads.Field(text, "wchar:")
 		return err
 	})
-	return threads.Field(text, "write_bytes:"), threads.Field(text, "wchar:")
-}
-
-func owner(pid int) (uid, gid int) {
-	var stat unix.Stat_t
-	_ = unix.Stat(procPath(pid, ""), &stat) // it has gone
-	return int(stat.Uid), int(stat.Gid)
 }
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
@@ -59,12 +56,11 @@ func (t *Tree) Stored() int64 {
 	return children.Oublock * blockSize
 }
 
-// Identify returns a process's user and its arguments, or its name in brackets if it has none.
-func (t *Tree) Identify(e *Entry) (uid int, args string) {
+// Args returns a process's arguments, or its name in brackets if it has none.
+func (t *Tree) Args(e *Entry) (args string) {
 	const limit = 512
 	t.scanning.Lock()
 	defer t.scanning.Unlock()
-	uid, _ = owner(e.PID)
 	var buffer [limit + 1]byte
 	n := 0
 	if file, err := os.Open(procPath(e.PID, "cmdline")); err == nil {
@@ -72,9 +68,9 @@ func (t *Tree) Identify(e *Entry) (uid int, args string) {
 		_ = file.Close()
 	}
 	if args = strings.TrimSpace(strings.ReplaceAll(string(buffer[:n]), "\x00", " ")); args == "" {
-		return uid, "[" + e.Name + "]"
+		return "[" + e.Name + "]"
 	}
-	return uid, human.Cut(args, limit)
+	return human.Cut(args, limit)
 }
 
 // Shield puts the commands' processes ahead of the agent in the OOM killer's line.

@@ -44,9 +44,11 @@ type origin struct {
 // An Entry is one process at one moment.
 type Entry struct {
 	PID, PPID int
-	Name      string
-	State     string
-	Threads   int
+	// UID is set by [Tree.Measure].
+	UID     int
+	Name    string
+	State   string
+	Threads int
 	// Mark is the process's own, or else that of its nearest ancestor with one.
 	Mark Mark
 	// Shell is true for a session's shell, which has no mark here.
@@ -139,6 +141,7 @@ func (t *Tree) Snapshot() (*Snapshot, error) {
 	snapshot.Entries = t.attribute(snapshot.Entries)
 	if i := slices.IndexFunc(snapshot.Entries, func(e Entry) bool { return e.PID == t.self }); i >= 0 {
 		snapshot.Agent = snapshot.Entries[i]
+		snapshot.Agent.UID = agentUID
 		snapshot.Entries = slices.Delete(snapshot.Entries, i, i+1)
 	}
 	t.latest = snapshot

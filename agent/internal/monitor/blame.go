@@ -1,0 +1,126 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// topSize is how many processes, and how many commands, an event names.
+const topSize = 5
+
+// withDeparted adds the processes that have just gone, since a limit's victim is among them.
+func withDeparted(now, earlier []process.Entry, c change) []process.Entry {
+	all := slices.Clone(now)
+	if c.event != proto.EventLimitHit {
+		return all
+	}
+	for _, e := range earlier {
+		if _, alive := slices.BinarySearchFunc(now, e.PID, func(e process.Entry, pid int) int { return e.PID - pid }); !alive {
+			e.State = "X"
+			all = append(all, e)
+		}
+	}
+	return all
+}
+
+// announce records a change, with the processes and commands that use most.
+func (m *Monitor) announce(c change, entries []process.Entry) {
+	p := &c.pressure
+	m.sampling.Lock()
+	tmpfs := slices.ContainsFunc(m.figures.Disks, func(d proto.DiskUse) bool { return d.Tmpfs && d.Path == p.Path })
+	m.sampling.Unlock()
+	if tmpfs {
+		for i := range entries {
+			entries[i].Usage.Stored = entries[i].Usage.Sent // the kernel keeps no count of writes to a tmpfs
+		}
+	}
+	ranked, totals := rank(entries, p.Resource)
+	for i := range ranked[:min(len(ranked), topSize)] {
+		described, label := m.describe(&ranked[i])
+		// Nothing is known of what a process with no command was given.
+		if label.Private || label.ID == "" {
+			described.Args = "[" + ranked[i].Name + "]"
+		}
+		p.Top = append(p.Top, described)
+	}
+	p.Holders = m.holders(totals)
+
+	m.sampling.Lock()
+	if i := slices.IndexFunc(m.raised, sameResource(*p)); i >= 0 {
+		m.raised[i].Top, m.raised[i].Holders = p.Top, p.Holders
+	}
+	m.sampling.Unlock()
+	record := &proto.LogRecord{Log: proto.LogAgent, Level: proto.LevelWarn, Message: p.Message, Event: c.event, Pressure: p}
+	if c.event == proto.EventPressureCleared {
+		record.Level = proto.LevelInfo
+	}
+	m.journal.Add(record)
+}
+
+// rank sums each command's use of a resource, and sorts the processes that use any: those
+// of the heaviest command first, so that many small workers outrank one larger bystander.
+func rank(entries []process.Entry, resource proto.Limit) (ranked []process.Entry, totals map[process.Mark]int64) {
+	use := func(e *process.Entry) int64 {
+		switch resource {
+		case proto.LimitMemory:
+			return e.Usage.Memory
+		case proto.LimitPIDs:
+			return int64(e.Threads)
+		default:
+			return e.Usage.Stored
+		}
+	}
+	totals = map[process.Mark]int64{}
+	for i := range entries {
+		if e := &entries[i]; use(e) > 0 {
+			totals[e.Mark] += use(e)
+			ranked = append(ranked, *e)
+		}
+	}
+	slices.SortStableFunc(ranked, func(a, b process.Entry) int {
+		return cmp.Or(cmp.Compare(totals[b.Mark], totals[a.Mark]), cmp.Compare(use(&b), use(&a)))
+	})
+	return ranked, totals
+}
+
+// holders names the commands with the largest totals.
+func (m *Monitor) holders(totals map[process.Mark]int64) (holders []proto.Holder) {
+	heaviestFirst := func(a, b process.Mark) int { return cmp.Or(cmp.Compare(totals[b], totals[a]), cmp.Compare(a, b)) }
+	for _, mark := range slices.SortedFunc(maps.Keys(totals), heaviestFirst) {
+		if label := m.label(mark); label.ID != "" && len(holders) < topSize {
+			holders = append(holders, proto.Holder{CommandID: label.ID, Command: human.Cut(label.Text, longestLabel), Amount: totals[mark]})
+		}
+	}
+	return holders
+}
+
+// ExplainPIDLimit adds who holds the PIDs to the error of a process that could not start.
+func (m *Monitor) ExplainPIDLimit(refusal *proto.Error) *proto.Error {
+	snapshot, err := m.tree.Snapshot()
+	if err != nil {
+		return refusal
+	}
+	explained := *refusal
+	if limit := m.cgroup.pidLimit.Number(""); limit > 0 {
+		explained.Message += fmt.Sprint(" of ", limit)
+	}
+	_, totals := rank(snapshot.Entries, proto.LimitPIDs)
+	holders := m.holders(totals)
+	var clauses []string
+	for _, h := range holders[:min(len(holders), 3)] {
+		text := human.Cut(strings.Join(strings.Fields(h.Command), " "), 80)
+		clauses = append(clauses, fmt.Sprintf("command %s holds %d (%s)", h.CommandID, h.Amount, text))
+	}
+	if len(holders) > 0 {
+		explained.Message += ": " + strings.Join(clauses, ", ")
+		explained.Hint = fmt.Sprintf("bulkhead kill %s %s", cmp.Or(m.journal.Sandbox(), "NAME"), holders[0].CommandID)
+	}
+	return &explained
+}
