@@ -75,11 +75,11 @@ func makeAMess(t *testing.T) {
 func TestHarnessHostForgetsWhatARebootWould(t *testing.T) {
 	t.Parallel()
 	host := harness.StartHost(t)
-	host.Docker(t, "run", "--detach", "--name", "c", "--network", "none", host.Image(t, harness.Busybox), "sleep", "600")
+	host.Docker(t, "run", "--detach", "--name", "box", "--network", "none", host.Image(t, harness.Busybox), "sleep", "600")
 	host.KillEngine()
 	host.StartEngine(t)
-	host.Docker(t, "start", "c")
-	host.Docker(t, "pause", "c")
+	host.Docker(t, "start", "box")
+	host.Docker(t, "pause", "box")
 	firstBoot := host.Sh(t, "touch /run/lost /var/lib/kept; cat /proc/sys/kernel/random/boot_id")
 
 	host.Kill(t)
@@ -87,7 +87,7 @@ func TestHarnessHostForgetsWhatARebootWould(t *testing.T) {
 	if host.Sh(t, "test ! -e /run/lost; test -e /var/lib/kept; cat /proc/sys/kernel/random/boot_id") == firstBoot {
 		t.Error("the boot id is the same")
 	}
-	if state := host.Inspect(t, "c").State; state.Running || state.ExitCode != 255 {
+	if state := host.Inspect(t, "box").State; state.Running || state.ExitCode != 255 {
 		t.Errorf("the container is %+v, want exited with 255", state)
 	}
 }

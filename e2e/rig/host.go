@@ -151,7 +151,7 @@ func (h *Host) StartEngine(engine *Engine, flags ...string) (*Process, error) {
 	if err := os.WriteFile(config, []byte("{}"), 0o644); err != nil {
 		return nil, err
 	}
-	flags = append([]string{"--config-file", config, "--host", engine.Address, "--default-ulimit", "nofile=4096:4096"}, flags...)
+	flags = append([]string{"--config-file", config, "--host", engine.Address, "--log-level", "warn", "--default-ulimit", "nofile=4096:4096"}, flags...)
 	daemon, err := h.Spawn(exec.CommandContext(context.Background(), "dockerd", flags...), filepath.Join(h.Dir, "dockerd.log"))
 	if err != nil {
 		return nil, err
