@@ -64,6 +64,7 @@ const (
 	CodeSandboxMissing    Code = "sandbox_missing"
 	CodeOperationNotFound Code = "operation_not_found"
 	CodeSuperseded        Code = "superseded"
+	CodeInterrupted       Code = "interrupted"
 	CodeEngineUnreachable Code = "engine_unreachable"
 	CodeImageNotFound     Code = "image_not_found"
 	CodePullFailed        Code = "pull_failed"
@@ -90,7 +91,7 @@ func (c Code) Status() int {
 		CodeOperationNotFound, CodeImageNotFound, CodeLogNotFound:
 		return 404
 	case CodeCommandConflict, CodeCommandEnded, CodeStdinClosed, CodeSessionExists, CodeNotEmpty,
-		CodeSandboxExists, CodeSandboxNotRunning, CodeSandboxPaused, CodeSandboxMissing, CodeSuperseded:
+		CodeSandboxExists, CodeSandboxNotRunning, CodeSandboxPaused, CodeSandboxMissing, CodeSuperseded, CodeInterrupted:
 		return 409
 	case CodeTooLarge:
 		return 413

@@ -1698,7 +1698,7 @@ paths:
           schema: {type: string}
         - name: at
           in: query
-          description: At asks what explains a failure at this time.
+          description: At asks what explains a failure at this time. A whole minute or second stands for all of it.
           schema: {type: string, format: date-time}
       responses:
         "200":
@@ -2258,6 +2258,7 @@ components:
         - sandbox_missing
         - operation_not_found
         - superseded
+        - interrupted
         - engine_unreachable
         - image_not_found
         - pull_failed
@@ -2340,12 +2341,15 @@ components:
     Diagnosis:
       description: A Diagnosis explains a sandbox's incidents.
       type: object
-      required: [sandbox, state, findings]
+      required: [sandbox, state, summary, findings]
       properties:
         sandbox:
           type: string
         state:
           $ref: '#/components/schemas/State'
+        summary:
+          description: Summary says how the sandbox is now.
+          type: string
         findings:
           description: Findings are newest first. A sandbox with no incident has none.
           type: array
@@ -2667,7 +2671,10 @@ components:
           type: array
           items: {$ref: '#/components/schemas/Suspect'}
         next:
-          description: Next is a command to run.
+          description: Next is a command to run, which works from the sandbox's present state.
+          type: string
+        advice:
+          description: Advice says what Next does, and what else may help.
           type: string
     Gap:
       description: A Gap stands for output that was no longer kept when its reader came to it.
@@ -2689,6 +2696,19 @@ components:
         - healthy
         - degraded
         - unresponsive
+    Holder:
+      description: A Holder is a command's share of a resource.
+      type: object
+      required: [command_id, command, amount]
+      properties:
+        command_id:
+          type: string
+        command:
+          type: string
+        amount:
+          description: Amount is bytes of memory, processes and threads, or bytes written.
+          type: integer
+          format: int64
     Image:
       description: An Image is what a commit made.
       type: object
@@ -3025,6 +3045,10 @@ components:
           description: Top lists the processes that use most of it.
           type: array
           items: {$ref: '#/components/schemas/Process'}
+        holders:
+          description: Holders lists the commands that use most of it, counting all their processes, the heaviest first.
+          type: array
+          items: {$ref: '#/components/schemas/Holder'}
     Process:
       description: A Process is one process in a sandbox.
       type: object
