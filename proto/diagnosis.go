@@ -33,6 +33,8 @@ type Diagnosis struct {
 	Findings []Finding `json:"findings"`
 	// Samples are from around the first finding.
 	Samples []Sample `json:"samples,omitempty"`
+	// Warnings say where the record itself is incomplete.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // A Finding is one incident.

@@ -37,6 +37,9 @@ It changes nothing, and works on a sandbox that is stopped, crashed or deleted.`
 				return err
 			}
 			return a.print(diagnosis, func() error {
+				for _, warning := range diagnosis.Warnings {
+					a.notef("%s", warning)
+				}
 				page := &diagnosisPage{width: pageWidth(a.stdout), colour: takesColour(a.stdout), now: time.Now()}
 				page.write(diagnosis, all)
 				_, err := io.WriteString(a.stdout, page.String())

@@ -48,6 +48,7 @@ type Archive struct {
 
 	size     atomic.Int64
 	evicting sync.Mutex
+	failure  atomic.Pointer[error]
 
 	mu      sync.Mutex
 	shelves map[string]*shelf
@@ -84,6 +85,25 @@ func (a *Archive) Close() {
 // Size is the disk space that the logs take.
 func (a *Archive) Size() int64 { return a.size.Load() }
 
+// Failure says why logs cannot be written, or is nil. Once a write has failed it tries one
+// of its own, since a log's last block may still have room on a disk that has none.
+func (a *Archive) Failure() error {
+	failure := a.failure.Load()
+	if failure == nil {
+		return nil
+	}
+	probe, err := os.CreateTemp(a.dir, "probe")
+	if err != nil {
+		return *failure
+	}
+	_, err = probe.Write(make([]byte, maxLine))
+	if errors.Join(err, probe.Close(), os.Remove(probe.Name())) != nil {
+		return *failure
+	}
+	a.failure.CompareAndSwap(failure, nil)
+	return nil
+}
+
 // Append adds a record to the log that it names. It is in the file when Append returns,
 // and after an error no part of it is.
 func (a *Archive) Append(id string, record *proto.LogRecord) error {
@@ -100,7 +120,9 @@ func (a *Archive) append(id string, record *proto.LogRecord) (size int, err erro
 		line = encode(gap)
 	}
 	if err := a.shelf(id).append(record.Log, line); err != nil {
-		return 0, fmt.Errorf("cannot write %s: %w", record.Log, err)
+		failure := fmt.Errorf("cannot write %s: %w", record.Log, err)
+		a.failure.Store(&failure)
+		return 0, failure
 	}
 	if a.size.Load() > a.budget.Total {
 		a.evict()

@@ -3,6 +3,7 @@ package logs
 import (
 	"context"
 	"iter"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -13,7 +14,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// What a record costs against a sandbox's rate, beyond its bytes: each takes time to
+// What a record costs against a sandbox's pace, beyond its bytes: each takes time to
 // decode, and an event is a write to the store.
 const (
 	recordCost = 256
@@ -25,36 +26,54 @@ type Source struct {
 	ID, Name, RunID string
 }
 
-// A Collector takes in one sandbox's records, each exactly once. It keeps no position
-// but the logs themselves, so no crash can put the two out of step.
+// A Journal is a stream of an agent's records, in the agent's order.
+type Journal = iter.Seq2[proto.LogRecord, error]
+
+// NewPace returns a limit on how fast one sandbox's records are read.
 //
 // A flood is not dropped here but read slowly. The sandbox's own rotation then drops it,
 // at no cost to the host, and the jump in the numbers is recorded as a gap.
+func NewPace(bytesPerSecond int64) *rate.Limiter {
+	const burstSeconds = 4
+	return rate.NewLimiter(rate.Limit(bytesPerSecond), max(int(burstSeconds*bytesPerSecond), maxLine+recordCost+eventCost))
+}
+
+// A position is that of the agent's last record that was stored. All collectors of a sandbox share one.
+type position struct {
+	mu   sync.Mutex
+	boot string
+	seq  int64
+}
+
+func (p *position) precedes(record *proto.LogRecord) bool {
+	return record.Seq > 0 && (record.Boot > p.boot || record.Boot == p.boot && record.Seq > p.seq)
+}
+
+// A Collector takes in an agent's records, each exactly once. It saves no position but
+// the logs themselves, so no crash can put the two out of step.
 type Collector struct {
 	archive *Archive
 	source  Source
-	pace    *rate.Limiter
-	// notice sees each of the agent's records before it is stored, and so at least once.
+	at      *position
+	// notice sees each record before it is stored, and so at least once.
 	notice func(*proto.LogRecord)
-
-	mu sync.Mutex
-	// boot and seq are those of the agent's last record that was stored.
-	boot string
-	seq  int64
-	// printed is the time of the last console line that was stored, and alike counts the lines of that time.
-	printed time.Time
-	alike   int
 }
 
-// NewCollector goes on from where a sandbox's logs end. It reads bytesPerSecond at most, after a burst.
-func (a *Archive) NewCollector(ctx context.Context, source Source, bytesPerSecond int64, notice func(*proto.LogRecord)) (*Collector, error) {
-	const burstSeconds = 4
-	burst := max(int(burstSeconds*bytesPerSecond), maxLine+recordCost+eventCost)
-	c := &Collector{archive: a, source: source, pace: rate.NewLimiter(rate.Limit(bytesPerSecond), burst), notice: notice}
+// NewCollector goes on from where a sandbox's logs end. boot is that of the agent that runs now.
+func (a *Archive) NewCollector(ctx context.Context, source Source, boot string, notice func(*proto.LogRecord)) (*Collector, error) {
+	c := &Collector{archive: a, source: source, at: &a.shelf(source.ID).collected, notice: notice}
+	c.at.mu.Lock()
+	defer c.at.mu.Unlock()
+	if c.at.boot > boot {
+		c.at.boot, c.at.seq = boot, 0
+	}
 	for _, log := range agentLogs {
 		err := a.newestFirst(ctx, source.ID, log, func(record *proto.LogRecord) bool {
-			if c.isNew(record) {
-				c.boot, c.seq = record.Boot, record.Seq
+			switch {
+			case record.Boot > boot && c.at.boot < boot:
+				c.at.boot, c.at.seq = boot, 0 // the clock went back, so this boot sorts before one that is stored
+			case record.Boot <= boot && c.at.precedes(record):
+				c.at.boot, c.at.seq = record.Boot, record.Seq
 			}
 			return record.Seq == 0
 		})
@@ -62,21 +81,13 @@ func (a *Archive) NewCollector(ctx context.Context, source Source, bytesPerSecon
 			return nil, err
 		}
 	}
-	return c, a.newestFirst(ctx, source.ID, proto.LogConsole, func(record *proto.LogRecord) bool {
-		if c.alike > 0 && !record.Time.Equal(c.printed) {
-			return false
-		}
-		c.printed = record.Time
-		c.alike++
-		return true
-	})
+	return c, nil
 }
 
 // newestFirst visits a log's records while visit returns true.
 func (a *Archive) newestFirst(ctx context.Context, id string, log proto.LogName, visit func(*proto.LogRecord) bool) error {
-	const everything = 1<<63 - 1
 	s := &search{archive: a}
-	return s.backwards(ctx, id, log, everything, func(line []byte, _ int64) bool {
+	return s.backwards(ctx, id, log, math.MaxInt64, func(line []byte, _ int64) bool {
 		record, err := Hit{Line: line}.Record()
 		return err != nil || visit(&record)
 	})
@@ -84,21 +95,21 @@ func (a *Archive) newestFirst(ctx context.Context, id string, log proto.LogName,
 
 // Position is what to ask the agent for.
 func (c *Collector) Position() proto.JournalQuery {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return proto.JournalQuery{Boot: c.boot, After: c.seq}
+	c.at.mu.Lock()
+	defer c.at.mu.Unlock()
+	return proto.JournalQuery{Boot: c.at.boot, After: c.at.seq}
 }
 
-// TakeJournal stores an agent's records until they end or one cannot be written. Several
-// streams may be taken at once, such as a drain beside one that follows.
-func (c *Collector) TakeJournal(ctx context.Context, records iter.Seq2[proto.LogRecord, error]) error {
+// Take stores records until they end or one cannot be written, no faster than pace if there
+// is one. Several streams may be taken at once, such as a drain beside one that follows.
+func (c *Collector) Take(ctx context.Context, records Journal, pace *rate.Limiter) error {
 	for record, err := range records {
 		if err != nil {
 			return err
 		}
-		cost, err := c.takeRecord(&record)
-		if err == nil {
-			err = c.pace.WaitN(ctx, cost)
+		cost, err := c.take(&record)
+		if err == nil && pace != nil {
+			err = pace.WaitN(ctx, cost)
 		}
 		if err != nil {
 			return err
@@ -107,18 +118,14 @@ func (c *Collector) TakeJournal(ctx context.Context, records iter.Seq2[proto.Log
 	return nil
 }
 
-func (c *Collector) isNew(record *proto.LogRecord) bool {
-	return record.Seq > 0 && (record.Boot > c.boot || record.Boot == c.boot && record.Seq > c.seq)
-}
-
-func (c *Collector) takeRecord(record *proto.LogRecord) (cost int, err error) {
-	c.adopt(record)
+func (c *Collector) take(record *proto.LogRecord) (cost int, err error) {
+	c.source.adopt(record)
 	if !slices.Contains(agentLogs, record.Log) {
 		record.Log = proto.LogAgent
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !c.isNew(record) {
+	c.at.mu.Lock()
+	defer c.at.mu.Unlock()
+	if !c.at.precedes(record) {
 		return recordCost, nil
 	}
 	if err := c.noteLoss(record); err != nil {
@@ -129,7 +136,7 @@ func (c *Collector) takeRecord(record *proto.LogRecord) (cost int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	c.boot, c.seq = record.Boot, record.Seq
+	c.at.boot, c.at.seq = record.Boot, record.Seq
 	if record.Event != "" {
 		size += eventCost
 	}
@@ -137,9 +144,9 @@ func (c *Collector) takeRecord(record *proto.LogRecord) (cost int, err error) {
 }
 
 // adopt overwrites what a sandbox must not be believed about.
-func (c *Collector) adopt(record *proto.LogRecord) {
+func (s Source) adopt(record *proto.LogRecord) {
 	const longestBoot = 128
-	record.Sandbox, record.RunID, record.Boot = c.source.Name, c.source.RunID, human.Cut(record.Boot, longestBoot)
+	record.Sandbox, record.RunID, record.Boot = s.Name, s.RunID, human.Cut(record.Boot, longestBoot)
 	if now := time.Now(); record.Time.After(now) || record.Time.Unix() <= 0 {
 		record.Time = now
 	}
@@ -152,8 +159,8 @@ func (c *Collector) adopt(record *proto.LogRecord) {
 // records were for, so each gets the note.
 func (c *Collector) noteLoss(next *proto.LogRecord) error {
 	lost := next.Seq - 1
-	if next.Boot == c.boot {
-		lost -= c.seq
+	if next.Boot == c.at.boot {
+		lost -= c.at.seq
 	}
 	if lost == 0 {
 		return nil
@@ -164,6 +171,44 @@ func (c *Collector) noteLoss(next *proto.LogRecord) error {
 			return err
 		}
 	}
-	c.boot, c.seq = next.Boot, next.Seq-1
+	c.at.boot, c.at.seq = next.Boot, next.Seq-1
+	return nil
+}
+
+// TakeConsole stores what a container has printed since its console log ends. read gets
+// that time, and must give at least the lines from then on.
+func (a *Archive) TakeConsole(ctx context.Context, source Source, read func(since time.Time) Journal) error {
+	s := a.shelf(source.ID)
+	s.console.Lock()
+	defer s.console.Unlock()
+	// An engine can stamp several lines alike, so the position is a time and a count.
+	var last time.Time
+	var alike int
+	err := a.newestFirst(ctx, source.ID, proto.LogConsole, func(record *proto.LogRecord) bool {
+		if alike > 0 && !record.Time.Equal(last) {
+			return false
+		}
+		last = record.Time
+		alike++
+		return true
+	})
+	if err != nil {
+		return err
+	}
+	for record, err := range read(last) {
+		if err != nil {
+			return err
+		}
+		if record.Time.Equal(last) {
+			alike--
+		}
+		if record.Time.Before(last) || record.Time.Equal(last) && alike >= 0 {
+			continue
+		}
+		record.Log, record.Sandbox, record.RunID = proto.LogConsole, source.Name, source.RunID
+		if err := a.Append(source.ID, &record); err != nil {
+			return err
+		}
+	}
 	return nil
 }

@@ -108,3 +108,6 @@ func (q *Query) matches(line []byte) bool {
 	}
 	return true
 }
+
+// Reads reports whether the query looks at a log.
+func (q *Query) Reads(log proto.LogName) bool { return slices.Contains(q.logs, log) }

@@ -70,22 +70,32 @@ func (a *Archive) Search(ctx context.Context, id string, q *Query, sink Sink) er
 	}
 }
 
-// Records returns what a search finds, without gaps. The query must keep that short.
-func (a *Archive) Records(ctx context.Context, id string, q proto.LogQuery) ([]proto.LogRecord, error) {
+// Records returns the first records that a search finds, without gaps.
+func (a *Archive) Records(ctx context.Context, id string, q proto.LogQuery, most int) ([]proto.LogRecord, error) {
 	parsed, err := ParseQuery(q)
 	if err != nil {
 		return nil, err
 	}
-	var found recordSink
-	err = a.Search(ctx, id, parsed, &found)
-	return found, err
+	sink := &recordSink{most: most}
+	if err := a.Search(ctx, id, parsed, sink); !errors.Is(err, errEnough) && err != nil {
+		return nil, err
+	}
+	return sink.records, nil
 }
 
-type recordSink []proto.LogRecord
+var errEnough = errors.New("enough records")
+
+type recordSink struct {
+	records []proto.LogRecord
+	most    int
+}
 
 func (s *recordSink) Add(hit Hit) error {
 	if record, err := hit.Record(); err == nil && record.Gap == nil {
-		*s = append(*s, record)
+		s.records = append(s.records, record)
+	}
+	if len(s.records) >= s.most {
+		return errEnough
 	}
 	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -57,6 +58,12 @@ func (l *logFile) close() {
 type shelf struct {
 	archive *Archive
 	dir     string
+
+	collected position
+	// console is held while the container's output is read.
+	console sync.Mutex
+	// unwritten counts the supervisor's lines that are still to be reported as lost.
+	unwritten atomic.Int64
 
 	mu   sync.Mutex
 	logs map[proto.LogName]*logFile

@@ -1,0 +1,105 @@
+package recorder
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/diagnose"
+)
+
+// How much of the record a diagnosis reads. None of it grows with the record.
+const (
+	eventsRead = 500
+	// callsBefore are read before each moment of interest and before the present, and callsAfter in the minute after each.
+	callsBefore = 200
+	callsAfter  = 50
+	samplesRead = 300
+	consoleRead = 500
+)
+
+// Diagnose gathers the evidence about a sandbox and explains it. It changes nothing.
+func (r *Recorder) Diagnose(ctx context.Context, id string, q proto.DiagnoseQuery) (proto.Diagnosis, error) {
+	r.catchUp(ctx, id)
+	box, err := r.sandboxes.Status(id)
+	if err != nil {
+		return proto.Diagnosis{}, err
+	}
+	live := r.find(id)
+	if live != nil {
+		r.sampleNow(live)
+	}
+	r.flushSamples()
+
+	g := gathering{Recorder: r, id: id, record: diagnose.Record{Sandbox: box, Now: time.Now(), At: q.At}}
+	g.events(ctx, time.Time{})
+	if !q.At.IsZero() {
+		_, asked := g.record.Asked()
+		g.events(ctx, asked.Add(time.Minute))
+		g.calls(ctx, asked)
+	} else {
+		g.calls(ctx, g.record.Now)
+	}
+	g.record.Events = append(g.record.Events, r.timeline.unstored(id)...)
+	g.tidy()
+	for _, moment := range diagnose.Moments(&g.record) {
+		g.calls(ctx, moment)
+		g.surroundings(ctx, moment)
+	}
+	if live != nil && !live.meter.current().Time.IsZero() {
+		g.record.Samples = append(g.record.Samples, live.meter.current())
+	}
+	g.tidy()
+	if g.err != nil {
+		return proto.Diagnosis{}, g.err
+	}
+	diagnosis := diagnose.Diagnose(&g.record)
+	diagnosis.Warnings = r.Problems()
+	return diagnosis, nil
+}
+
+// A gathering reads parts of one sandbox's record, which may overlap, and keeps the first error.
+type gathering struct {
+	*Recorder
+	id     string
+	record diagnose.Record
+	err    error
+}
+
+func (g *gathering) events(ctx context.Context, until time.Time) {
+	events, err := g.db.Events(ctx, g.id, proto.TimelineQuery{Until: until, Last: eventsRead})
+	g.record.Events, g.err = append(g.record.Events, events...), cmp.Or(g.err, err)
+}
+
+func (g *gathering) calls(ctx context.Context, at time.Time) {
+	for _, q := range []proto.TimelineQuery{
+		{Until: at, Last: callsBefore, Kinds: []string{string(proto.CallExec)}},
+		{Since: at, Until: at.Add(time.Minute), Last: callsAfter},
+	} {
+		calls, err := g.history(ctx, g.id, q)
+		g.record.Calls, g.err = append(g.record.Calls, calls...), cmp.Or(g.err, err)
+	}
+}
+
+func (g *gathering) surroundings(ctx context.Context, at time.Time) {
+	samples, err := g.db.Samples(ctx, g.id, proto.TimelineQuery{Until: at.Add(time.Minute), Last: samplesRead})
+	g.record.Samples, g.err = append(g.record.Samples, samples...), cmp.Or(g.err, err)
+	lines, err := g.archive.Records(ctx, g.id, proto.LogQuery{
+		Logs: []string{string(proto.LogConsole)}, Since: at.Add(-10 * time.Second), Until: at.Add(time.Second),
+	}, consoleRead)
+	g.record.Console, g.err = append(g.record.Console, lines...), cmp.Or(g.err, err)
+}
+
+// tidy puts each list in order of time, with nothing twice.
+func (g *gathering) tidy() {
+	r := &g.record
+	slices.SortStableFunc(r.Events, func(a, b proto.Event) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Seq, b.Seq)) })
+	r.Events = slices.CompactFunc(r.Events, func(a, b proto.Event) bool { return a.Seq == b.Seq && a.Seq != 0 })
+	slices.SortStableFunc(r.Calls, func(a, b proto.Call) int { return cmp.Compare(a.Seq, b.Seq) })
+	r.Calls = slices.CompactFunc(r.Calls, func(a, b proto.Call) bool { return a.Seq == b.Seq })
+	slices.SortStableFunc(r.Samples, func(a, b proto.Sample) int { return a.Time.Compare(b.Time) })
+	r.Samples = slices.CompactFunc(r.Samples, func(a, b proto.Sample) bool { return a.Time.Equal(b.Time) })
+	slices.SortStableFunc(r.Console, func(a, b proto.LogRecord) int { return a.Time.Compare(b.Time) })
+}

@@ -1,0 +1,189 @@
+package recorder
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/time/rate"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/logs"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/sandbox"
+)
+
+const (
+	// longestRecord is what an agent may send as one line. Its own are under 128 KiB.
+	longestRecord = 1 << 20
+	// lastWords is how long an agent's stream is still read once the agent is gone.
+	lastWords = time.Second
+	// catchUpPatience is how long a reader of the record waits for an agent's newest lines.
+	catchUpPatience = 2 * time.Second
+)
+
+// A tracked is a sandbox whose agent is up.
+type tracked struct {
+	agent   *sandbox.Agent
+	journal *client.Agent
+	pace    *rate.Limiter
+	// collector is set when ready is closed.
+	collector *logs.Collector
+	ready     chan struct{}
+	meter     meter
+	// events counts those recorded since the agent came up.
+	events atomic.Int64
+	// samples counts likewise, under the sample queue's lock.
+	samples int
+}
+
+func sourceOf(box sandbox.Identity) logs.Source {
+	return logs.Source{ID: box.ID, Name: box.Name, RunID: box.RunID}
+}
+
+// AgentUp starts to follow an agent's journal and to sample its sandbox.
+func (r *Recorder) AgentUp(agent *sandbox.Agent) {
+	// The address only appears in errors, and is a valid one.
+	journal, _ := client.NewAgent("unix:///agent", client.WithDialer(agent.Dial), client.WithToken(agent.Token), client.WithReplyLimit(longestRecord))
+	t := &tracked{agent: agent, journal: journal, pace: logs.NewPace(r.config.LogRate), ready: make(chan struct{})}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.closing.Err() != nil {
+		return
+	}
+	r.live[agent.ID] = t
+	r.followers.Go(func() {
+		defer r.untrack(t)
+		t.meter.open(agent.PID)
+		r.trimEvents(agent.ID)
+		r.follow(t)
+	})
+}
+
+func (r *Recorder) untrack(t *tracked) {
+	t.journal.Close()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.live[t.agent.ID] == t {
+		delete(r.live, t.agent.ID)
+		r.archive.Rest(t.agent.ID)
+	}
+}
+
+// follow collects until the agent is gone. After any failure it asks again from where the
+// logs end, so that neither a broken link nor a full disk costs a line that the agent still has.
+func (r *Recorder) follow(t *tracked) {
+	const shortest, longest = 100 * time.Millisecond, 5 * time.Second
+	ctx, cancel := context.WithCancel(r.closing)
+	defer cancel()
+	gone := t.agent.Context()
+	defer context.AfterFunc(gone, func() { time.AfterFunc(lastWords, cancel) })()
+
+	for pause := shortest; ; pause = min(2*pause, longest) {
+		began := time.Now()
+		if err := r.followOnce(ctx, t); err != nil && gone.Err() == nil && ctx.Err() == nil {
+			r.log.Debug("cannot follow an agent's logs", "sandbox", t.agent.Name, "error", err)
+		}
+		if time.Since(began) > longest {
+			pause = shortest
+		}
+		select {
+		case <-gone.Done():
+			return
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
+func (r *Recorder) followOnce(ctx context.Context, t *tracked) (err error) {
+	if t.collector == nil {
+		notice := func(record *proto.LogRecord) { r.notice(t, record) }
+		if t.collector, err = r.archive.NewCollector(ctx, sourceOf(t.agent.Identity), t.agent.Boot, notice); err != nil {
+			return err
+		}
+		close(t.ready)
+	}
+	q := t.collector.Position()
+	q.Follow = true
+	return t.collector.Take(ctx, t.journal.Journal(ctx, q), t.pace)
+}
+
+// pull collects what the agent has logged so far.
+func (t *tracked) pull(ctx context.Context, pace *rate.Limiter) error {
+	select {
+	case <-t.ready:
+		return t.collector.Take(ctx, t.journal.Journal(ctx, t.collector.Position()), pace)
+	case <-t.agent.Context().Done():
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Drain collects all that a sandbox has logged, at full speed.
+func (r *Recorder) Drain(ctx context.Context, box sandbox.Identity, container string) {
+	t := r.find(box.ID)
+	if t != nil && t.agent.Context().Err() == nil && !r.frozen(box.ID) {
+		if err := t.pull(ctx, nil); err != nil {
+			r.Logger().Warn("cannot collect the agent's last lines", "sandbox", box.Name, "sandbox_id", box.ID, "run_id", box.RunID, "error", err)
+		}
+	}
+	if err := r.pullConsole(ctx, box, container); err != nil {
+		r.log.Debug("cannot collect a container's output", "sandbox", box.Name, "error", err)
+	}
+	if t == nil {
+		r.archive.Rest(box.ID)
+	}
+}
+
+// frozen is true for a sandbox whose agent is known not to answer.
+func (r *Recorder) frozen(id string) bool {
+	box, err := r.sandboxes.Status(id)
+	return err != nil || box.State == proto.StatePaused || box.Health == proto.Unresponsive
+}
+
+// catchUp lets a reader see what it has just caused. An agent that is slow to answer only makes the record older.
+func (r *Recorder) catchUp(ctx context.Context, id string) {
+	ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
+	defer cancel()
+	sandboxes := []*tracked{r.find(id)}
+	if id == logs.Everyone {
+		sandboxes = r.tracked()
+	}
+	var pulls errgroup.Group
+	pulls.SetLimit(16)
+	for _, t := range sandboxes {
+		if t != nil && !r.frozen(t.agent.ID) {
+			pulls.Go(func() error { return t.pull(ctx, t.pace) })
+		}
+	}
+	_ = pulls.Wait() // the follower asks again
+}
+
+// catchUpConsole reads a running container's output. An agent prints next to nothing, so that is
+// read when someone asks and when the container ends, which spares the engine a stream for each.
+func (r *Recorder) catchUpConsole(ctx context.Context, id string) {
+	if t := r.find(id); t != nil {
+		ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
+		defer cancel()
+		_ = r.pullConsole(ctx, t.agent.Identity, t.agent.Container) // the next reader asks again
+	}
+}
+
+// notice acts on a record of the agent's.
+func (r *Recorder) notice(t *tracked, record *proto.LogRecord) {
+	if record.Log == proto.LogCommand {
+		t.meter.rouse()
+	}
+	if record.Result != nil {
+		r.metrics.countCommand(record.Result)
+	}
+	if event, ok := eventOf(t.agent.Identity, record); ok {
+		t.meter.rouse()
+		r.addEvent(event, sourceKey(record))
+		r.sandboxes.ProbeNow(t.agent.ID)
+	}
+}
