@@ -2358,6 +2358,10 @@ components:
           description: Samples are from around the first finding.
           type: array
           items: {$ref: '#/components/schemas/Sample'}
+        warnings:
+          description: Warnings say where the record itself is incomplete.
+          type: array
+          items: {type: string}
     DiskLimit:
       description: A DiskLimit is a way to enforce a disk limit.
       type: string

@@ -182,10 +182,37 @@ func (r *Record) stateAt(t time.Time) string {
 func (r *Record) samplesAround(at time.Time) []proto.Sample {
 	const before, after = 90, 30
 	i, _ := slices.BinarySearchFunc(r.Samples, at, func(s proto.Sample, t time.Time) int { return s.Time.Compare(t) })
-	window := slices.Clone(r.Samples[max(i-before, 0):min(i+after, len(r.Samples))])
+	window := slices.Concat(r.Samples[max(i-before, 0):min(i+after, len(r.Samples))], r.reportedPeaks())
+	slices.SortStableFunc(window, func(a, b proto.Sample) int { return a.Time.Compare(b.Time) })
 	return slices.DeleteFunc(window, func(s proto.Sample) bool {
 		return at.Sub(s.Time) > 10*time.Minute || s.Time.Sub(at) > 2*time.Minute
 	})
+}
+
+// reportedPeaks turns the agent's reports into samples. A hog can come and be killed between two of the host's.
+func (r *Record) reportedPeaks() []proto.Sample {
+	var peaks []proto.Sample
+	for _, event := range r.Events {
+		if event.Pressure == nil {
+			continue
+		}
+		sample, ok := r.sampleAt(event.Time)
+		if !ok {
+			continue
+		}
+		share := min(max(event.Pressure.Percent, 0), 100) / 100
+		switch event.Pressure.Resource {
+		case proto.LimitMemory:
+			sample.Memory = int64(share * float64(sample.MemoryLimit))
+		case proto.LimitPIDs:
+			sample.PIDs = int64(share * float64(sample.PIDLimit))
+		default:
+			continue // it may be another disk than the sample's
+		}
+		sample.Time = event.Time
+		peaks = append(peaks, sample)
+	}
+	return peaks
 }
 
 // sampleAt is the last sample up to t, if there is a fresh one.

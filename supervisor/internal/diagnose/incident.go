@@ -194,7 +194,7 @@ func (r *Record) limits(commands []*command) []*incident {
 		}
 		hit := *event.Pressure
 		in := latest[hit.Resource]
-		if in == nil || !in.sameSpell(event.Time, hit) {
+		if in == nil || !in.sameSpell(event.Time, hit, commands) {
 			in = &incident{cause: causeOfLimit[hit.Resource], at: event.Time, limit: hit.Resource}
 			found, latest[hit.Resource] = append(found, in), in
 		}
@@ -217,21 +217,23 @@ func (r *Record) limits(commands []*command) []*incident {
 	return found
 }
 
-func (in *incident) sameSpell(at time.Time, hit proto.Pressure) bool {
+// sameSpell reports whether a report is more of the same: soon after, with the same
+// command at the top, and not after the end of a command that the spell has killed.
+func (in *incident) sameSpell(at time.Time, hit proto.Pressure, commands []*command) bool {
 	const pause = 30 * time.Second
-	first := in.hits[0]
-	user, firstUser := heaviest(hit), heaviest(first)
-	return at.Sub(in.until) < pause && hit.Path == first.Path && (user == firstUser || user == "" && at.Sub(in.until) < slack)
-}
-
-// heaviest names the command that a report blames most, if it names one.
-func heaviest(hit proto.Pressure) string {
-	for _, process := range hit.Top {
-		if process.CommandID != "" {
-			return process.CommandID
-		}
+	first, since := in.hits[0], at.Sub(in.until)
+	if since >= pause || hit.Path != first.Path {
+		return false
 	}
-	return ""
+	if in.limit == proto.LimitMemory && slices.ContainsFunc(commands, func(c *command) bool {
+		return c.result.Outcome == proto.OutcomeOOMKilled && c.overlaps(in.at.Add(-slack), in.until) && c.end.Before(at)
+	}) {
+		return false
+	}
+	if len(hit.Holders) == 0 || len(first.Holders) == 0 {
+		return since < slack
+	}
+	return hit.Holders[0].CommandID == first.Holders[0].CommandID
 }
 
 // nearest is the incident in which c met the limit. A full disk or process table stays

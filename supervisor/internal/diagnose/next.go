@@ -78,7 +78,7 @@ func (r *Record) stillHolds(in *incident, ranked []suspect) (id string, ok bool)
 	}
 	raised := r.pressureBefore(r.Now, in.limit)
 	leftRunning := raised != nil && in.limit != proto.LimitDisk && first.result.Outcome != proto.OutcomeOOMKilled &&
-		slices.ContainsFunc(raised.Pressure.Top, func(p proto.Process) bool { return p.CommandID == first.id })
+		slices.ContainsFunc(raised.Pressure.Holders, func(h proto.Holder) bool { return h.CommandID == first.id })
 	return first.id, leftRunning
 }
 

@@ -95,8 +95,8 @@ type holding struct {
 	amount int64
 }
 
-// holdings sums the processes in the agent's reports by command, and keeps each one's most.
-// Unlike a result, it covers what a command left running, and the main command.
+// holdings is the most that each command had in any of the agent's reports. Unlike a
+// result, it covers what a command left running, and the main command.
 func (r *Record) holdings(in *incident, limit proto.Limit) map[string]holding {
 	reports := slices.Clone(in.hits)
 	if raised := r.pressureBefore(in.at, limit); raised != nil && (len(reports) == 0 || in.at.Sub(raised.Time) < slack) {
@@ -104,11 +104,9 @@ func (r *Record) holdings(in *incident, limit proto.Limit) map[string]holding {
 	}
 	held := map[string]holding{}
 	for _, report := range reports {
-		sums := map[string]int64{}
-		for _, p := range report.Top {
-			sums[p.CommandID] += map[proto.Limit]int64{proto.LimitMemory: p.Memory, proto.LimitPIDs: int64(max(p.Threads, 1)), proto.LimitDisk: p.Written}[limit]
-			if p.CommandID != "" && sums[p.CommandID] >= held[p.CommandID].amount {
-				held[p.CommandID] = holding{cmp.Or(p.Command, p.Args), sums[p.CommandID]}
+		for _, holder := range report.Holders {
+			if holder.Amount > held[holder.CommandID].amount {
+				held[holder.CommandID] = holding{holder.Command, holder.Amount}
 			}
 		}
 	}

@@ -175,36 +175,24 @@ func (c *Collector) noteLoss(next *proto.LogRecord) error {
 	return nil
 }
 
-// TakeConsole stores what a container has printed since its console log ends. read gets
-// that time, and must give at least the lines from then on.
-func (a *Archive) TakeConsole(ctx context.Context, source Source, read func(since time.Time) Journal) error {
+// TakeConsole stores what a container has printed since its console log ends. read gets that time.
+func (a *Archive) TakeConsole(ctx context.Context, source Source, read func(after time.Time) ([]proto.LogRecord, error)) error {
 	s := a.shelf(source.ID)
 	s.console.Lock()
 	defer s.console.Unlock()
-	// An engine can stamp several lines alike, so the position is a time and a count.
 	var last time.Time
-	var alike int
 	err := a.newestFirst(ctx, source.ID, proto.LogConsole, func(record *proto.LogRecord) bool {
-		if alike > 0 && !record.Time.Equal(last) {
-			return false
-		}
 		last = record.Time
-		alike++
-		return true
+		return false
 	})
 	if err != nil {
 		return err
 	}
-	for record, err := range read(last) {
-		if err != nil {
-			return err
-		}
-		if record.Time.Equal(last) {
-			alike--
-		}
-		if record.Time.Before(last) || record.Time.Equal(last) && alike >= 0 {
-			continue
-		}
+	records, err := read(last)
+	if err != nil {
+		return err
+	}
+	for _, record := range records {
 		record.Log, record.Sandbox, record.RunID = proto.LogConsole, source.Name, source.RunID
 		if err := a.Append(source.ID, &record); err != nil {
 			return err

@@ -163,16 +163,6 @@ func (r *Recorder) catchUp(ctx context.Context, id string) {
 	_ = pulls.Wait() // the follower asks again
 }
 
-// catchUpConsole reads a running container's output. An agent prints next to nothing, so that is
-// read when someone asks and when the container ends, which spares the engine a stream for each.
-func (r *Recorder) catchUpConsole(ctx context.Context, id string) {
-	if t := r.find(id); t != nil {
-		ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
-		defer cancel()
-		_ = r.pullConsole(ctx, t.agent.Identity, t.agent.Container) // the next reader asks again
-	}
-}
-
 // notice acts on a record of the agent's.
 func (r *Recorder) notice(t *tracked, record *proto.LogRecord) {
 	if record.Log == proto.LogCommand {
