@@ -46,7 +46,7 @@ type Call struct {
 
 func newCall(s *Server, request *fasthttp.RequestCtx) *Call {
 	c := &Call{HTTP: request, ID: string(request.Request.Header.Peek(proto.HeaderRequestID)), Path: string(request.URI().PathOriginal()), server: s}
-	c.conn = request.Conn().(*conn) //nolint:errcheck,forcetypeassert // the listener makes nothing else
+	c.conn = request.Conn().(*conn) //nolint:errcheck // the listener makes nothing else
 	if c.ID == "" || ident.Check("a request id", c.ID) != nil {
 		c.ID = ident.New("req")
 	}
@@ -56,11 +56,11 @@ func newCall(s *Server, request *fasthttp.RequestCtx) *Call {
 
 // A callContext starts to watch for the client's leaving only when someone waits on it, which most calls never do.
 type callContext struct {
-	context.Context //nolint:containedctx // it is one
-	cancel          context.CancelCauseFunc
-	conn            *conn
-	watch           sync.Once
-	watched         chan struct{}
+	context.Context
+	cancel  context.CancelCauseFunc
+	conn    *conn
+	watch   sync.Once
+	watched chan struct{}
 }
 
 var errClientGone = proto.CodeUnreachable.Errorf("the caller has gone")

@@ -84,7 +84,7 @@ func (l *listener) refuse(c net.Conn) {
 	go func() {
 		defer l.refusing.Add(-1)
 		refusal := proto.CodeBusy.Errorf("cannot take another connection: the agent has %d open", l.limit).WithHint("close some, or try again")
-		body, _ := json.Marshal(proto.ErrorReply{Error: refusal}) //nolint:errchkjson // strings only
+		body, _ := json.Marshal(proto.ErrorReply{Error: refusal})
 		// A client drops a reply that comes before its request.
 		_ = c.SetDeadline(time.Now().Add(lingerPatience))
 		_, _ = c.Read(make([]byte, 1))
@@ -153,7 +153,7 @@ func (c *conn) fromInside(tree *process.Tree) bool {
 		c.peerChecked, c.peerInside = true, true
 		_ = c.raw.Control(func(fd uintptr) {
 			// A peer outside the agent's PID namespace has PID 0.
-			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil { //nolint:gosec // a descriptor
+			if peer, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
 				c.peerInside = tree.Descends(int(peer.Pid))
 			}
 		})

@@ -60,7 +60,7 @@ type Server struct {
 	bodies    *semaphore.Weighted
 	startedAt time.Time
 	// base ends when the server shuts down.
-	base     context.Context //nolint:containedctx // the parent of every call's
+	base     context.Context
 	shutdown context.CancelCauseFunc
 }
 

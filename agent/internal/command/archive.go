@@ -7,10 +7,10 @@ import (
 
 // How many ended commands are remembered, which is the window in which one id runs once.
 const (
-	KeptCollected = 4096
+	KeptCollected = 2048
 	KeptUnclaimed = 1024
 	// keptCollectedOutput only has to cover a retry, since a caller has been given the output once.
-	keptCollectedOutput = 4 << 20
+	keptCollectedOutput = 3 << 20
 )
 
 // An archive holds the commands that have ended and that nobody holds. Those whose
@@ -70,7 +70,7 @@ func (s *shelf) discardOldest() bool {
 }
 
 func oldest(commands *list.List) *Command {
-	return commands.Front().Value.(*Command) //nolint:errcheck,forcetypeassert // the lists hold nothing else
+	return commands.Front().Value.(*Command) //nolint:errcheck // the lists hold nothing else
 }
 
 // hold takes a command off its shelf. The registry's lock is held here and below.

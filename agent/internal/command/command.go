@@ -138,7 +138,7 @@ func await(ctx context.Context, c <-chan struct{}) error {
 type launch struct {
 	*Command
 	live   *live
-	ctx    context.Context //nolint:containedctx // that of the run to come
+	ctx    context.Context
 	runner Runner
 	job    *Job
 	hidden secrets

@@ -84,7 +84,7 @@ func (f forker) shellFor(ctx context.Context, script string) ([]string, []*os.Fi
 	if err != nil {
 		return nil, nil, fmt.Errorf("cannot hold a long script: %w", err)
 	}
-	file := os.NewFile(uintptr(fd), "script") //nolint:gosec // a descriptor
+	file := os.NewFile(uintptr(fd), "script")
 	if _, err := file.WriteString(script); err != nil {
 		_ = file.Close()
 		return nil, nil, fmt.Errorf("cannot hold a long script: %w", err)

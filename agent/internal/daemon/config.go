@@ -118,7 +118,7 @@ func ParseFlags(args []string, help io.Writer) (Config, error) {
 }
 
 func (c *Config) readToken(path string) error {
-	text, err := os.ReadFile(path) //nolint:gosec // the operator's choice
+	text, err := os.ReadFile(path)
 	if err != nil {
 		return err
 	}

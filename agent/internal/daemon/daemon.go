@@ -6,7 +6,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -26,12 +25,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-const (
-	// heapAllowance is the agent's heap beside commands' input and output, past which it collects garbage harder.
-	heapAllowance = 24 << 20
-	// replyPatience is how long the last replies and log records have to reach their callers.
-	replyPatience = time.Second
-)
+// replyPatience is how long the last replies and log records have to reach their callers.
+const replyPatience = time.Second
 
 type agent struct {
 	config   Config
@@ -51,7 +46,7 @@ func Run(config Config) (status int, err error) {
 	}
 	watching, stopWatching := context.WithCancel(context.Background())
 	defer stopWatching()
-	go a.monitor.Run(watching)
+	go a.monitor.Run(watching, heapTrimmer())
 
 	a.journal.Printf(proto.LevelInfo, "agent %s started as PID %d", version.String(), os.Getpid())
 	serve, err := a.listen()
@@ -93,7 +88,7 @@ func assemble(config Config) (*agent, error) {
 	memoryLimit, pidLimit := a.monitor.Limits()
 	threads.Reserve(int(min(threads.Spare, cmp.Or(pidLimit/3, threads.Spare))))
 	budget := command.BudgetFor(memoryLimit)
-	debug.SetMemoryLimit(budget + heapAllowance)
+	boundHeap(budget)
 	// This closes the agent's environment, memory and descriptors to its commands, root's too.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot hide the agent's memory from commands: %w", err)
@@ -112,7 +107,7 @@ func assemble(config Config) (*agent, error) {
 // startMain returns a channel that is closed when the main command's end is the agent's too.
 func (a *agent) startMain() (<-chan struct{}, error) {
 	if len(a.config.Main) == 0 {
-		return nil, nil //nolint:nilnil // a channel that is never ready
+		return nil, nil
 	}
 	main := command.Main{Argv: a.config.Main}
 	if !a.config.supervised() {

@@ -11,7 +11,7 @@ const lastSignal = 64
 
 // catchable leaves out what the kernel, the C library, the runtime and the reaper keep for themselves.
 func catchable(s unix.Signal) bool {
-	switch s { //nolint:exhaustive // the rest are catchable
+	switch s {
 	case unix.SIGKILL, unix.SIGSTOP, unix.SIGCHLD, unix.SIGURG, unix.SIGPROF, 32, 33, 34:
 		return false
 	}

@@ -43,7 +43,7 @@ func (f *files) path(name proto.LogName, generation int) string {
 
 // openRegular follows no link and never waits for the other end of a pipe.
 func openRegular(path string, flags int) (*os.File, error) {
-	file, err := os.OpenFile(path, flags|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600) //nolint:gosec // under the configured directory
+	file, err := os.OpenFile(path, flags|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -105,7 +105,7 @@ func (f *files) append(name proto.LogName, lines []byte) (lost int64) {
 func (f *files) current(name proto.LogName) (*os.File, int64, error) {
 	var stat syscall.Stat_t
 	if file := f.open[name]; file != nil {
-		if syscall.Fstat(int(file.Fd()), &stat) == nil && stat.Nlink > 0 { //nolint:gosec // a descriptor
+		if syscall.Fstat(int(file.Fd()), &stat) == nil && stat.Nlink > 0 {
 			return file, stat.Size, nil
 		}
 		f.release(name)

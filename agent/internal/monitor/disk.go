@@ -46,8 +46,6 @@ func readDisks(paths []string) []proto.DiskUse {
 }
 
 // diskOf counts as df does: blocks that are set aside for root are neither used nor free.
-//
-//nolint:gosec // no disk has 2^63 bytes
 func diskOf(path string, stat *unix.Statfs_t) proto.DiskUse {
 	used := int64(stat.Blocks-stat.Bfree) * stat.Frsize
 	return proto.DiskUse{

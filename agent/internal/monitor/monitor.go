@@ -109,8 +109,8 @@ func (m *Monitor) Limits() (memory, pids int64) {
 	return memory, m.cgroup.pidLimit.Number("")
 }
 
-// Run watches until ctx ends.
-func (m *Monitor) Run(ctx context.Context) {
+// Run watches until ctx ends. It calls quiet each time that work has died down.
+func (m *Monitor) Run(ctx context.Context, quiet func()) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for period := busyPeriod; ; {
@@ -120,9 +120,13 @@ func (m *Monitor) Run(ctx context.Context) {
 		case <-m.wake:
 			period = busyPeriod
 		case <-timer.C:
-			if period = min(2*period, quietPeriod); m.look(false) {
-				period = busyPeriod
+			slower := min(2*period, quietPeriod)
+			if m.look(false) {
+				slower = busyPeriod
+			} else if period < slower && slower == quietPeriod {
+				quiet()
 			}
+			period = slower
 		}
 		m.alert.Store(period == busyPeriod)
 		if m.began.Load() {
@@ -278,7 +282,7 @@ func (m *Monitor) network() (total int64) {
 	devices, _ := proc.NetDev() // with none, the count is zero
 	for name, device := range devices {
 		if name != "lo" {
-			total += int64(device.RxBytes + device.TxBytes) //nolint:gosec // below 2^63
+			total += int64(device.RxBytes + device.TxBytes)
 		}
 	}
 	return total

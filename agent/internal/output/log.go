@@ -89,7 +89,7 @@ func (l *Log) keepFirst(i int, p []byte) int {
 		return 0
 	}
 	if had := int64(cap(s.head)); s.total+n > had {
-		size := min(max(s.total+n, 2*had), l.share(i))
+		size := min(max(s.total+n, 4*had), l.share(i))
 		if !l.budget.Take(size - had) {
 			l.shortage = true
 			return 0

@@ -17,7 +17,7 @@ func (s *stream) size() int64 { return int64(cap(s.head) + len(s.ring)) }
 
 // first returns the first n bytes without a copy. That is safe since head is only ever appended to.
 func (s *stream) first(n int64) string {
-	return unsafe.String(unsafe.SliceData(s.head), min(n, int64(len(s.head)))) //nolint:gosec // see above
+	return unsafe.String(unsafe.SliceData(s.head), min(n, int64(len(s.head))))
 }
 
 // last returns the latest bytes that are kept, going back no further than offset.

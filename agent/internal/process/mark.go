@@ -43,7 +43,7 @@ func markOf(pid int) Mark {
 	if err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit); errors.Is(err, unix.EPERM) {
 		// Another user's limits are closed to the call, but open in /proc.
 		text, _ := os.ReadFile(procPath(pid, "limits"))
-		limit.Cur = uint64(threads.Field(text, "Max file locks")) //nolint:gosec // not negative
+		limit.Cur = uint64(threads.Field(text, "Max file locks"))
 	}
 	if limit.Cur>>markCounterBits != markPrefix {
 		return 0

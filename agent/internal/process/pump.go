@@ -59,7 +59,7 @@ func NewPump(file *os.File, sink io.Writer, ended func()) *Pump {
 }
 
 func (p *Pump) move(fd uintptr) (int, error) {
-	buffer := pumpBuffers.Get().(*[pumpBuffer]byte) //nolint:errcheck,forcetypeassert // the pool holds nothing else
+	buffer := pumpBuffers.Get().(*[pumpBuffer]byte) //nolint:errcheck // the pool holds nothing else
 	defer pumpBuffers.Put(buffer)
 	n, err := threads.ReadNow(fd, buffer[:])
 	if n >= defaultPipe && !p.widened {

@@ -215,7 +215,6 @@ func (s *Spawner) fork(child *Child, path, dir string, spec *Spec) (err error) {
 	return err
 }
 
-//nolint:gosec // ids are parsed as 31 bits
 func credential(u *User) *syscall.Credential {
 	if u.IsAgent() {
 		return nil

@@ -52,7 +52,7 @@ func Control(file *os.File, call func(fd int) error) error {
 	if err != nil {
 		return err
 	}
-	if closed := conn.Control(func(fd uintptr) { err = call(int(fd)) }); closed != nil { //nolint:gosec // a descriptor
+	if closed := conn.Control(func(fd uintptr) { err = call(int(fd)) }); closed != nil {
 		return closed
 	}
 	return err
@@ -69,15 +69,15 @@ func pipe(ourEnd int, u *User) (ours, theirs *os.File, err error) {
 	if err := unix.Pipe2(fds[:], unix.O_CLOEXEC); err != nil {
 		return nil, nil, explainOpen("a pipe", err)
 	}
-	theirs = os.NewFile(uintptr(fds[1-ourEnd]), "pipe") //nolint:gosec // a descriptor
+	theirs = os.NewFile(uintptr(fds[1-ourEnd]), "pipe")
 	giveTo(u, theirs)
 	return polled(fds[ourEnd]), theirs, nil
 }
 
 // polled hands a new descriptor to the runtime's poller, so that waiting on it takes no thread.
 func polled(fd int) *os.File {
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK) //nolint:gosec // cannot fail on an open descriptor
-	return os.NewFile(uintptr(fd), "pipe")                           //nolint:gosec // a descriptor
+	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_NONBLOCK)
+	return os.NewFile(uintptr(fd), "pipe")
 }
 
 // giveTo lets u open the file again, as /dev/stdout or /dev/tty. If it fails, only that does.

@@ -154,7 +154,7 @@ func entryOf(stat *procfs.ProcStat) Entry {
 		PID: stat.PID, PPID: stat.PPID, Name: stat.Comm, State: stat.State, Threads: stat.NumThreads,
 		session: stat.Session,
 		Usage: Usage{
-			CPU:    time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick, //nolint:gosec // clock ticks
+			CPU:    time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick,
 			Memory: int64(stat.ResidentMemory()),
 		},
 	}

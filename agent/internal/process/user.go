@@ -104,7 +104,7 @@ func asPeer(uid, gid int, call func() error) error {
 func setThreadIDs(uid, gid int) error {
 	const keep = ^uintptr(0)
 	for _, set := range [][2]int{{unix.SYS_SETRESGID, gid}, {unix.SYS_SETRESUID, uid}} {
-		if _, _, errno := unix.RawSyscall(uintptr(set[0]), uintptr(set[1]), keep, keep); errno != 0 { //nolint:gosec // not negative
+		if _, _, errno := unix.RawSyscall(uintptr(set[0]), uintptr(set[1]), keep, keep); errno != 0 {
 			return errno
 		}
 	}

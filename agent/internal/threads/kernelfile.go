@@ -22,7 +22,7 @@ func OpenKernelFile(path string) *KernelFile {
 	if err != nil {
 		return nil
 	}
-	return &KernelFile{file: os.NewFile(uintptr(fd), path), fd: uintptr(fd)} //nolint:gosec // not negative
+	return &KernelFile{file: os.NewFile(uintptr(fd), path), fd: uintptr(fd)}
 }
 
 // Read returns the file's present content, as far as it fits in buffer.
@@ -30,7 +30,7 @@ func (f *KernelFile) Read(buffer []byte) []byte {
 	if f == nil {
 		return nil
 	}
-	n, _, errno := syscall.RawSyscall6(syscall.SYS_PREAD64, f.fd, uintptr(unsafe.Pointer(unsafe.SliceData(buffer))), uintptr(len(buffer)), 0, 0, 0) //nolint:gosec // the buffer of a system call
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_PREAD64, f.fd, uintptr(unsafe.Pointer(unsafe.SliceData(buffer))), uintptr(len(buffer)), 0, 0, 0)
 	if errno != 0 {
 		return nil
 	}

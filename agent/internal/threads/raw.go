@@ -43,9 +43,9 @@ func Write(conn syscall.RawConn, p []byte) (written int, err error) {
 
 func transfer(call, fd uintptr, p []byte) (int, error) {
 	for {
-		n, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p))) //nolint:gosec // the buffer of a system call
+		n, _, errno := syscall.RawSyscall(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)))
 		if errno == 0 {
-			return int(n), nil //nolint:gosec // at most len(p)
+			return int(n), nil
 		}
 		if errno != syscall.EINTR {
 			return 0, errno
@@ -56,9 +56,9 @@ func transfer(call, fd uintptr, p []byte) (int, error) {
 // Peek reports how many bytes, at most one, a socket has ready, and leaves them there.
 func Peek(fd uintptr) (int, error) {
 	var one [1]byte
-	n, _, errno := syscall.RawSyscall6(syscall.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&one)), 1, syscall.MSG_PEEK|syscall.MSG_DONTWAIT, 0, 0) //nolint:gosec // the buffer of a system call
+	n, _, errno := syscall.RawSyscall6(syscall.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&one)), 1, syscall.MSG_PEEK|syscall.MSG_DONTWAIT, 0, 0)
 	if errno != 0 {
 		return 0, errno
 	}
-	return int(n), nil //nolint:gosec // at most one
+	return int(n), nil
 }
