@@ -2,10 +2,14 @@
 
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)),0.0.0-dev)
 PREFIX  ?= /usr/local
+ARCHES  ?= amd64 arm64
+DIST    ?= dist
 TOOLS   ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bulkhead/tools
 
 GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+NFPM_VERSION := v2.48.0
+NFPM ?= $(TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
 
 # The same flags everywhere, so that all targets share one build cache.
 export CGO_ENABLED := 0
@@ -14,17 +18,21 @@ export GOFLAGS := $(sort $(shell go env GOFLAGS) -trimpath)
 MODULE   := github.com/bulkhead-sandbox/bulkhead
 COMMANDS := ./agent/cmd/bulkhead-agent ./supervisor/cmd/bulkhead-supervisor ./supervisor/cmd/bulkhead
 LDFLAGS  := -s -w -X $(MODULE)/internal/version.stamp=$(VERSION)
+PACKAGING := supervisor/packaging
 SCENARIOS = go test -count=1 $(TESTFLAGS)
 
-.PHONY: build test unit e2e lint e2e-k8s bench soak clean help
+.PHONY: build demo test unit e2e lint images manuals install dist e2e-dist e2e-vm e2e-k8s bench soak clean help
 
 build: ## Build the three static programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ $(COMMANDS)
 
+demo: ## Work in a sandbox, crash it, and see it recover (BIN=DIR uses the programs there)
+	@BULKHEAD_TEST_BIN='$(BIN)' go run ./e2e/demo
+
 test: unit e2e ## Run the unit tests and the scenarios
 
 unit: ## Run the unit tests under the race detector
-	CGO_ENABLED=1 go test -race $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(k8s|vm|bench|soak)(/.*)?)?$$')
+	CGO_ENABLED=1 go test -race $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(dist|vm|k8s|bench|soak)(/.*)?)?$$')
 
 e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks some)
 	$(SCENARIOS) -timeout 20m -parallel 6 ./e2e
@@ -33,6 +41,39 @@ lint: $(GOLANGCI_LINT) ## Check formatting, and run go vet and golangci-lint
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
 	go vet ./...
 	$(GOLANGCI_LINT) run
+
+images: build ## Build the agent, supervisor, Debian and Python images
+	BULKHEAD_TEST_BIN=bin go run ./e2e/images -version '$(VERSION)'
+
+manuals: build
+	rm -rf .build/share && mkdir -p .build/share
+	go run ./supervisor/internal/cli/manpages .build/share/man1
+	gzip -9n .build/share/man1/*.1
+	for shell in bash zsh fish; do bin/bulkhead completion $$shell > .build/share/bulkhead.$$shell || exit; done
+
+install: manuals ## Install under PREFIX, with the systemd unit
+	$(PACKAGING)/install.sh bin '$(PREFIX)' '$(DESTDIR)$(PREFIX)'
+
+dist: $(ARCHES:%=dist-%) ## Write tarballs, .deb and .rpm packages and their checksums to dist/
+	cd $(DIST) && sha256sum bulkhead[-_]$(firstword $(subst -, ,$(VERSION)))* > SHA256SUMS
+
+dist-%: STAGE = .build/linux-$*
+dist-%: NAME = bulkhead-$(VERSION)-linux-$*
+dist-%: manuals $(NFPM)
+	GOOS=linux GOARCH=$* go build -ldflags '$(LDFLAGS)' -o $(STAGE)/ $(COMMANDS)
+	rm -rf $(STAGE)/usr $(STAGE)/bulkhead-*-linux-* && mkdir -p $(DIST)
+	$(PACKAGING)/install.sh $(STAGE) /usr/local $(STAGE)/$(NAME)
+	tar -C $(STAGE) --sort=name --owner=0 --group=0 --numeric-owner -czf $(DIST)/$(NAME).tar.gz $(NAME)
+	$(PACKAGING)/install.sh $(STAGE) /usr $(STAGE)/usr
+	for format in deb rpm; do \
+		ARCH=$* VERSION='$(VERSION)' STAGE=$(STAGE) $(NFPM) package -f $(PACKAGING)/nfpm.yaml -p $$format -t $(DIST) || exit; \
+	done
+
+e2e-dist: ## Run the demo from the unpacked .deb, make install and go install
+	$(SCENARIOS) -v -timeout 60m ./e2e/dist
+
+e2e-vm: ## Install the .deb in a QEMU guest, and cut its power
+	$(SCENARIOS) -v -timeout 90m ./e2e/vm
 
 e2e-k8s: ## Run the Kubernetes scenarios on a real kubelet
 	$(SCENARIOS) -v -timeout 30m ./e2e/k8s
@@ -43,11 +84,16 @@ bench: ## Measure speed and size against their baselines
 soak: ## Run mixed work under random faults for ten minutes
 	$(SCENARIOS) -v -timeout 30m ./e2e/soak
 
-clean: ## Remove bin/ and dist/
-	rm -rf bin dist
+clean: ## Remove what was built
+	rm -rf bin dist .build
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-9s %s\n", $$1, $$2 }' Makefile
 
 $(TOOLS)/golangci-lint-%/golangci-lint:
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*
+
+$(TOOLS)/nfpm-%/nfpm:
+	GOBIN=$(@D) go install github.com/goreleaser/nfpm/v2/cmd/nfpm@$*
+
+.PRECIOUS: $(TOOLS)/nfpm-%/nfpm

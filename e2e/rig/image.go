@@ -29,7 +29,9 @@ type Image struct {
 // The base images. Each has only the users root and nobody, if any.
 var (
 	// Debian has bash, python3 with venv, procps, git, curl, less, make and vi.
-	Debian = Image{base: "debian", files: func(r *Rig) (string, error) { return r.DebianFiles(PythonPackages, "python:3-"+Suite) }}
+	Debian = Image{base: "debian", files: func(r *Rig) (string, error) { return r.debianFiles(pythonPackages, "python:3-"+suite) }}
+	// DebianWithoutPython has the same other tools.
+	DebianWithoutPython = Image{base: "debian-tools", files: func(r *Rig) (string, error) { return r.debianFiles(toolPackages, "buildpack-deps:"+suite) }}
 	// Busybox has sh and its applets, and no libc. It is the quickest to load.
 	Busybox = Image{base: "busybox", files: (*Rig).busyboxFiles}
 	// Static holds one file, /busybox, which takes an applet's name as its first argument.

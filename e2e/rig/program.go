@@ -28,13 +28,28 @@ const BinVariable = "BULKHEAD_TEST_BIN"
 // Program returns the path of a program, which is built on first use. All lie in one directory.
 func (r *Rig) Program(program Program) (string, error) { return r.programs[program]() }
 
+// ProgramDir returns that directory, with all the programs in it.
+func (r *Rig) ProgramDir() (dir string, err error) {
+	for _, program := range Programs {
+		path, err := r.Program(program)
+		if err != nil {
+			return "", err
+		}
+		dir = filepath.Dir(path)
+	}
+	return dir, nil
+}
+
 func (r *Rig) provide(program Program) (string, error) {
 	if dir := os.Getenv(BinVariable); dir != "" {
+		if !filepath.IsAbs(dir) {
+			dir = filepath.Join(r.Root, dir)
+		}
 		return exec.LookPath(filepath.Join(dir, string(program)))
 	}
 	// Go does not link again what is up to date, so the build has a lasting place. The
 	// run takes a copy, which no other run can replace under it.
-	built := filepath.Join(r.Root, "bin", "e2e", string(program))
+	built := filepath.Join(r.Root, ".build", "e2e", string(program))
 	unlock, err := lock(built)
 	if err != nil {
 		return "", err

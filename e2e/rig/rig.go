@@ -63,6 +63,18 @@ func Start() (*Rig, error) {
 	return r, nil
 }
 
+// Main is the main function of a program that does one job with a rig.
+func Main(job func(context.Context, *Rig) error) {
+	r, err := Start()
+	if err == nil {
+		err = errors.Join(job(context.Background(), r), r.Close())
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
 // Close undoes all that the run made, and reports whether anything is left.
 func (r *Rig) Close() error { return r.janitor.finish() }
 

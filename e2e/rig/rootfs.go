@@ -15,30 +15,30 @@ import (
 
 // Packages of the Debian file systems.
 const (
-	ToolPackages   = "ca-certificates,curl,git,less,make,procps,vim-tiny"
-	PythonPackages = ToolPackages + ",python3,python3-venv"
+	toolPackages   = "ca-certificates,curl,git,less,make,procps,vim-tiny"
+	pythonPackages = toolPackages + ",python3,python3-venv"
 )
 
-// Suite is the Debian release of the images.
-const Suite = "bookworm"
+// suite is the Debian release of the images.
+const suite = "bookworm"
 
 // Bootstrap returns a tar file of a Debian system that is made from Debian's packages.
-func (r *Rig) Bootstrap(suite, packages string) (string, error) {
+func (r *Rig) Bootstrap(release, packages string) (string, error) {
 	script := filepath.Join(r.Root, "images", "base.sh")
 	recipe, err := os.ReadFile(script)
 	if err != nil {
 		return "", err
 	}
-	return r.Cached("debian", string(recipe)+suite+packages, func(path string) error {
+	return r.Cached("debian", string(recipe)+release+packages, func(path string) error {
 		if err := r.Need("mmdebstrap", "mmdebstrap"); err != nil {
 			return fmt.Errorf("%w: %w", errNoBootstrap, err)
 		}
-		Say("building Debian %s from its packages, once; this takes a minute or two", suite)
+		Say("building Debian %s from its packages, once; this takes a minute or two", release)
 		scratch, err := r.MakeDir("bootstrap")
 		if err != nil {
 			return err
 		}
-		cmd := exec.CommandContext(context.Background(), script, path, suite, packages)
+		cmd := exec.CommandContext(context.Background(), script, path, release, packages)
 		cmd.Env = Env("TMPDIR=" + scratch)
 		if os.Geteuid() != 0 {
 			// mmdebstrap works as another user, in a user namespace.
@@ -56,9 +56,9 @@ func (r *Rig) Bootstrap(suite, packages string) (string, error) {
 
 var errNoBootstrap = errors.New("cannot build Debian from its packages")
 
-// DebianFiles is Bootstrap, or where mmdebstrap cannot be had, the files of the image named pulled.
-func (r *Rig) DebianFiles(packages, pulled string) (string, error) {
-	path, err := r.Bootstrap(Suite, packages)
+// debianFiles is Bootstrap, or where mmdebstrap cannot be had, the files of the image named pulled.
+func (r *Rig) debianFiles(packages, pulled string) (string, error) {
+	path, err := r.Bootstrap(suite, packages)
 	if errors.Is(err, errNoBootstrap) {
 		return r.pull(pulled, err)
 	}

@@ -1,0 +1,158 @@
+// Package vm proves the packaged service on a real kernel, with systemd, cgroup v2 and
+// real power cuts. The guest is emulated and slow, so it runs only under make e2e-vm.
+package vm
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// worstExposure is the score of systemd-analyze security that the unit must keep under.
+const worstExposure = 2.0
+
+// A machine is the guest with Bulkhead on it.
+type machine struct {
+	*guest
+	image string
+	// wanted is the state of each sandbox that has a marker.
+	wanted map[string]proto.State
+}
+
+func TestService(t *testing.T) {
+	deb := harness.Deb(t, "amd64")
+	m := &machine{guest: newGuest(t), wanted: map[string]proto.State{}}
+	m.powerOn(t)
+	t.Log(m.sh(t, `uname -r; systemctl --version | sed -n 1p; docker info -f 'Docker {{.ServerVersion}}, cgroup v{{.CgroupVersion}}'`))
+	m.load(t, deb)
+
+	for _, step := range []struct {
+		name string
+		run  func(*testing.T)
+		// needed steps leave what the later ones start from.
+		needed bool
+	}{
+		{"install", m.install, true},
+		{"group", m.group, false},
+		{"limits", m.limits, false},
+		{"sandboxes", m.makeSandboxes, true},
+		{"power cut", m.powerCut, true},
+		{"clean reboot", m.cleanReboot, false},
+		{"docker restart", m.dockerRestart, false},
+		{"watchdog", m.watchdog, false},
+		{"upgrade", m.upgrade, false},
+		{"removal", m.removal, false},
+	} {
+		if !t.Run(step.name, step.run) {
+			t.Log(m.try(t, "journalctl --no-pager -u bulkhead -n 80; bulkhead ls; docker ps -a").Stdout)
+			if step.needed {
+				return
+			}
+		}
+	}
+}
+
+func (m *machine) load(t *testing.T, deb string) {
+	file := harness.Must(os.Open(deb))(t)
+	defer file.Close()
+	m.put(t, "/root/bulkhead.deb", file)
+	archive := harness.Must(harness.Rig().Archive(harness.Busybox))(t)
+	var image bytes.Buffer
+	harness.Check(t, archive.Write(&image))
+	m.put(t, "/root/image.tar", &image)
+	m.sh(t, "docker load -i image.tar")
+	m.image = archive.Ref
+}
+
+func (m *machine) install(t *testing.T) {
+	m.sh(t, "dpkg -i bulkhead.deb; systemctl is-active bulkhead; systemctl is-enabled bulkhead; test -e /sys/fs/cgroup/cgroup.controllers")
+	checks := harness.JSON[[]proto.Check](t, m.try(t, "bulkhead doctor -o json"))
+	if len(checks) == 0 || slices.ContainsFunc(checks, func(c proto.Check) bool { return c.Status != proto.CheckOK }) {
+		t.Errorf("doctor is not clean: %+v", checks)
+	}
+	t.Log("\n" + m.try(t, "bulkhead doctor").Stdout)
+	report := m.sh(t, "systemd-analyze security --no-pager bulkhead.service")
+	score := regexp.MustCompile(`Overall exposure level.*: ([0-9.]+).*`).FindStringSubmatch(report)
+	if score == nil || harness.Must(strconv.ParseFloat(score[1], 64))(t) >= worstExposure {
+		t.Fatalf("want an exposure under %.1f:\n%s", worstExposure, report)
+	}
+	t.Log(score[0])
+}
+
+func (m *machine) group(t *testing.T) {
+	m.sh(t, "useradd -m -G bulkhead member; useradd -m stranger; runuser -u member -- bulkhead ls")
+	if out := m.try(t, "runuser -u stranger -- bulkhead ls"); out.Code == 0 || !strings.Contains(out.Stderr, "bulkhead group") {
+		t.Errorf("a user outside the group got: %s", out)
+	}
+}
+
+func (m *machine) create(t *testing.T, name, flags string) {
+	t.Helper()
+	m.sh(t, "bulkhead create %s --image %s %s", name, m.image, flags)
+}
+
+func (m *machine) status(t *testing.T, name string) proto.Sandbox {
+	t.Helper()
+	return harness.JSON[proto.Sandbox](t, m.try(t, "bulkhead status -o json "+name))
+}
+
+func (m *machine) limits(t *testing.T) {
+	m.create(t, "tight", "--network none --memory 128m --pids 64 --tmpfs /data:16m")
+	run := func(script string) proto.Result {
+		t.Helper()
+		return harness.JSON[proto.Result](t, m.try(t, "bulkhead exec -o json tight -- sh -c '"+script+"'"))
+	}
+	for _, c := range []struct {
+		script string
+		limit  proto.Limit
+		cause  proto.Cause
+	}{
+		{"exec dd if=/dev/zero of=/dev/null bs=400M count=1", proto.LimitMemory, proto.CauseOOM},
+		{`for i in $(seq 40); do (head -c 6m /dev/zero | dd bs=6M iflag=fullblock 2>/dev/null | sleep 600) & [ $i -lt 12 ] || break; done; dd if=/dev/zero of=/dev/null bs=100M count=1; killall sleep dd; wait`, proto.LimitMemory, proto.CauseOOM},
+		{"(for i in $(seq 100); do sleep 600 & done); kill -9 -1", proto.LimitPIDs, proto.CausePIDLimit},
+		{"head -c 32m /dev/zero >/data/f", proto.LimitDisk, proto.CauseDiskFull},
+	} {
+		result := run(c.script)
+		t.Logf("%s: %s %v: %s", c.limit, result.Outcome, result.LimitsHit, result.Message)
+		if !slices.Contains(result.LimitsHit, c.limit) || strings.HasPrefix(c.script, "exec dd") && result.Outcome != proto.OutcomeOOMKilled {
+			t.Errorf("%s: the limit is not named in %+v", c.script, result)
+		}
+		if after := run("echo alive"); after.Stdout != "alive\n" {
+			t.Errorf("after %s: %+v", c.script, after)
+		}
+		m.diagnosed(t, "tight", c.cause, time.Time{})
+	}
+	if control := run("rm /data/f; kill -9 $$"); control.Outcome != proto.OutcomeSignaled {
+		t.Errorf("a plain kill is %s", control.Outcome)
+	}
+	if status := m.status(t, "tight"); status.State != proto.StateRunning || status.Restarts != 0 {
+		t.Errorf("the sandbox is %s after %d restarts", status.State, status.Restarts)
+	}
+	m.sh(t, "bulkhead rm --yes tight")
+}
+
+// diagnosed waits for a finding with the cause that is later than since.
+func (m *machine) diagnosed(t *testing.T, name string, cause proto.Cause, since time.Time) {
+	t.Helper()
+	m.awaitFor(t, harness.Patience, fmt.Sprintf("diagnose %s says %s", name, cause), func() error {
+		findings := harness.JSON[proto.Diagnosis](t, m.try(t, "bulkhead diagnose -o json "+name)).Findings
+		for _, finding := range findings {
+			if finding.Cause == cause && finding.At.After(since) {
+				t.Logf("diagnose %s: %s: %s", name, cause, finding.Summary)
+				return nil
+			}
+		}
+		return fmt.Errorf("its findings are %+v", findings)
+	})
+}
