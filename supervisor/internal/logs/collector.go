@@ -59,20 +59,23 @@ type Collector struct {
 	notice func(*proto.LogRecord)
 }
 
-// NewCollector goes on from where a sandbox's logs end. boot is that of the agent that runs now.
+// NewCollector goes on from where a sandbox's logs end. boot is that of the agent that runs
+// now, or empty if none does.
 func (a *Archive) NewCollector(ctx context.Context, source Source, boot string, notice func(*proto.LogRecord)) (*Collector, error) {
 	c := &Collector{archive: a, source: source, at: &a.shelf(source.ID).collected, notice: notice}
 	c.at.mu.Lock()
 	defer c.at.mu.Unlock()
-	if c.at.boot > boot {
+	// No stored boot sorts after the running one, unless the clock went back.
+	ahead := func(stored string) bool { return boot != "" && stored > boot }
+	if ahead(c.at.boot) {
 		c.at.boot, c.at.seq = boot, 0
 	}
 	for _, log := range agentLogs {
 		err := a.newestFirst(ctx, source.ID, log, func(record *proto.LogRecord) bool {
 			switch {
-			case record.Boot > boot && c.at.boot < boot:
-				c.at.boot, c.at.seq = boot, 0 // the clock went back, so this boot sorts before one that is stored
-			case record.Boot <= boot && c.at.precedes(record):
+			case ahead(record.Boot) && c.at.boot < boot:
+				c.at.boot, c.at.seq = boot, 0
+			case !ahead(record.Boot) && c.at.precedes(record):
 				c.at.boot, c.at.seq = record.Boot, record.Seq
 			}
 			return record.Seq == 0

@@ -66,9 +66,15 @@ func ParseQuery(q proto.LogQuery) (*Query, error) {
 	return parsed, nil
 }
 
+// rockNames are what ROCK calls the logs that it has under other names.
+var rockNames = map[proto.LogName]proto.LogName{"rocklet.log": proto.LogAgent, "rocklet_uvicorn.log": proto.LogConsole}
+
 // parseLogName takes a log's name with or without its ending.
 func parseLogName(text string) (proto.LogName, error) {
 	name := proto.LogName(strings.TrimSuffix(strings.ToLower(strings.TrimSpace(text)), ".log") + ".log")
+	if ours, known := rockNames[name]; known {
+		return ours, nil
+	}
 	if !slices.Contains(allLogs, name) {
 		return "", proto.CodeLogNotFound.Errorf("there is no log named %.200q", text).
 			WithHint("use command.log, access.log, agent.log, console.log or supervisor.log")

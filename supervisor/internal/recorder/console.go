@@ -9,11 +9,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/sandbox"
 )
 
-// An Engine has what containers printed. Every driver is one.
-type Engine interface {
-	Console(ctx context.Context, ref driver.Ref, after time.Time) ([]driver.ConsoleLine, error)
-}
-
 func (r *Recorder) pullConsole(ctx context.Context, box sandbox.Identity, container string) error {
 	return r.archive.TakeConsole(ctx, sourceOf(box), func(after time.Time) ([]proto.LogRecord, error) {
 		lines, err := r.engine.Console(ctx, driver.Ref{Sandbox: box.Name, ID: container}, after)

@@ -53,6 +53,7 @@ func (r *Recorder) AgentUp(agent *sandbox.Agent) {
 		return
 	}
 	r.live[agent.ID] = t
+	delete(r.unsalvaged, agent.ID)
 	r.followers.Go(func() {
 		defer r.untrack(t)
 		t.meter.open(agent.PID)
@@ -100,7 +101,12 @@ func (r *Recorder) follow(t *tracked) {
 
 func (r *Recorder) followOnce(ctx context.Context, t *tracked) (err error) {
 	if t.collector == nil {
-		notice := func(record *proto.LogRecord) { r.notice(t, record) }
+		notice := func(record *proto.LogRecord) {
+			if record.Log == proto.LogCommand || record.Event != "" {
+				t.meter.rouse()
+			}
+			r.notice(t.agent.Identity, record)
+		}
 		if t.collector, err = r.archive.NewCollector(ctx, sourceOf(t.agent.Identity), t.agent.Boot, notice); err != nil {
 			return err
 		}
@@ -123,22 +129,6 @@ func (t *tracked) pull(ctx context.Context, pace *rate.Limiter) error {
 	}
 }
 
-// Drain collects all that a sandbox has logged, at full speed.
-func (r *Recorder) Drain(ctx context.Context, box sandbox.Identity, container string) {
-	t := r.find(box.ID)
-	if t != nil && t.agent.Context().Err() == nil && !r.frozen(box.ID) {
-		if err := t.pull(ctx, nil); err != nil {
-			r.Logger().Warn("cannot collect the agent's last lines", "sandbox", box.Name, "sandbox_id", box.ID, "run_id", box.RunID, "error", err)
-		}
-	}
-	if err := r.pullConsole(ctx, box, container); err != nil {
-		r.log.Debug("cannot collect a container's output", "sandbox", box.Name, "error", err)
-	}
-	if t == nil {
-		r.archive.Rest(box.ID)
-	}
-}
-
 // frozen is true for a sandbox whose agent is known not to answer.
 func (r *Recorder) frozen(id string) bool {
 	box, err := r.sandboxes.Status(id)
@@ -149,6 +139,7 @@ func (r *Recorder) frozen(id string) bool {
 func (r *Recorder) catchUp(ctx context.Context, id string) {
 	ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
 	defer cancel()
+	r.salvageIfDue(ctx, id)
 	sandboxes := []*tracked{r.find(id)}
 	if id == logs.Everyone {
 		sandboxes = r.tracked()
@@ -164,16 +155,12 @@ func (r *Recorder) catchUp(ctx context.Context, id string) {
 }
 
 // notice acts on a record of the agent's.
-func (r *Recorder) notice(t *tracked, record *proto.LogRecord) {
-	if record.Log == proto.LogCommand {
-		t.meter.rouse()
-	}
+func (r *Recorder) notice(box sandbox.Identity, record *proto.LogRecord) {
 	if record.Result != nil {
 		r.metrics.countCommand(record.Result)
 	}
-	if event, ok := eventOf(t.agent.Identity, record); ok {
-		t.meter.rouse()
+	if event, ok := eventOf(box, record); ok {
 		r.addEvent(event, sourceKey(record))
-		r.sandboxes.ProbeNow(t.agent.ID)
+		r.sandboxes.ProbeNow(box.ID)
 	}
 }

@@ -8,6 +8,7 @@ package recorder
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"maps"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/logs"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/sandbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/store"
@@ -46,6 +48,12 @@ type Sandboxes interface {
 	ProbeNow(id string)
 }
 
+// Engine is what a Recorder needs of a driver.
+type Engine interface {
+	Console(ctx context.Context, ref driver.Ref, after time.Time) ([]driver.ConsoleLine, error)
+	ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error)
+}
+
 // History returns the newest calls on a sandbox that q selects, oldest first.
 type History func(ctx context.Context, sandboxID string, q proto.TimelineQuery) ([]proto.Call, error)
 
@@ -73,6 +81,8 @@ type Recorder struct {
 	mu sync.Mutex
 	// live holds the sandboxes whose agent is up, by id.
 	live map[string]*tracked
+	// unsalvaged holds the containers, by sandbox id, whose dead agent may have lines that it never sent.
+	unsalvaged map[string]silenced
 }
 
 var _ sandbox.Observer = (*Recorder)(nil)
@@ -83,7 +93,7 @@ func Open(config Config, db *store.Store, engine Engine, log *slog.Logger) (*Rec
 	if err != nil {
 		return nil, err
 	}
-	r := &Recorder{config: config, db: db, archive: archive, engine: engine, log: log, live: map[string]*tracked{}}
+	r := &Recorder{config: config, db: db, archive: archive, engine: engine, log: log, live: map[string]*tracked{}, unsalvaged: map[string]silenced{}}
 	r.closing, r.close = context.WithCancel(context.Background())
 	r.metrics = newMetrics(r)
 	return r, nil
@@ -157,6 +167,9 @@ func (r *Recorder) Problems() []string {
 // Forget drops all that is kept about a sandbox.
 func (r *Recorder) Forget(box sandbox.Identity) {
 	r.timeline.wake(box.ID)
+	r.mu.Lock()
+	delete(r.unsalvaged, box.ID)
+	r.mu.Unlock()
 	if err := errors.Join(r.archive.Remove(box.ID), r.db.ForgetTimeline(context.Background(), box.ID)); err != nil {
 		r.log.Warn("cannot drop the record of a deleted sandbox", "sandbox", box.Name, "error", err)
 	}
