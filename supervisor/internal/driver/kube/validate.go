@@ -1,0 +1,77 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
+)
+
+// Validate implements [driver.Runtime].
+func (*Driver) Validate(spec proto.Spec) ([]string, error) {
+	if err := refuse(spec); err != nil {
+		return nil, err
+	}
+	warnings := []string{"on Kubernetes a stop or crash replaces the pod: only " + driver.Workspace + " is kept"}
+	if spec.Storage == proto.StorageEphemeral {
+		warnings[0] = "on Kubernetes a stop or crash replaces the pod: with ephemeral storage no file is kept, " + driver.Workspace + " included"
+	}
+	if spec.Network == proto.NetworkNone {
+		warnings = append(warnings, "--network none is a NetworkPolicy, which holds only if the cluster's network plugin enforces it")
+	}
+	if spec.Limits.CPUs == 0 {
+		warnings = append(warnings, fmt.Sprintf("the pod reserves and is limited to %d CPU; --cpus changes that", defaultCPUs))
+	}
+	if spec.Limits.Disk > 0 {
+		warnings = append(warnings, "--disk sizes a new claim, which holds only if its storage enforces sizes; a pod that writes as much elsewhere is evicted")
+	}
+	return warnings, nil
+}
+
+func refuse(spec proto.Spec) error {
+	_, setsToken := spec.Env[tokenVariable]
+	switch {
+	case len(validation.IsValidLabelValue(spec.Name)) > 0:
+		return proto.CodeInvalidRequest.Errorf("cannot use %q as a name on Kubernetes, where it must fit in a label", spec.Name).
+			WithHint("use at most 63 characters, and end with a letter or digit")
+	case spec.Limits.PIDs != 0:
+		return unsupported("limit one pod's processes").WithHint("leave out --pids; the kubelet's podPidsLimit sets one limit for all pods")
+	case spec.Limits.Memory <= 0:
+		return unsupported("protect the agent in a pod with no memory limit").WithHint("give --memory")
+	case len(spec.Mounts) > 0:
+		return unsupported("mount a path of the supervisor's host").WithHint("leave out --mount, and copy the files in: bulkhead cp")
+	case spec.Network != "" && spec.Network != proto.NetworkNone:
+		return unsupported("join a named network").WithHint("leave out --network for the cluster's network, or give --network none")
+	case setsToken:
+		return unsupported("pass " + tokenVariable + " to commands").WithHint("use another name: the agent takes its own token from that one")
+	}
+	return driver.CheckPaths(spec)
+}
+
+func unsupported(doing string) *proto.Error {
+	return proto.CodeUnsupported.Errorf("cannot %s on Kubernetes", doing)
+}
+
+// Pull implements [driver.Runtime]. The kubelet pulls as it starts the pod.
+func (*Driver) Pull(context.Context, string, func(string)) error { return nil }
+
+// Pause is unsupported.
+func (*Driver) Pause(_ context.Context, ref driver.Ref) error {
+	return unsupported("pause a sandbox").WithHint("bulkhead stop %s", ref.Sandbox)
+}
+
+// Unpause succeeds, since no pod is paused.
+func (*Driver) Unpause(context.Context, driver.Ref) error { return nil }
+
+// Commit is unsupported.
+func (*Driver) Commit(_ context.Context, ref driver.Ref, _ string) (proto.Image, error) {
+	return proto.Image{}, unsupported("make an image of a sandbox").WithHint("save its workspace: bulkhead backup %s", ref.Sandbox)
+}
+
+// DiskUsed is unsupported. No disk limit is soft here, so nothing needs it.
+func (*Driver) DiskUsed(context.Context, driver.Ref) (int64, error) {
+	return 0, unsupported("measure a sandbox's disk use")
+}
