@@ -1,0 +1,140 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"crypto/tls"
+	"net"
+	"net/http"
+	"os/user"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+const maxClaim = 64
+
+// Tokens are what a caller over TCP may present. Only their digests are kept, and
+// comparing those takes the same time whatever a guess's length and content.
+type Tokens struct{ full, readOnly [][sha256.Size]byte }
+
+// NewTokens returns the tokens that give full and read-only access.
+func NewTokens(full, readOnly []string) (tokens Tokens) {
+	for _, token := range full {
+		tokens.full = append(tokens.full, sha256.Sum256([]byte(token)))
+	}
+	for _, token := range readOnly {
+		tokens.readOnly = append(tokens.readOnly, sha256.Sum256([]byte(token)))
+	}
+	return tokens
+}
+
+func (t Tokens) match(token string) (full, readOnly bool) {
+	digest := sha256.Sum256([]byte(token))
+	among := func(digests [][sha256.Size]byte) bool {
+		found := 0
+		for _, known := range digests {
+			found |= subtle.ConstantTimeCompare(known[:], digest[:])
+		}
+		return found == 1 && token != ""
+	}
+	return among(t.full), among(t.readOnly)
+}
+
+// A caller is who made a request, and what they may do.
+type caller struct {
+	name     string
+	readOnly bool
+}
+
+func (c caller) needFullAccess(to string) error {
+	if !c.readOnly {
+		return nil
+	}
+	return proto.CodeForbidden.Errorf("cannot %s with a read-only token", to).WithHint("set BULKHEAD_TOKEN to a full token")
+}
+
+// A peer is what a connection proves.
+type peer struct {
+	// name is a local user or a remote address.
+	name string
+	// local is true on a unix socket, whose permissions have already decided.
+	local bool
+	// inner is set on a connection that the supervisor makes to itself for this caller.
+	inner *caller
+}
+
+type (
+	peerKey   struct{}
+	callerKey struct{}
+)
+
+func withPeer(ctx context.Context, conn net.Conn) context.Context {
+	var p peer
+	switch conn := conn.(type) {
+	case *pipeConn:
+		p.inner = &conn.caller
+	case *net.UnixConn:
+		p.name, p.local = localUser(conn), true
+	case *net.TCPConn, *tls.Conn:
+		p.name, _, _ = net.SplitHostPort(conn.RemoteAddr().String())
+	}
+	return context.WithValue(ctx, peerKey{}, p)
+}
+
+func localUser(conn *net.UnixConn) string {
+	name := "a local user"
+	if raw, err := conn.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) {
+			if cred, err := unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED); err == nil {
+				uid := strconv.Itoa(int(cred.Uid))
+				name = "uid " + uid
+				if account, err := user.LookupId(uid); err == nil {
+					name = account.Username
+				}
+			}
+		})
+	}
+	return name
+}
+
+func (s *Server) authenticate(r *http.Request) (caller, error) {
+	p, _ := r.Context().Value(peerKey{}).(peer)
+	if p.inner != nil {
+		return *p.inner, nil
+	}
+	token := bearer(r)
+	full, readOnly := s.Tokens.match(token)
+	c := caller{name: p.name, readOnly: readOnly}
+	switch {
+	case readOnly:
+		c.name += ", read-only"
+	case full || p.local:
+	case token == "":
+		return c, proto.CodeUnauthorized.Errorf("cannot answer without a token").
+			WithHint("set BULKHEAD_TOKEN, or send the header `Authorization: Bearer TOKEN`")
+	default:
+		return c, proto.CodeUnauthorized.Errorf("cannot accept this token").WithHint("set BULKHEAD_TOKEN to one of the supervisor's tokens")
+	}
+	// What is proved comes last and in brackets, which a claim cannot hold.
+	claim := strings.NewReplacer("(", "", ")", "").Replace(r.Header.Get(proto.HeaderCaller))
+	if claim = strings.TrimSpace(claim); claim != "" {
+		c.name = human.Escape(human.Cut(claim, maxClaim)) + " (" + c.name + ")"
+	}
+	return c, nil
+}
+
+// bearer returns the request's token. ROCK's SDK sends it under a header of its own.
+func bearer(r *http.Request) string {
+	for _, header := range []string{"Authorization", "Xrl-Authorization"} {
+		if scheme, token, _ := strings.Cut(r.Header.Get(header), " "); strings.EqualFold(scheme, "Bearer") {
+			return strings.TrimSpace(token)
+		}
+	}
+	return ""
+}

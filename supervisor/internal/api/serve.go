@@ -1,0 +1,96 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	headerTimeout = 30 * time.Second
+	// idleTimeout is longer than a client's, so that the client is the one to close.
+	idleTimeout = 2 * time.Minute
+	maxHeader   = 64 << 10
+	// When the supervisor stops, calls get finishGrace to end by themselves, and then
+	// partingGrace to tell their callers.
+	finishGrace  = 500 * time.Millisecond
+	partingGrace = 2 * time.Second
+)
+
+// Serve answers on the listeners until ctx ends, and closes them. Commands that callers are
+// waiting for then go on in their sandboxes.
+func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
+	requests, interrupt := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer interrupt(errStopping)
+	server := &http.Server{
+		Handler:           s.mux,
+		ReadHeaderTimeout: headerTimeout,
+		IdleTimeout:       idleTimeout,
+		MaxHeaderBytes:    maxHeader,
+		BaseContext:       func(net.Listener) context.Context { return requests },
+		ConnContext:       withPeer,
+		// What net/http logs is strangers' failed handshakes.
+		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
+	}
+	group, running := errgroup.WithContext(ctx)
+	for _, listener := range append([]net.Listener{s.inner}, listeners...) {
+		group.Go(func() error {
+			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+				return fmt.Errorf("cannot serve on %s: %w", listener.Addr(), err)
+			}
+			return nil
+		})
+	}
+	<-running.Done()
+
+	grace, cancel := context.WithTimeout(requests, finishGrace)
+	defer cancel()
+	_ = server.Shutdown(grace) // what is left is interrupted
+	interrupt(errStopping)
+	s.active.wait(partingGrace)
+	_ = server.Close()
+	return group.Wait()
+}
+
+// An activity counts the requests under way, including WebSockets, which net/http forgets.
+type activity struct {
+	mu    sync.Mutex
+	count int
+	idle  chan struct{}
+}
+
+func (a *activity) enter() (leave func()) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.count++
+	return a.leave
+}
+
+func (a *activity) leave() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.count--; a.count == 0 && a.idle != nil {
+		close(a.idle)
+		a.idle = nil
+	}
+}
+
+func (a *activity) wait(limit time.Duration) {
+	leave := a.enter()
+	idle := make(chan struct{})
+	a.mu.Lock()
+	a.idle = idle
+	a.mu.Unlock()
+	leave()
+	select {
+	case <-idle:
+	case <-time.After(limit):
+	}
+}

@@ -1,0 +1,80 @@
+package history
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+const (
+	// minSecret is the length from which a value is masked in output too. Shorter
+	// ones, such as 1 or true, are in all output by chance.
+	minSecret = 8
+	// maxSecrets bounds the values that a Mask carries from one call to the next.
+	maxSecrets = 256
+)
+
+// A Mask hides environment values in the calls of one history: in each request's env, and
+// in output. It remembers the values that it has seen, since a session prints them later.
+// A command's own text is left as it was typed.
+type Mask struct{ secrets []string }
+
+// NewMask returns a mask for a sandbox with the given environment.
+func NewMask(env map[string]string) *Mask {
+	return &Mask{secrets: withSecrets(nil, env)}
+}
+
+// MaskEnv returns env with every value hidden.
+func MaskEnv(env map[string]string) map[string]string {
+	masked := maps.Clone(env)
+	for name := range masked {
+		masked[name] = proto.Masked
+	}
+	return masked
+}
+
+// Apply returns call as it may be shown.
+func (m *Mask) Apply(call proto.Call) proto.Call {
+	secrets := m.secrets
+	var fields map[string]json.RawMessage
+	var env map[string]string
+	if bytes.Contains(call.Request, []byte(`"env"`)) && json.Unmarshal(call.Request, &fields) == nil && json.Unmarshal(fields["env"], &env) == nil {
+		fields["env"], _ = json.Marshal(MaskEnv(env)) // both were just decoded
+		call.Request, _ = json.Marshal(fields)
+		if secrets = withSecrets(secrets, env); len(secrets) <= maxSecrets {
+			m.secrets = secrets
+		}
+	}
+	if len(secrets) == 0 {
+		return call
+	}
+	hide := func(data []byte) []byte {
+		for _, secret := range secrets {
+			data = bytes.ReplaceAll(data, []byte(secret), []byte(proto.Masked))
+		}
+		return data
+	}
+	call.Response = string(hide([]byte(call.Response)))
+	if call.Result != nil {
+		stdout, stderr := OutputsOf(call.Result)
+		stdout.Head, stdout.Tail, stderr.Head, stderr.Tail = hide(stdout.Head), hide(stdout.Tail), hide(stderr.Head), hide(stderr.Tail)
+		call.Result = WithOutputs(call.Result, stdout, stderr, call.Result.Encoding)
+	}
+	return call
+}
+
+// withSecrets puts the longest first, so that one that holds another is hidden whole.
+func withSecrets(secrets []string, env map[string]string) []string {
+	secrets = slices.Clone(secrets)
+	for _, value := range env {
+		if len(value) >= minSecret {
+			secrets = append(secrets, value)
+		}
+	}
+	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
+	return slices.Compact(secrets)
+}
