@@ -33,8 +33,8 @@ func run(args []string) (status int, err error) {
 		return 0, daemon.Probe(os.Stdout)
 	case len(args) == 1 && args[0] == "stop":
 		return 0, daemon.StopInit()
-	case len(args) == 2 && args[0] == "install":
-		return 0, daemon.Install(args[1])
+	case len(args) >= 2 && args[0] == "install":
+		return 0, errors.Join(daemon.Install(args[1]), daemon.OpenToAll(args[2:]))
 	}
 	config, err := daemon.ParseFlags(args, os.Stdout)
 	if errors.Is(err, flag.ErrHelp) {

@@ -73,7 +73,8 @@ Usage:
   bulkhead-agent [flags] [-- MAIN COMMAND...]
   bulkhead-agent health        exit 0 if this container's agent answers
   bulkhead-agent stop          stop this container's agent, and wait
-  bulkhead-agent install DEST  copy this program to DEST
+  bulkhead-agent install DEST [DIR...]
+                               copy this program to DEST, and let any user write to each DIR
   bulkhead-agent --version
 
 Example:

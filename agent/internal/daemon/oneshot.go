@@ -107,3 +107,20 @@ func Install(dest string) error {
 	}
 	return nil
 }
+
+// OpenToAll lets any user write to those of the directories that root owns. It is for
+// new volumes, when the image that will use them may have any user.
+func OpenToAll(dirs []string) error {
+	for _, dir := range dirs {
+		var stat unix.Stat_t
+		err := unix.Stat(dir, &stat)
+		if err == nil && stat.Uid == 0 && stat.Mode&0o777 != 0o777 {
+			err = unix.Chmod(dir, stat.Mode&0o7000|0o777)
+		}
+		// Storage that maps root to another user refuses, and has its own rules for who may write.
+		if err != nil && !errors.Is(err, unix.EPERM) {
+			return fmt.Errorf("cannot open %s to all users: %w", dir, err)
+		}
+	}
+	return nil
+}

@@ -53,6 +53,8 @@ type Runtime interface {
 	// Validate refuses a spec that this engine cannot honour, and warns of what it
 	// honours differently. It asks the engine nothing.
 	Validate(spec proto.Spec) (warnings []string, err error)
+	// HasImage reports whether Create needs no Pull first.
+	HasImage(ctx context.Context, image string) (bool, error)
 	// Pull fetches an image, telling progress whenever there is some. An engine that
 	// pulls as it starts a container returns at once.
 	Pull(ctx context.Context, image string, progress func(string)) error

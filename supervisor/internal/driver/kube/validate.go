@@ -55,6 +55,9 @@ func unsupported(doing string) *proto.Error {
 	return proto.CodeUnsupported.Errorf("cannot %s on Kubernetes", doing)
 }
 
+// HasImage implements [driver.Runtime]. Only the node that gets the pod can tell.
+func (*Driver) HasImage(context.Context, string) (bool, error) { return true, nil }
+
 // Pull implements [driver.Runtime]. The kubelet pulls as it starts the pod.
 func (*Driver) Pull(context.Context, string, func(string)) error { return nil }
 
