@@ -56,7 +56,7 @@ func (r *Record) commands() []*command {
 // lifeEnd is when the processes that were alive at t had to be gone, or else the present.
 func (r *Record) lifeEnd(t time.Time) (end time.Time, alive bool) {
 	for _, event := range r.Events {
-		if event.Type == proto.EventStateChanged && event.Time.After(t) && endsProcesses(event.To) {
+		if event.Time.After(t) && (event.Type == proto.EventPreempted || event.Type == proto.EventStateChanged && endsProcesses(event.To)) {
 			return event.Time, false
 		}
 	}
@@ -66,11 +66,16 @@ func (r *Record) lifeEnd(t time.Time) (end time.Time, alive bool) {
 // lifeStart is when the container that was up at t had started.
 func (r *Record) lifeStart(t time.Time) (start time.Time) {
 	for _, event := range r.Events {
-		if event.Type == proto.EventStateChanged && event.Time.Before(t) && event.To == proto.StateRunning && endsProcesses(event.From) {
+		if event.Time.Before(t) && startsAfresh(&event) {
 			start = event.Time
 		}
 	}
 	return start
+}
+
+func startsAfresh(event *proto.Event) bool {
+	return event.Type == proto.EventStateChanged && event.To == proto.StateRunning && endsProcesses(event.From) ||
+		event.Type == proto.EventRecovered && event.RecoveredVia != proto.RecoveryAdopted && event.RecoveredVia != proto.RecoveryUnpaused
 }
 
 func endsProcesses(state proto.State) bool {

@@ -184,8 +184,13 @@ func TestOutages(t *testing.T) {
 			s.begin("sleep 60")
 			s.begin("sh -c 'kill -37 1'")
 			s.begin("sleep 61")
-			s.crash(proto.ReasonAgentCrashed, proto.Exit{})
-		}, verdict{causes: "agent_crashed", suspects: "sh -c 'kill -37 1'"}},
+			s.crash(proto.ReasonStoppedExternally, proto.Exit{})
+		}, verdict{causes: "agent_crashed", suspects: "sh -c 'kill -37 1'", says: "not from the engine"}},
+		{"a restart too quick for a change of state", func(s *story) {
+			s.event(proto.Event{Type: proto.EventPreempted, Reason: &proto.Reason{Code: proto.ReasonStoppedExternally}})
+			s.wait(time.Second)
+			s.event(proto.Event{Type: proto.EventRecovered, RecoveredVia: proto.RecoveryStarted})
+		}, verdict{causes: "killed_externally", says: "running again 1s later"}},
 		{"measured use outranks text", func(s *story) {
 			s.report(proto.EventPressureRaised, proto.LimitPIDs, proto.Holder{CommandID: s.begin("storm"), Amount: 50})
 			s.begin("kill 1")

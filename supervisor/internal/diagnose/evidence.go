@@ -39,6 +39,9 @@ var headlines = map[proto.ReasonCode]string{
 // summary says what happened, in one sentence.
 func (r *Record) summary(in *incident) string {
 	if in.change != nil {
+		if in.reinterpreted() {
+			return "The agent, which is the sandbox's PID 1, got its stop signal, and not from the engine"
+		}
 		if headline, known := headlines[reasonCode(in.change)]; known {
 			return headline + beforeCalls(in)
 		}
@@ -63,6 +66,11 @@ func (r *Record) summary(in *incident) string {
 	default:
 		return "The sandbox ended, and nothing on record says why"
 	}
+}
+
+// reinterpreted is true where history has shown the reason that was given at the time to be wrong.
+func (in *incident) reinterpreted() bool {
+	return in.cause == proto.CauseAgentCrashed && reasonCode(in.change) == proto.ReasonStoppedExternally
 }
 
 // beforeCalls points out the commonest surprise: the call failed because its sandbox was already stopped.
@@ -121,7 +129,10 @@ func (r *Record) outageFacts(in *incident) []string {
 	if change.Operation != nil && change.Operation.Error != nil {
 		return []string{change.Operation.Error.Message}
 	}
-	facts := []string{cmp.Or(reasonText(change), "it became "+string(change.To))}
+	var facts []string
+	if !in.reinterpreted() {
+		facts = append(facts, cmp.Or(reasonText(change), "it became "+string(change.To)))
+	}
 	if change.RequestID != "" && change.Who != "" {
 		facts = append(facts, fmt.Sprintf("asked for by %s, in request %s", change.Who, change.RequestID))
 	}

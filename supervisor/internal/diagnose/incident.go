@@ -63,6 +63,9 @@ func (r *Record) incidents(commands []*command) []*incident {
 	outages := r.outages()
 	for _, in := range outages {
 		in.victims = r.cutOff(in, commands)
+		if in.stoppedFromInside(commands) {
+			in.cause = proto.CauseAgentCrashed
+		}
 	}
 	all := slices.Concat(outages, absorb(outages, r.limits(commands)), r.damages(commands))
 	slices.SortStableFunc(all, func(a, b *incident) int { return a.at.Compare(b.at) })
@@ -80,7 +83,7 @@ func (r *Record) outages() []*incident {
 			last := outages[len(outages)-1]
 			last.later = append(last.later, event)
 		}
-		if event.Type == proto.EventStateChanged && event.To == proto.StateRunning {
+		if event.Type == proto.EventStateChanged && event.To == proto.StateRunning || event.Type == proto.EventRecovered && event.RecoveredVia != proto.RecoveryAdopted {
 			for _, in := range open {
 				in.until = event.Time
 			}
@@ -128,6 +131,9 @@ func causeOfEvent(event *proto.Event) (proto.Cause, bool) {
 		failedToStart := slices.Contains([]proto.Code{proto.CodeStartFailed, proto.CodePullFailed, proto.CodeImageNotFound}, op.Error.Code)
 		return proto.CauseStartFailed, op.Kind == proto.OpRebuild && failedToStart
 	}
+	if event.Type == proto.EventPreempted {
+		return cmp.Or(causeOfReason[reasonCode(event)], proto.CauseUnknown), true
+	}
 	if event.Type != proto.EventStateChanged || event.To == proto.StatePending {
 		return "", false
 	}
@@ -156,7 +162,18 @@ func (in *incident) continues(event *proto.Event, cause proto.Cause) bool {
 	case reasonCode(event) == proto.ReasonEngineUnreachable, reasonCode(event) == proto.ReasonCrashLoop:
 		return true // it was down already
 	}
+	if cause == in.cause && in.change.Exit == nil && event.Exit != nil {
+		in.change, in.at = event, beginning(event)
+	}
 	return cause == in.cause || cause == proto.CauseUnknown
+}
+
+// stoppedFromInside tells an agent that a command sent its stop signal from a container
+// that was stopped. Both exit with 0, but the engine sends nothing in the first case.
+func (in *incident) stoppedFromInside(commands []*command) bool {
+	exit := in.change.Exit
+	return reasonCode(in.change) == proto.ReasonStoppedExternally && exit != nil && exit.Code == 0 && exit.Signal == "" &&
+		len(byText(in, commands, attackOnInit)) > 0
 }
 
 // beginning prefers the engine's time of a container's end to the time that it was noticed.

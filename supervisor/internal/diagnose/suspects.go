@@ -44,10 +44,6 @@ func (r *Record) suspects(in *incident, commands []*command) []suspect {
 		}
 	case proto.CauseKilledExternally, proto.CausePaused:
 		ranked = byText(in, commands, attackOnEngine)
-		// A signal that the engine was asked to send did not come from inside.
-		if exit := in.change.Exit; exit != nil && exit.Signal == "" && exit.Code != 137 {
-			ranked = append(ranked, byText(in, commands, attackOnInit)...)
-		}
 	case proto.CauseStartFailed:
 		if in.change.Operation == nil {
 			ranked = systemChangers(in, commands, r.lastRebuild(in.at))
@@ -251,7 +247,7 @@ func (r *Record) pressureBefore(t time.Time, limit proto.Limit) *proto.Event {
 	for _, event := range slices.Backward(r.Events) {
 		switch {
 		case event.Time.After(t):
-		case event.Type == proto.EventStateChanged && event.To == proto.StateRunning && endsProcesses(event.From):
+		case startsAfresh(&event):
 			return nil
 		case event.Pressure == nil || event.Pressure.Resource != limit:
 		case event.Type == proto.EventPressureRaised:

@@ -27,21 +27,17 @@ type cgroupReader func() (figures, error)
 
 var errNoFigures = errors.New("the cgroup has no memory or pids figures")
 
-// openCgroup finds the cgroup of a process on this host.
-func openCgroup(pid int) (cgroupReader, error) {
+// openCgroup takes a path below this host's cgroup mount.
+func openCgroup(path string) (cgroupReader, error) {
 	if cgroups.Mode() == cgroups.Unified {
-		group, err := cgroup2.PidGroupPath(pid)
-		if err != nil {
-			return nil, err
-		}
-		return openV2(cgroupRoot, group)
+		return openV2(cgroupRoot, path)
 	}
-	return openV1(cgroupRoot, cgroup1.PidPath(pid))
+	return openV1(cgroupRoot, path)
 }
 
 // openV1 loads three controllers only, since reading all of them costs several times as much.
-func openV1(root string, path cgroup1.Path) (cgroupReader, error) {
-	group, err := cgroup1.Load(path, cgroup1.WithHierarchy(func() ([]cgroup1.Subsystem, error) {
+func openV1(root, path string) (cgroupReader, error) {
+	group, err := cgroup1.Load(cgroup1.StaticPath(path), cgroup1.WithHierarchy(func() ([]cgroup1.Subsystem, error) {
 		memory := cgroup1.NewMemory(root, cgroup1.IgnoreModules("memsw", "kmem", "kmem.tcp"))
 		return []cgroup1.Subsystem{memory, cgroup1.NewPids(root), cgroup1.NewCpuacct(root)}, nil
 	}))

@@ -35,11 +35,11 @@ type meter struct {
 	latest, stored, passed proto.Sample
 }
 
-func (m *meter) open(pid int) {
-	if pid == 0 {
+func (m *meter) open(cgroup string) {
+	if cgroup == "" {
 		return
 	}
-	read, err := openCgroup(pid)
+	read, err := openCgroup(cgroup)
 	if err != nil {
 		return // the probes have the same figures
 	}
