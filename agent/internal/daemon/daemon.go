@@ -60,6 +60,7 @@ func Run(config Config) (status int, err error) {
 		a.journal.Close()
 		return proto.ExitFailure, err
 	}
+	shedBootPages()
 	serve()
 
 	select {

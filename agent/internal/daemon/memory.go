@@ -1,8 +1,13 @@
 package daemon
 
 import (
+	"reflect"
 	"runtime"
 	"runtime/debug"
+	"unsafe"
+
+	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -28,6 +33,22 @@ func heapTrimmer() func() {
 		if runtime.ReadMemStats(&stats); stats.TotalAlloc-trimmedAt >= worthTrimming {
 			trimmedAt = stats.TotalAlloc
 			debug.FreeOSMemory()
+		}
+	}
+}
+
+// shedBootPages unmaps the program's code and constants, which come back from the page
+// cache as they are used. The libraries' initializers have touched a megabyte that
+// the agent never needs again, and that would count against it in the OOM killer's eyes.
+func shedBootPages() {
+	// Unlike other read-only parts of a program, these two are never relocated.
+	code, constant := reflect.ValueOf(shedBootPages).Pointer(), uintptr(unsafe.Pointer(unsafe.StringData(usage)))
+	self, _ := procfs.Self()
+	mappings, _ := self.ProcMaps() // with none, the pages stay
+	for _, m := range mappings {
+		holds := func(address uintptr) bool { return m.StartAddr <= address && address < m.EndAddr }
+		if !m.Perms.Write && m.Inode != 0 && (holds(code) || holds(constant)) {
+			_, _, _ = unix.Syscall(unix.SYS_MADVISE, m.StartAddr, m.EndAddr-m.StartAddr, unix.MADV_DONTNEED)
 		}
 	}
 }
