@@ -19,7 +19,9 @@ import (
 
 const minute = proto.Millis(60_000)
 
-func sh(script string) proto.ExecRequest { return proto.ExecRequest{Argv: []string{"sh", "-c", script}} }
+func sh(script string) proto.ExecRequest {
+	return proto.ExecRequest{Argv: []string{"sh", "-c", script}}
+}
 
 func TestEveryStatusSurvivesOrphansAndParallelCalls(t *testing.T) {
 	a := startAgent(t, "", nil)

@@ -15,9 +15,9 @@ const (
 	loggedLast  = 1 << 10
 	// shortestSecret keeps values such as 1 and on, which are everywhere, from making the log unreadable.
 	shortestSecret = 4
-	// A secret is known by its first bytes, and so many secrets are looked for.
-	secretPrefix = 16
-	mostSecrets  = 1024
+	// mostSecrets bounds the work that one record takes.
+	mostSecrets = 1024
+	stars       = "***"
 )
 
 // secrets are values that must not reach a log, the longest first.
@@ -37,36 +37,58 @@ func (s secrets) with(env map[string]string) secrets {
 	return s[:min(len(s), mostSecrets)]
 }
 
-// mask hides each secret in text, even one that a cut has left only a part of.
+// mask hides each secret in text.
 func (s secrets) mask(text string) string {
-	const stars = "***"
 	for _, secret := range s {
 		text = strings.ReplaceAll(text, secret, stars)
-		if len(secret) <= secretPrefix {
-			continue
-		}
-		if i := strings.LastIndex(text, secret[:secretPrefix]); i >= 0 && strings.HasPrefix(secret, strings.TrimSuffix(text[i:], "…")) {
-			text = text[:i] + stars
-		}
-		if i := strings.Index(text, secret[len(secret)-secretPrefix:]); i >= 0 && strings.HasSuffix(secret, text[:i+secretPrefix]) {
-			text = stars + text[i+secretPrefix:]
+	}
+	return text
+}
+
+// maskHead is mask for the start of a longer text, which may end inside a secret.
+func (s secrets) maskHead(text string) string {
+	text = s.mask(text)
+	for _, secret := range s {
+		for n := min(len(text), len(secret)); n >= shortestSecret; n-- {
+			if before, found := strings.CutSuffix(text, secret[:n]); found {
+				return before + stars
+			}
 		}
 	}
 	return text
 }
 
+// maskTail is mask for the end of a longer text, which may start inside a secret.
+func (s secrets) maskTail(text string) string {
+	text = s.mask(text)
+	for _, secret := range s {
+		for n := min(len(text), len(secret)); n >= shortestSecret; n-- {
+			if after, found := strings.CutPrefix(text, secret[len(secret)-n:]); found {
+				return stars + after
+			}
+		}
+	}
+	return text
+}
+
+// maskCommand is mask for a command's text, which says so if it was cut.
+func (s secrets) maskCommand(text string) string {
+	if head, wasCut := strings.CutSuffix(text, "…"); wasCut {
+		return s.maskHead(head) + "…"
+	}
+	return s.mask(text)
+}
+
 // excerpt returns the two ends of a stream, as copies that hold no secret.
 func (s secrets) excerpt(first, tail string, total int64) (head, end string) {
-	if total <= loggedFirst {
-		return strings.Clone(s.mask(first)), strings.Clone(s.mask(tail))
+	head = first[:min(len(first), loggedFirst)]
+	if int64(len(head)) == total {
+		return strings.Clone(s.mask(head)), ""
 	}
-	// Masking a little more than is kept catches a short secret that the cut would split.
-	head = s.mask(first[:min(len(first), loggedFirst+secretPrefix)])
-	if int64(len(first)+len(tail)) == total && len(tail) < loggedLast {
-		tail = first[max(min(len(first), loggedFirst), len(first)-loggedLast-secretPrefix):] + tail
+	if int64(len(first)+len(tail)) == total {
+		tail = first[max(len(head), len(first)-loggedLast):] + tail
 	}
-	end = s.mask(tail[max(0, len(tail)-loggedLast-secretPrefix):])
-	return strings.Clone(head[:min(len(head), loggedFirst)]), strings.Clone(end[max(0, len(end)-loggedLast):])
+	return strings.Clone(s.maskHead(head)), strings.Clone(s.maskTail(tail[max(0, len(tail)-loggedLast):]))
 }
 
 func (c *Command) record(message string) *proto.LogRecord {
@@ -85,7 +107,7 @@ func (c *Command) resultRecord(result proto.Result, hidden secrets) *proto.LogRe
 		result.Error = &proto.Error{Code: result.Error.Code, Message: result.Message, Hint: result.Error.Hint}
 	}
 	record := c.record(human.Cut(cmp.Or(result.Message, "command ended"), loggedFirst))
-	record.Command, record.Result, record.Duration = hidden.mask(record.Command), &result, result.Duration
+	record.Command, record.Result, record.Duration = hidden.maskCommand(record.Command), &result, result.Duration
 	if result.Message != "" {
 		record.Level = proto.LevelWarn
 	}

@@ -108,7 +108,7 @@ func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest) (*launch,
 		output: output.NewLog(cmp.Or(req.MaxOutput, proto.DefaultMaxOutput), r.budget), done: make(chan struct{}), live: l.live,
 	}
 	l.requestID, _ = ctx.Value(requestIDKey{}).(string)
-	l.label = monitor.Label{ID: l.id, Text: l.hidden.mask(l.text), Private: len(req.Env) > 0 || req.Session != ""}
+	l.label = monitor.Label{ID: l.id, Text: l.hidden.maskCommand(l.text), Private: len(req.Env) > 0 || req.Session != ""}
 	req.Stdin = ""
 	l.job = &Job{ID: l.id, Request: &req, Stdin: stdin, Mark: l.mark, Output: l.output}
 	return l, nil
