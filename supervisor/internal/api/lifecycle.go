@@ -14,7 +14,7 @@ import (
 func (s *Server) lifecycleRoutes() map[proto.Route]handler {
 	return map[proto.Route]handler{
 		proto.RouteSupervisorHealth: s.health,
-		proto.RouteDoctor:           func(x *exchange) error { return x.reply(http.StatusOK, s.Doctor(x.ctx())) },
+		proto.RouteDoctor:           func(x *exchange) error { return x.reply(http.StatusOK, s.Doctor(x.ctx(), s.recordingProblems())) },
 		proto.RouteSandboxes:        s.list,
 		proto.RouteSandbox:          s.status,
 		proto.RouteOperation:        s.operation,
@@ -33,7 +33,7 @@ func (s *Server) lifecycleRoutes() map[proto.Route]handler {
 
 // recordingProblems says what keeps the record from being whole.
 func (s *Server) recordingProblems() []string {
-	return slices.DeleteFunc([]string{s.History.Problem()}, func(problem string) bool { return problem == "" })
+	return slices.DeleteFunc(append([]string{s.History.Problem()}, s.Recorder.Problems()...), func(problem string) bool { return problem == "" })
 }
 
 func (s *Server) health(x *exchange) error {

@@ -17,7 +17,7 @@ const maxPath = 16 << 10
 // its summary is the route's name in words, followed by the subjects.
 func (x *exchange) describe(request any, subjects ...string) proto.Call {
 	call := proto.Call{
-		Time: x.arrived, RequestID: x.requestID, Caller: x.caller.name, Kind: x.route.Kind, Route: x.route.Name,
+		RequestID: x.requestID, Caller: x.caller.name, Kind: x.route.Kind, Route: x.route.Name,
 		Path: human.Cut(x.r.URL.RequestURI(), maxPath),
 	}
 	words := append([]string{strings.ReplaceAll(string(x.route.Name), "_", " ")}, subjects...)

@@ -17,6 +17,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/guard"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/history"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/recorder"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/sandbox"
 )
 
@@ -26,10 +27,11 @@ const sandboxPrefix = "/v1/sandboxes/{sandbox}"
 type Options struct {
 	Sandboxes *sandbox.Manager
 	History   *history.History
+	Recorder  *recorder.Recorder
 	Guard     guard.Guard
 	Tokens    Tokens
 	// Doctor checks the host.
-	Doctor func(context.Context) []proto.Check
+	Doctor func(ctx context.Context, recordingProblems []string) []proto.Check
 	// Driver and Namespace are shown in the supervisor's health.
 	Driver, Namespace string
 	Log               *slog.Logger

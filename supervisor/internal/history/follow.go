@@ -155,13 +155,23 @@ func (h *History) eachUnattended(sandboxID string, visit func(*Entry)) {
 	}
 }
 
+// Observing returns an observer that tells h what it must know, and next everything.
+func (h *History) Observing(next sandbox.Observer) sandbox.Observer { return observer{next, h} }
+
+type observer struct {
+	sandbox.Observer
+	history *History
+}
+
 // AgentUp asks a new agent about the commands that have no end on record.
-func (h *History) AgentUp(agent *sandbox.Agent) {
-	h.eachUnattended(agent.ID, func(e *Entry) { e.startFollower(agent) })
+func (o observer) AgentUp(agent *sandbox.Agent) {
+	o.Observer.AgentUp(agent)
+	o.history.eachUnattended(agent.ID, func(e *Entry) { e.startFollower(agent) })
 }
 
 // Event marks commands as lost when their sandbox has ended.
-func (h *History) Event(event proto.Event) {
+func (o observer) Event(event proto.Event) {
+	o.Observer.Event(event)
 	switch event.To {
 	case proto.StateStopped, proto.StateCrashed, proto.StateQuarantined, proto.StateFailed, proto.StateMissing, proto.StateDeleted:
 	default:
@@ -171,11 +181,13 @@ func (h *History) Event(event proto.Event) {
 	if event.Reason != nil {
 		cause += " (" + event.Reason.Message + ")"
 	}
-	h.eachUnattended(event.SandboxID, func(e *Entry) { e.settleLocked(Lost(e.call.CommandID, e.call.Time, cause)) })
+	o.history.eachUnattended(event.SandboxID, func(e *Entry) { e.settleLocked(Lost(e.call.CommandID, e.call.Time, cause)) })
 }
 
 // Forget drops a sandbox's history, in the background.
-func (h *History) Forget(box sandbox.Identity) {
+func (o observer) Forget(box sandbox.Identity) {
+	o.Observer.Forget(box)
+	h := o.history
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.commands, box.ID)

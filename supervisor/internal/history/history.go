@@ -51,7 +51,7 @@ func DefaultConfig() Config {
 	return Config{SandboxBudget: 256 << 20, TotalBudget: 2 << 30, Retention: 30 * 24 * time.Hour, MaxOutput: 16 << 10, MaxUpload: 8 << 20}
 }
 
-// A History holds the calls of all sandboxes. It must be told of their fate, as a [sandbox.Observer].
+// A History holds the calls of all sandboxes. It learns of their fate through [History.Observing].
 type History struct {
 	config Config
 	guard  guard.Guard
@@ -114,7 +114,7 @@ func Open(ctx context.Context, config Config, g guard.Guard, db *store.Store, lo
 }
 
 // Run writes results and keeps the history within its budgets, until ctx ends.
-func (h *History) Run(ctx context.Context) {
+func (h *History) Run(ctx context.Context) error {
 	var pruner sync.WaitGroup
 	pruner.Go(func() { h.keepPruning(ctx) })
 	for delay := flushDelay; await(ctx, h.dirty) && sleep(ctx, delay); {
@@ -128,6 +128,7 @@ func (h *History) Run(ctx context.Context) {
 	h.followers.Wait()
 	pruner.Wait()
 	h.flush()
+	return nil
 }
 
 // Begin records a call that is about to be made. The caller must end the entry, or have it followed.
@@ -162,6 +163,9 @@ func (h *History) write(fresh ...store.CallWrite) bool {
 	ends := h.unwritten
 	h.unwritten = nil
 	h.mu.Unlock()
+	for _, write := range fresh {
+		write.Call.Time = time.Now() // under the lock, so that times rise with sequence numbers
+	}
 	writes := append(ends[:len(ends):len(ends)], fresh...)
 	if len(writes) == 0 {
 		return true
@@ -224,11 +228,25 @@ func (h *History) CallsWithUploads(ctx context.Context, sandboxID string, q prot
 	return h.db.Calls(ctx, sandboxID, q, true)
 }
 
-// Overlapping returns the calls that were under way between from and to, oldest first, with
-// nothing masked. See [store.Store.CallsOverlapping] for limit.
-func (h *History) Overlapping(ctx context.Context, sandboxID string, from, to time.Time, limit int) ([]proto.Call, error) {
+// Evidence returns the last q.Last calls that match q, masked for a sandbox with the environment env.
+// A q with both Since and Until selects the calls that were under way then, whenever they began.
+func (h *History) Evidence(ctx context.Context, sandboxID string, env map[string]string, q proto.TimelineQuery) (calls []proto.Call, err error) {
 	h.flush()
-	return h.db.CallsOverlapping(ctx, sandboxID, from, to, limit)
+	if !q.Since.IsZero() && !q.Until.IsZero() {
+		calls, err = h.db.CallsOverlapping(ctx, sandboxID, q.Since, q.Until, q.Last)
+	} else {
+		for call, err := range h.db.Calls(ctx, sandboxID, q, false) {
+			if err != nil {
+				return nil, err
+			}
+			calls = append(calls, call)
+		}
+	}
+	mask := NewMask(env)
+	for i := range calls {
+		calls[i] = mask.Apply(calls[i])
+	}
+	return calls, err
 }
 
 // FirstCallOf returns the first call that may have started a command, or nil. While the

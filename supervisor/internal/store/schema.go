@@ -25,6 +25,9 @@ import (
 //go:embed migrations
 var migrations embed.FS
 
+// ErrNewer is wrapped by the error for a store that this release is too old for.
+var ErrNewer = errors.New("a newer release of Bulkhead wrote it")
+
 // A schema describes one database. Its version is the number of the last migration applied.
 type schema struct {
 	name        string
@@ -74,7 +77,7 @@ func (s schema) refuseNewer(ctx context.Context, dir string) error {
 	}
 	if version > s.latest() {
 		return proto.CodeStoreUnavailable.
-			Errorf("cannot use %s: a newer release of Bulkhead wrote it (schema %d, and this release knows %d)", s.path(dir), version, s.latest()).
+			Errorf("cannot use %s: %w (schema %d, and this release knows %d)", s.path(dir), ErrNewer, version, s.latest()).
 			WithHint("install the newer release again; nothing was changed")
 	}
 	return nil
