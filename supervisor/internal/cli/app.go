@@ -126,7 +126,7 @@ func untilSignal(ctx context.Context, signals <-chan os.Signal, do func(context.
 	watcher.Go(func() {
 		select {
 		case s := <-signals:
-			cancel(interrupted{s.(syscall.Signal)})
+			cancel(interruptedBy(s))
 		case <-ctx.Done():
 		}
 	})

@@ -78,7 +78,7 @@ Giving up, by --timeout or Ctrl-C, leaves it running.
 func (a *app) wait(ctx context.Context, box *client.Sandbox, id string, timeout time.Duration) error {
 	if timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, timeout, gaveUp{
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, waitError{
 			proto.CodeDeadline.Errorf("%s has not ended after %s", id, human.Duration(timeout)).
 				WithHint("wait again, or end it with `bulkhead kill %s %s`", box.Name(), id),
 		})

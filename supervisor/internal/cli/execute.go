@@ -145,7 +145,7 @@ func sendInput(stream *client.Stream, stdin io.Reader) error {
 	for {
 		n, readErr := stdin.Read(buffer)
 		if _, err := stream.Write(buffer[:n]); err != nil {
-			return nil //nolint:nilerr // see above
+			return nil
 		}
 		if errors.Is(readErr, io.EOF) {
 			_ = stream.CloseStdin()

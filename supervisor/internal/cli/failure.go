@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strconv"
 	"syscall"
 
@@ -30,21 +31,26 @@ func standIn(cmd *cobra.Command) *cobra.Command {
 }
 
 // An exitStatus ends a verb that has already said all there is to say. Zero is success.
-type exitStatus int
+type exitStatus int //nolint:errname // it need not be a failure
 
 func (s exitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
 // interrupted is the cause of a context that a signal ended.
 type interrupted struct{ signal syscall.Signal }
 
+func interruptedBy(s os.Signal) interrupted {
+	number, _ := s.(syscall.Signal)
+	return interrupted{number}
+}
+
 func (i interrupted) Error() string { return "interrupted" }
 func (i interrupted) status() int   { return 128 + int(i.signal) }
 
-// gaveUp is a wait that ran out of time, which exits as timeout(1) does.
-type gaveUp struct{ cause *proto.Error }
+// A waitError is a wait that ran out of time, which exits as timeout(1) does.
+type waitError struct{ cause *proto.Error }
 
-func (g gaveUp) Error() string { return g.cause.Error() }
-func (g gaveUp) Unwrap() error { return g.cause }
+func (g waitError) Error() string { return g.cause.Error() }
+func (g waitError) Unwrap() error { return g.cause }
 
 // A usageError is a mistake in the command line.
 type usageError struct{ cause *proto.Error }
@@ -84,7 +90,7 @@ func (a *app) fail(cmd *cobra.Command, args []string, err error) int {
 	} else {
 		a.explain(proto.ErrorOf(err))
 	}
-	_, late := errors.AsType[gaveUp](err)
+	_, late := errors.AsType[waitError](err)
 	switch {
 	case late:
 		return proto.ExitTimedOut

@@ -44,7 +44,7 @@ func (r remoteCommand) forward(ctx context.Context, signals <-chan os.Signal) er
 			inARow = insistence
 			continue
 		case s := <-signals:
-			last = interrupted{s.(syscall.Signal)}
+			last = interruptedBy(s)
 		}
 		if r.onTerminal {
 			_ = r.signal(ctx, syscall.SIGHUP) // as when a terminal's window is closed

@@ -59,20 +59,16 @@ func (a *app) report(box *client.Sandbox, result *proto.Result) {
 	}
 }
 
+// notices are the sentences of a result. Its message names the limits that were hit.
 func notices(result *proto.Result) []string {
 	var lines []string
-	if result.Session != nil && result.Session.Notice != "" && result.Session.Notice != result.Message {
+	if result.Session != nil && !strings.Contains(result.Message, result.Session.Notice) {
 		lines = append(lines, result.Session.Notice)
 	}
 	// A shell is silent about these two as well: the user or a reader asked for them.
 	asked := result.Outcome == proto.OutcomeSignaled && result.Signal != nil && (*result.Signal == "SIGINT" || *result.Signal == "SIGPIPE")
 	if result.Message != "" && (!asked || len(result.LimitsHit) > 0) {
 		lines = append(lines, result.Message)
-	}
-	for _, limit := range result.LimitsHit {
-		if !strings.Contains(strings.ToLower(result.Message), strings.TrimSuffix(string(limit), "s")) {
-			lines = append(lines, fmt.Sprintf("the sandbox hit its %s limit while the command ran", limit))
-		}
 	}
 	return lines
 }

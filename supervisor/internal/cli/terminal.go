@@ -16,7 +16,7 @@ func (a *app) windowSize() *proto.WindowSize {
 	for _, stream := range []any{a.stdout, a.stderr, a.stdin} {
 		if fd, ok := terminalOf(stream); ok {
 			if cols, rows, err := term.GetSize(fd); err == nil && cols > 0 && rows > 0 {
-				return &proto.WindowSize{Rows: uint16(rows), Cols: uint16(cols)} //nolint:gosec // the kernel holds both in 16 bits
+				return &proto.WindowSize{Rows: uint16(rows), Cols: uint16(cols)}
 			}
 		}
 	}

@@ -55,7 +55,7 @@ type toolbox struct {
 	client   *client.Client
 	readOnly bool
 	// serving ends the calls under way, which the SDK would wait for.
-	serving context.Context //nolint:containedctx // the life of the server
+	serving context.Context
 }
 
 // An effect is the most that a tool can do.

@@ -67,10 +67,10 @@ func invalid(place, field, reason string) error {
 	return dialect.Invalid{{Location: []string{place, field}, Message: reason}}
 }
 
-// byStatus is a failure that the HTTP status has to carry.
-type byStatus struct{ error }
+// A statusError is a failure that the HTTP status has to carry.
+type statusError struct{ error }
 
-func (e byStatus) Unwrap() error { return e.error }
+func (e statusError) Unwrap() error { return e.error }
 
 // notStarted words a call on a sandbox that takes none as ROCK does, and adds the cause where there is more to say.
 func notStarted(id string, err error) error {
@@ -83,8 +83,8 @@ func notStarted(id string, err error) error {
 	default:
 		return err
 	}
-	if _, ok := errors.AsType[byStatus](err); ok {
-		return byStatus{reworded}
+	if _, ok := errors.AsType[statusError](err); ok {
+		return statusError{reworded}
 	}
 	return reworded
 }
@@ -106,7 +106,7 @@ func writeEnvelope(w http.ResponseWriter, result any, err error) {
 		reply.Result = outcome{Code: &known.code, FailureReason: &text}
 	}
 	status := http.StatusOK
-	_, loud := errors.AsType[byStatus](err)
+	_, loud := errors.AsType[statusError](err)
 	if native := exception.Extra.Code; loud && reply.Message == nil || native == proto.CodeUnauthorized || native == proto.CodeForbidden {
 		status = http.StatusUnprocessableEntity
 		if native != "" {

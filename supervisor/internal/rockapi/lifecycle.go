@@ -11,7 +11,7 @@ import (
 func lookUp(r request) (*proto.Sandbox, error) {
 	box, err := r.box.Status(r.Context())
 	if errors.Is(err, proto.CodeSandboxNotFound) || err == nil && box.State == proto.StateDeleted {
-		return nil, nil //nolint:nilnil // absence is no failure to these routes
+		return nil, nil
 	}
 	if err != nil {
 		return nil, typed(err)

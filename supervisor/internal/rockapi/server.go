@@ -66,7 +66,7 @@ func (s *server) routes() []route {
 		{get, "/sandboxes/{id}/portforward", s.forwardPort},
 
 		// A null token tells the SDK that there is no object store, and it uploads directly.
-		{get, "/get_token", s.enveloped(func(request) (any, error) { return nil, nil })}, //nolint:nilnil // null is the answer
+		{get, "/get_token", s.enveloped(func(request) (any, error) { return nil, nil })},
 		{post, "/commit", s.lacking(errNoCommit)},
 		{get, "/commit/{id}", s.lacking(errNoCommit)},
 		{post, "/sandboxes/{id}/archive", s.lacking(errNoArchive)},
@@ -184,15 +184,15 @@ func (s *server) rocklet(r request) dialect.Call {
 }
 
 // readFile fails by its HTTP status, since the SDK reads the content without a look at the envelope.
-func readFile(call dialect.Call, ctx context.Context, body *dialect.Body) (*dialect.ReadReply, error) { //nolint:revive // the shape of a method expression
+func readFile(call dialect.Call, ctx context.Context, body *dialect.Body) (*dialect.ReadReply, error) {
 	reply, err := call.ReadFile(ctx, body)
 	if err != nil {
-		return nil, byStatus{err}
+		return nil, statusError{err}
 	}
 	return reply, nil
 }
 
-func statistics(call dialect.Call, ctx context.Context, _ *dialect.Body) (*dialect.Statistics, error) { //nolint:revive // as above
+func statistics(call dialect.Call, ctx context.Context, _ *dialect.Body) (*dialect.Statistics, error) {
 	return call.Statistics(ctx, "/")
 }
 
