@@ -8,6 +8,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/spec"
 )
 
 // A Request is what an operation asks for.
@@ -106,16 +107,10 @@ func (r *Record) failureOf(kind proto.OperationKind) *proto.Error {
 	return r.Failure
 }
 
-// Rebuilt is spec with the changes that req asks for.
-func Rebuilt(spec proto.Spec, req proto.RebuildRequest) proto.Spec {
-	spec.Image = cmp.Or(req.Image, spec.Image)
-	spec.Limits = proto.Limits{
-		Memory: cmp.Or(req.Limits.Memory, spec.Limits.Memory),
-		CPUs:   cmp.Or(req.Limits.CPUs, spec.Limits.CPUs),
-		PIDs:   cmp.Or(req.Limits.PIDs, spec.Limits.PIDs),
-		Disk:   cmp.Or(req.Limits.Disk, spec.Limits.Disk),
-	}
-	return spec
+// Rebuilt is s with the changes that req asks for.
+func Rebuilt(s proto.Spec, req proto.RebuildRequest) proto.Spec {
+	s.Image, s.Limits = cmp.Or(req.Image, s.Image), spec.Override(s.Limits, req.Limits)
+	return s
 }
 
 // Adopt makes the record of a sandbox that the store does not know, to be kept in the state that it is in.

@@ -28,8 +28,6 @@ type Config struct {
 	PauseGrace time.Duration
 	// PendingDeadline is how long a sandbox may be pending with no progress.
 	PendingDeadline time.Duration
-	// StopGrace is how long a sandbox's processes get to end by themselves.
-	StopGrace time.Duration
 
 	// Backoff is the wait before the second restart in a row. It doubles up to MaxBackoff.
 	Backoff    time.Duration
@@ -39,7 +37,8 @@ type Config struct {
 	// StableAfter is how long a sandbox must stay up for its crashes to be forgotten.
 	StableAfter time.Duration
 
-	// Workers is how many operations run at once, and MaxQueued how many more may wait.
+	// Workers is how many operations bring sandboxes up at once. As many again may take
+	// them down, so that slow pulls hold up no stop. MaxQueued is how many more may wait.
 	Workers   int
 	MaxQueued int
 	// Retention is how long deleted sandboxes and ended operations stay readable.
@@ -52,13 +51,12 @@ func DefaultConfig() Config {
 		Namespace:         "default",
 		Limits:            proto.Limits{Memory: 2 << 30, PIDs: 1024},
 		ProbeInterval:     5 * time.Second,
-		ProbeTimeout:      10 * time.Second,
+		ProbeTimeout:      5 * time.Second,
 		FailureThreshold:  3,
-		UnresponsiveGrace: time.Minute,
+		UnresponsiveGrace: 30 * time.Second,
 		ResyncInterval:    30 * time.Second,
 		PauseGrace:        time.Minute,
 		PendingDeadline:   2 * time.Minute,
-		StopGrace:         10 * time.Second,
 		Backoff:           time.Second,
 		MaxBackoff:        30 * time.Second,
 		CrashLimit:        5,

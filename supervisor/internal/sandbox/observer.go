@@ -19,8 +19,8 @@ type Caller struct {
 	Who       string
 }
 
-// An Observer is told what happens to sandboxes. The calls for one sandbox come in
-// order, from its loop, so all but Drain must return promptly. They may read the Manager.
+// An Observer is told what happens to sandboxes. The calls come from the sandbox's
+// loop and its prober, so all but Drain must return promptly. They may read the Manager.
 type Observer interface {
 	// Event gets each entry of a timeline, with every field but Seq filled in.
 	Event(event proto.Event)

@@ -9,6 +9,8 @@ CREATE TABLE sandboxes (
 
 -- A name is free again once its sandbox is deleted.
 CREATE UNIQUE INDEX sandboxes_by_name ON sandboxes (name) WHERE deleted_at IS NULL;
+CREATE INDEX sandboxes_deleted_by_name ON sandboxes (name, deleted_at) WHERE deleted_at IS NOT NULL;
+CREATE INDEX sandboxes_by_deletion ON sandboxes (deleted_at);
 
 CREATE TABLE operations (
     seq        INTEGER PRIMARY KEY,

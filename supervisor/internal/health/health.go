@@ -1,0 +1,82 @@
+// Package health judges a running sandbox by what its probes found. It does no I/O.
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// maxMessage bounds the text that a sandbox can put in its status.
+const maxMessage = 300
+
+// busyMain is the percentage of a core at which a main command is working and not just waiting.
+const busyMain = 5
+
+var reasonOfLimit = map[proto.Limit]proto.ReasonCode{
+	proto.LimitMemory: proto.ReasonMemoryPressure,
+	proto.LimitPIDs:   proto.ReasonPIDPressure,
+	proto.LimitDisk:   proto.ReasonDiskPressure,
+}
+
+// Trouble says why a sandbox whose agent answers is degraded, or is nil if it is healthy.
+func Trouble(answer *proto.AgentHealth, check *Check, disk *Disk) *proto.Reason {
+	for _, pressure := range answer.Pressure {
+		if code, known := reasonOfLimit[pressure.Resource]; known {
+			return reason(code, pressure.Message)
+		}
+	}
+	if disk.Near() {
+		return reason(proto.ReasonDiskPressure, disk.Pressure().Message)
+	}
+	if main := answer.Main; main != nil && main.Result != nil && main.Result.ExitStatus() != 0 {
+		return reason(proto.ReasonMainFailed, "its main command failed: "+ending(main.Result))
+	}
+	if check.failures >= check.Threshold {
+		return reason(proto.ReasonCheckFailed, "its health command failed: "+check.last)
+	}
+	return nil
+}
+
+// Working reports whether something runs that an idle timeout must not cut off.
+func Working(answer *proto.AgentHealth) bool {
+	mainRuns := answer.Main != nil && answer.Main.State == proto.CommandRunning
+	return answer.Running > 0 || mainRuns && answer.Resources.CPU != nil && answer.Resources.CPU.Percent >= busyMain
+}
+
+// A Check follows the runs of a health command. One success clears it.
+type Check struct {
+	// Threshold is how many failures in a row count.
+	Threshold int
+	failures  int
+	last      string
+}
+
+// Note takes in one run, or the error that kept it from running.
+func (c *Check) Note(result *proto.Result, err error) {
+	switch {
+	case err != nil:
+		c.failures, c.last = c.failures+1, err.Error()
+	case result.ExitStatus() != 0:
+		c.failures, c.last = c.failures+1, ending(result)
+		if output := strings.TrimSpace(cmp.Or(result.Stderr, result.Stdout)); output != "" {
+			c.last += ": " + output
+		}
+	default:
+		c.failures = 0
+	}
+}
+
+func ending(result *proto.Result) string {
+	if result.Outcome == proto.OutcomeExited || result.Message == "" {
+		return fmt.Sprintf("exit status %d", result.ExitStatus())
+	}
+	return result.Message
+}
+
+func reason(code proto.ReasonCode, message string) *proto.Reason {
+	return &proto.Reason{Code: code, Message: human.Cut(message, maxMessage)}
+}

@@ -1,0 +1,161 @@
+package sandbox
+
+import (
+	"context"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/plan"
+)
+
+// saveRetry is the time between tries at a store that takes no writes.
+const saveRetry = 2 * time.Second
+
+// run is the sandbox's loop. With nothing to do, it has no timer and costs nothing.
+func (b *box) run(ctx context.Context) {
+	defer b.due.lift()
+	defer b.unlink(proto.CodeUnreachable.Errorf("the supervisor is shutting down; %s runs on", b.Name).WithHint("ask again once it is back"))
+	for ctx.Err() == nil {
+		b.observe(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		if b.advanceQueue(ctx) {
+			continue
+		}
+		step := b.record.Next(b.facts)
+		if step.Action != plan.Wait {
+			b.publish()
+			b.take(ctx, step)
+			continue
+		}
+		wakeAt := step.At
+		if err := b.settle(ctx, nil); err != nil {
+			wakeAt = earliest(wakeAt, time.Now().Add(saveRetry))
+		} else if b.record.Gone() {
+			b.retire(ctx)
+			return
+		}
+		if b.facts.Err != nil {
+			wakeAt = earliest(wakeAt, time.Now().Add(blindRetry))
+		}
+		b.rest(ctx, earliest(wakeAt, b.expire(ctx)))
+	}
+}
+
+// observe brings the facts up to date, and takes in what has happened.
+func (b *box) observe(ctx context.Context) {
+	b.due.within(lookTimeout + drainTimeout)
+	if b.stale.Swap(false) && !b.record.Gone() {
+		b.lookedAt = time.Now()
+		look, cancel := context.WithTimeout(ctx, lookTimeout)
+		seen, err := b.m.engine.Observe(look, b.Name)
+		cancel()
+		if ctx.Err() != nil {
+			return
+		}
+		b.facts.Observation, b.facts.Err = seen, err
+	}
+	b.facts.Now, b.facts.Agent = time.Now(), b.agentState()
+	run := b.record.Run
+	outage := b.record.Notice(b.facts)
+	if outage != nil {
+		b.announceOutage(outage)
+	}
+	b.track(ctx)
+	if run.Container != "" && (outage != nil || run.Trial && b.record.Run.Container == "") {
+		b.drain(ctx, run.Container)
+	}
+}
+
+// take runs one step, and takes in how it went.
+func (b *box) take(ctx context.Context, step plan.Step) {
+	err := b.act(ctx, step)
+	if ctx.Err() != nil {
+		return
+	}
+	if err != nil {
+		b.log.Warn("a step failed", "step", step.Action, "error", err)
+	}
+	b.facts.Now = time.Now()
+	if via := b.record.After(step, err, b.facts); via != "" {
+		b.announceRecovery(via)
+	}
+}
+
+// settle saves the record and then publishes it, so that nobody acts on what a crash could undo.
+// A store that fails holds up no recovery, but no sandbox is shown as deleted without it.
+func (b *box) settle(ctx context.Context, j *job) error {
+	event := b.restate(b.record.Standing(b.facts))
+	err := b.save(ctx, j)
+	if err != nil {
+		b.log.Error("cannot save the sandbox's record", "error", err)
+	}
+	b.emit(event)
+	if err == nil || !b.record.Gone() {
+		b.publish()
+	}
+	return err
+}
+
+// rest waits for a reason to make another pass.
+func (b *box) rest(ctx context.Context, until time.Time) {
+	var alarm <-chan time.Time
+	if !until.IsZero() {
+		timer := time.NewTimer(time.Until(until))
+		defer timer.Stop()
+		alarm = timer.C
+	}
+	pool := b.poolWanted()
+	b.due.lift()
+	select {
+	case <-ctx.Done():
+	case <-b.wake:
+	case <-alarm:
+		b.stale.Store(true)
+	case pool <- struct{}{}:
+		b.slot = pool
+		b.stale.Store(true)
+	case task := <-b.tasks:
+		task()
+	}
+}
+
+// do runs a task on the loop, between two of its steps.
+func (b *box) do(ctx context.Context, verb string, task func() error) error {
+	result := make(chan error, 1)
+	select {
+	case b.tasks <- func() { result <- task() }:
+		return <-result
+	case <-b.retired:
+		return b.snapshot().standing.Refusal(verb, b.Name)
+	case <-b.m.life.Done():
+		return proto.CodeUnreachable.Errorf("cannot %s %s: the supervisor is shutting down", verb, b.Name)
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// expire ends a sandbox whose time is up, or says when to check again.
+func (b *box) expire(ctx context.Context) time.Time {
+	now := time.Now()
+	b.mu.Lock()
+	activity, busy := b.activity(b.view.standing.State), len(b.queue) > 0
+	ttl, idle := b.record.Deadlines(activity)
+	b.pulse.awaited = !idle.IsZero() && !now.Before(idle)
+	b.mu.Unlock()
+	if busy || b.facts.Err != nil {
+		return time.Time{}
+	}
+	if req, expired := b.record.Expired(activity, now); expired {
+		if _, err := b.submit(ctx, Caller{Who: bySupervisor}, req, nil); err != nil {
+			b.log.Error("cannot end a sandbox that has expired", "error", err)
+		}
+		return now.Add(saveRetry)
+	}
+	if !idle.IsZero() && !now.Before(idle) {
+		signal(b.probeNow)
+		return ttl
+	}
+	return earliest(ttl, idle)
+}

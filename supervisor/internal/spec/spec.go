@@ -1,0 +1,235 @@
+// Package spec checks what a sandbox is to be made from, and fills in its defaults. It does no I/O.
+package spec
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"math"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// IDPrefix begins the id of each sandbox.
+const IDPrefix = "sb"
+
+// The least that the agent can work in, with room for a command.
+const (
+	minMemory = 16 << 20
+	minPIDs   = 32
+	minCPUs   = 0.01
+	minDisk   = 1 << 20
+)
+
+const (
+	maxItems = 1000
+	// maxText is the kernel's limit on one argument or variable.
+	maxText = 128<<10 - 1
+	maxTime = 10 * 365 * 24 * time.Hour
+)
+
+var (
+	namePattern   = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,61}[a-zA-Z0-9])?$`)
+	backupPattern = regexp.MustCompile(`-backup-[0-9]+$`)
+	idPattern     = regexp.MustCompile(`^` + IDPrefix + `-[0-9a-f]{16}$`)
+	userPattern   = regexp.MustCompile(`^[^\s:\x00]+(:[^\s:\x00]+)?$`)
+)
+
+// Defaults apply where a spec is silent.
+type Defaults struct {
+	Limits  proto.Limits
+	Network string
+}
+
+// Prepare returns a checked copy of s, with its defaults filled in.
+func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
+	for _, text := range []*string{&s.Name, &s.Image, &s.Network, &s.User, &s.HealthCommand} {
+		*text = strings.TrimSpace(*text)
+	}
+	s.Tmpfs, s.Mounts = slices.Clone(s.Tmpfs), slices.Clone(s.Mounts)
+	storage := proto.StoragePersistent
+	clean := func(target *string) {
+		if *target = path.Clean(*target); *target == proto.Workspace {
+			storage = proto.StorageEphemeral // a volume there would be hidden
+		}
+	}
+	for i := range s.Tmpfs {
+		clean(&s.Tmpfs[i].Path)
+	}
+	for i := range s.Mounts {
+		clean(&s.Mounts[i].Target)
+	}
+	s.Storage = cmp.Or(s.Storage, storage)
+	s.Recover = cmp.Or(s.Recover, proto.RecoverAuto)
+	s.Pull = cmp.Or(s.Pull, proto.PullMissing)
+	s.OnExpiry = cmp.Or(s.OnExpiry, proto.ExpiryStop)
+	s.Network = cmp.Or(s.Network, d.Network)
+	s.Limits = Override(d.Limits, s.Limits)
+	return s, cmp.Or(CheckName(s.Name), checkImage(s.Image), CheckLimits(s.Limits), checkChoices(s), checkPlaces(s), checkText(s), checkTimes(s))
+}
+
+// Override returns base with each limit that is set in change.
+func Override(base, change proto.Limits) proto.Limits {
+	return proto.Limits{
+		Memory: cmp.Or(change.Memory, base.Memory),
+		CPUs:   cmp.Or(change.CPUs, base.CPUs),
+		PIDs:   cmp.Or(change.PIDs, base.PIDs),
+		Disk:   cmp.Or(change.Disk, base.Disk),
+	}
+}
+
+// Masked returns s without the values of its environment.
+func Masked(s proto.Spec) proto.Spec {
+	s.Env = maps.Clone(s.Env)
+	for name := range s.Env {
+		s.Env[name] = proto.Masked
+	}
+	return s
+}
+
+// Matches reports whether s has all the labels, each of which is KEY or KEY=VALUE.
+func Matches(s proto.Spec, labels []string) bool {
+	for _, label := range labels {
+		key, wanted, exact := strings.Cut(label, "=")
+		if value, ok := s.Labels[key]; !ok || exact && value != wanted {
+			return false
+		}
+	}
+	return true
+}
+
+func invalid(format string, args ...any) *proto.Error {
+	return proto.CodeInvalidRequest.Errorf(format, args...)
+}
+
+// CheckName refuses a name that an engine would, or that could be taken for something else.
+func CheckName(name string) error {
+	switch {
+	case !namePattern.MatchString(name):
+		return invalid("cannot name a sandbox %.80q", name).
+			WithHint("use 1 to 63 letters, digits and the marks . _ -, and begin and end with a letter or digit")
+	case backupPattern.MatchString(name):
+		return invalid("cannot name a sandbox %s: names that end in -backup-NUMBER are for parked containers", name).WithHint("choose another ending")
+	case idPattern.MatchString(name):
+		return invalid("cannot name a sandbox %s: that has the form of an id", name).WithHint("choose another name")
+	}
+	return nil
+}
+
+func checkImage(image string) error {
+	if image == "" {
+		return invalid("cannot make a sandbox without an image").WithHint("name one with --image")
+	}
+	return nil
+}
+
+// CheckLimits refuses limits that no sandbox could run within. Zero passes.
+func CheckLimits(l proto.Limits) error {
+	switch {
+	case l.Memory != 0 && l.Memory < minMemory:
+		return invalid("cannot limit memory to %s: a sandbox needs %s", human.Size(l.Memory), human.Size(minMemory)).
+			WithHint("a bare number is bytes: write it like --memory 512m")
+	case l.PIDs != 0 && l.PIDs < minPIDs:
+		return invalid("cannot limit processes to %d: the agent's threads count too", l.PIDs).WithHint("use --pids %d or more", minPIDs)
+	case l.CPUs != 0 && (l.CPUs < minCPUs || l.CPUs > math.MaxInt16 || math.IsNaN(l.CPUs)):
+		return invalid("cannot limit processors to %g", l.CPUs).WithHint("give a number of cores from %g up, like --cpus 1.5", minCPUs)
+	case l.Disk != 0 && l.Disk < minDisk:
+		return invalid("cannot limit the disk to %s: a sandbox needs %s", human.Size(l.Disk), human.Size(minDisk)).
+			WithHint("a bare number is bytes: write it like --disk 10g")
+	}
+	return nil
+}
+
+func checkChoices(s proto.Spec) error {
+	return cmp.Or(
+		oneOf("storage", s.Storage, proto.StoragePersistent, proto.StorageEphemeral),
+		oneOf("recover", s.Recover, proto.RecoverAuto, proto.RecoverManual),
+		oneOf("pull", s.Pull, proto.PullMissing, proto.PullAlways, proto.PullNever),
+		oneOf("on_expiry", s.OnExpiry, proto.ExpiryStop, proto.ExpiryDelete),
+	)
+}
+
+func oneOf[T ~string](field string, value T, choices ...T) error {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return invalid("cannot set %s to %.80q", field, value).WithHint("use one of %s", choices)
+}
+
+func checkPlaces(s proto.Spec) error {
+	for _, tmpfs := range s.Tmpfs {
+		if !absolute(tmpfs.Path) || tmpfs.Size <= 0 {
+			return invalid("cannot make a tmpfs of %d bytes at %.200q", tmpfs.Size, tmpfs.Path).
+				WithHint("give an absolute path and a size, like --tmpfs /scratch:64m")
+		}
+	}
+	for _, mount := range s.Mounts {
+		if !absolute(mount.Source) || !absolute(mount.Target) {
+			return invalid("cannot mount %.200q at %.200q", mount.Source, mount.Target).
+				WithHint("give two absolute paths, like --mount /srv/data:/data:ro")
+		}
+	}
+	return nil
+}
+
+func absolute(p string) bool { return path.IsAbs(p) && !strings.ContainsRune(p, 0) }
+
+func checkText(s proto.Spec) error {
+	if max(len(s.Env), len(s.Labels), len(s.Mounts), len(s.Tmpfs)) > maxItems {
+		return proto.CodeTooLarge.Errorf("cannot make a sandbox with more than %d variables, labels or mounts", maxItems)
+	}
+	if s.User != "" && !userPattern.MatchString(s.User) {
+		return invalid("cannot run as %.80q", s.User).WithHint("write the user as NAME, UID, NAME:GROUP or UID:GID")
+	}
+	for name, value := range s.Env {
+		if name == "" || strings.ContainsAny(name, "=\x00") {
+			return invalid("cannot name a variable %.80q", name).WithHint("write it like --env KEY=VALUE")
+		}
+		if err := passable(name + "=" + value); err != nil {
+			return invalid("cannot set the variable %.80q: %w", name, err).WithHint("put that content in a file")
+		}
+	}
+	for key := range s.Labels {
+		if key == "" || strings.Contains(key, "=") || strings.HasPrefix(key, "bulkhead.") {
+			return invalid("cannot use %.80q as a label", key).WithHint("write it like --label KEY=VALUE, with a key that does not begin with bulkhead.")
+		}
+	}
+	if len(s.Command) > 0 && s.Command[0] == "" {
+		return invalid("cannot run a main command whose program has no name").WithHint("name it after --, or leave the command out")
+	}
+	for _, word := range slices.Concat(s.Command, []string{s.HealthCommand}) {
+		if err := passable(word); err != nil {
+			return invalid("cannot use %.40q in a command: %w", word, err).WithHint("put that content in a file")
+		}
+	}
+	return nil
+}
+
+// passable says why text could not be given to a program.
+func passable(text string) error {
+	switch {
+	case strings.ContainsRune(text, 0):
+		return errors.New("it holds a NUL")
+	case len(text) > maxText:
+		return errors.New("it is longer than 128 KiB")
+	}
+	return nil
+}
+
+func checkTimes(s proto.Spec) error {
+	return cmp.Or(CheckDuration("a TTL", s.TTL), CheckDuration("an idle timeout", s.IdleTimeout))
+}
+
+// CheckDuration refuses a time to live that is negative or beyond any use.
+func CheckDuration(what string, d proto.Millis) error {
+	if d < 0 || d.Duration() > maxTime {
+		return invalid("cannot use %d ms as %s", d, what).WithHint("give a duration of up to ten years, like 90s or 1h30m")
+	}
+	return nil
+}
