@@ -32,7 +32,7 @@ type Disk struct {
 	written   int64
 	restUntil time.Time
 	// wrote is each command's count, from the latest look past the limit.
-	wrote map[string]int64
+	wrote map[string]proto.Holder
 }
 
 // Due reports whether to measure now. active says that something has run since the last
@@ -44,7 +44,7 @@ func (d *Disk) Due(written int64, active bool, now time.Time) bool {
 
 // Note takes in a measure, and the count of bytes written when it began.
 func (d *Disk) Note(used, written int64, began, ended time.Time) {
-	d.grew = d.measured && used > d.Used
+	d.grew = d.measured && used-d.Used >= noise
 	d.Used, d.written, d.measured, d.stirred = used, written, true, false
 	d.restUntil = ended.Add(rest * ended.Sub(began))
 	d.near = d.percent() >= nearPercent || d.near && d.percent() >= clearPercent
@@ -69,26 +69,26 @@ func (d *Disk) Pressure() proto.Pressure {
 	}
 }
 
-// Culprits is called after each measure past the limit. It returns one process for each
-// command that has written since the look before, with the command's total, if use grew
-// meanwhile. So a command that wrote earlier, or that is cleaning up, is spared.
-func (d *Disk) Culprits(processes []proto.Process) []proto.Process {
-	before, now := d.wrote, map[string]int64{}
-	var commands []proto.Process
+// Culprits is called after each measure past the limit. If use has grown, it returns the
+// commands that have written since the look before, the heaviest first. So a command that
+// wrote earlier, or that is cleaning up, is spared.
+func (d *Disk) Culprits(processes []proto.Process) []proto.Holder {
+	before, now := d.wrote, map[string]proto.Holder{}
 	for _, p := range processes {
-		if _, seen := now[p.CommandID]; !seen && p.CommandID != "" {
-			commands = append(commands, p)
+		if p.CommandID != "" {
+			now[p.CommandID] = proto.Holder{CommandID: p.CommandID, Command: p.Command, Amount: now[p.CommandID].Amount + p.Written}
 		}
-		now[p.CommandID] += p.Written
 	}
 	d.wrote = now
 	if before == nil || !d.grew {
 		return nil
 	}
-	commands = slices.DeleteFunc(commands, func(p proto.Process) bool { return now[p.CommandID]-before[p.CommandID] < noise })
-	for i := range commands {
-		commands[i].Written = now[commands[i].CommandID]
+	var culprits []proto.Holder
+	for id, command := range now {
+		if command.Amount > before[id].Amount {
+			culprits = append(culprits, command)
+		}
 	}
-	slices.SortFunc(commands, func(a, b proto.Process) int { return cmp.Compare(b.Written, a.Written) })
-	return commands
+	slices.SortFunc(culprits, func(a, b proto.Holder) int { return cmp.Compare(b.Amount, a.Amount) })
+	return culprits
 }

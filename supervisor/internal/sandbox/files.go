@@ -204,6 +204,10 @@ func (b *box) carryIn(ctx context.Context, c *driver.Container) error {
 	}
 	defer backup.Close()
 	return b.transfer(ctx, "restore "+b.Name, func(ctx context.Context, watch watcher) error {
+		if h.agent != nil {
+			return h.write(ctx, proto.Workspace, func(w io.Writer) error { return workspace.Check(w, watch(backup)) })
+		}
+		// A container that has never run may have no workspace yet.
 		return h.write(ctx, "/", func(w io.Writer) error { return workspace.Enclose(w, watch(backup)) })
 	})
 }
@@ -244,7 +248,7 @@ func (m *Manager) offline(ctx context.Context, ref, path string) (workspace.File
 	if err != nil {
 		return nil, "", err
 	}
-	return holder{engine: m.engine, container: c}.files(ctx), workspace.Resolve(cmp.Or(c.WorkDir, proto.Workspace), path), nil
+	return holder{engine: m.engine, container: c}.files(ctx), workspace.Resolve(proto.Workspace, path), nil
 }
 
 // Download is download_archive for a sandbox that Connect refused as paused or not running.

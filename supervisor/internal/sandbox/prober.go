@@ -229,12 +229,12 @@ func (p *prober) guardDisk(ctx context.Context, answer *proto.AgentHealth, activ
 	ctx, cancel = context.WithTimeout(ctx, b.m.config.ProbeTimeout+driver.StopGrace)
 	defer cancel()
 	if processes, err := p.link.agent.Client.Processes(ctx); err == nil {
-		pressure.Top = disk.Culprits(processes)
+		pressure.Holders = disk.Culprits(processes)
 	}
-	if !wasOver || len(pressure.Top) > 0 {
+	if !wasOver || len(pressure.Holders) > 0 {
 		p.announce(proto.EventLimitHit, pressure)
 	}
-	for _, culprit := range pressure.Top {
+	for _, culprit := range pressure.Holders {
 		why := "it kept writing past the sandbox's disk limit of " + human.Size(disk.Limit)
 		if _, err := p.link.agent.Client.Kill(ctx, culprit.CommandID, proto.KillRequest{Grace: proto.MillisOf(probeGap), Reason: why}); err != nil {
 			b.log.Warn("cannot cancel a command that fills the disk", "command_id", culprit.CommandID, "error", err)
@@ -244,6 +244,6 @@ func (p *prober) guardDisk(ctx context.Context, answer *proto.AgentHealth, activ
 
 func (p *prober) announce(kind proto.EventType, pressure proto.Pressure) {
 	const mostNamed = 5
-	pressure.Top = pressure.Top[:min(len(pressure.Top), mostNamed)]
+	pressure.Holders = pressure.Holders[:min(len(pressure.Holders), mostNamed)]
 	p.box.emit(&proto.Event{Type: kind, Who: bySupervisor, Message: pressure.Message, Pressure: &pressure})
 }
