@@ -56,7 +56,7 @@ func (r *Recorder) AgentUp(agent *sandbox.Agent) {
 	delete(r.unsalvaged, agent.ID)
 	r.followers.Go(func() {
 		defer r.untrack(t)
-		t.meter.open("")
+		t.meter.open(agent.Cgroup)
 		r.trimEvents(agent.ID)
 		r.follow(t)
 	})
