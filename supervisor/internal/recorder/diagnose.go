@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -13,9 +14,9 @@ import (
 // How much of the record a diagnosis reads. None of it grows with the record.
 const (
 	eventsRead = 500
-	// callsBefore are read before each moment of interest and before the present, and callsAfter in the minute after each.
+	// callsBefore are read before each moment of interest and before the present, and callsAround at and after each.
 	callsBefore = 200
-	callsAfter  = 50
+	callsAround = 50
 	samplesRead = 300
 	consoleRead = 500
 )
@@ -36,9 +37,10 @@ func (r *Recorder) Diagnose(ctx context.Context, id string, q proto.DiagnoseQuer
 	g := gathering{Recorder: r, id: id, record: diagnose.Record{Sandbox: box, Now: time.Now(), At: q.At}}
 	g.events(ctx, time.Time{})
 	if !q.At.IsZero() {
-		_, asked := g.record.Asked()
-		g.events(ctx, asked.Add(time.Minute))
-		g.calls(ctx, asked)
+		from, to := g.record.Asked()
+		g.events(ctx, to.Add(time.Minute))
+		g.calls(ctx, from)
+		g.calls(ctx, to)
 	} else {
 		g.calls(ctx, g.record.Now)
 	}
@@ -73,14 +75,36 @@ func (g *gathering) events(ctx context.Context, until time.Time) {
 	g.record.Events, g.err = append(g.record.Events, events...), cmp.Or(g.err, err)
 }
 
+// calls reads those that came before a moment, those under way at it, however long ago they began, and those just after.
 func (g *gathering) calls(ctx context.Context, at time.Time) {
+	const margin = 2 * time.Second
 	for _, q := range []proto.TimelineQuery{
-		{Until: at, Last: callsBefore, Kinds: []string{string(proto.CallExec)}},
-		{Since: at, Until: at.Add(time.Minute), Last: callsAfter},
+		{Until: at, Last: callsBefore},
+		{Since: at.Add(-margin), Until: at.Add(margin), Last: callsAround},
+		{Since: at.Add(margin), Until: at.Add(time.Minute), Last: callsAround},
 	} {
 		calls, err := g.history(ctx, g.id, q)
-		g.record.Calls, g.err = append(g.record.Calls, calls...), cmp.Or(g.err, err)
+		for _, call := range calls {
+			g.record.Calls = append(g.record.Calls, abridged(call))
+		}
+		g.err = cmp.Or(g.err, err)
 	}
+}
+
+// abridged drops what a diagnosis does not read, so that it takes little memory whatever the calls held.
+func abridged(call proto.Call) proto.Call {
+	const outputRead, requestRead = 2 << 10, 16 << 10
+	if call.Response = ""; len(call.Request) > requestRead {
+		call.Request = nil
+	}
+	if call.Result != nil {
+		result := *call.Result
+		for _, output := range []*string{&result.Stdout, &result.Stderr, &result.StdoutTail, &result.StderrTail} {
+			*output = strings.Clone((*output)[max(len(*output)-outputRead, 0):])
+		}
+		call.Result = &result
+	}
+	return call
 }
 
 func (g *gathering) surroundings(ctx context.Context, at time.Time) {

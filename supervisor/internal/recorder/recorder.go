@@ -54,7 +54,8 @@ type Engine interface {
 	ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error)
 }
 
-// History returns the newest calls on a sandbox that q selects, oldest first.
+// History returns the newest calls on a sandbox that q selects, oldest first, with secrets
+// masked. Given both Since and Until, it returns those that were under way in that period.
 type History func(ctx context.Context, sandboxID string, q proto.TimelineQuery) ([]proto.Call, error)
 
 // A Recorder is a [sandbox.Observer].
