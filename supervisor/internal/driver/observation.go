@@ -56,6 +56,8 @@ type Container struct {
 	ImageID string
 	// ImageEntrypoint is the entrypoint that the agent took the place of.
 	ImageEntrypoint []string
+	// WorkDir is where its commands start. It is empty where the engine does not say.
+	WorkDir string
 	// DiskLimit says how its disk limit is enforced, if it has one. A soft limit is the caller's to enforce.
 	DiskLimit proto.DiskLimit
 	IP        string

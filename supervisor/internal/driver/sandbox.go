@@ -19,7 +19,6 @@ const (
 
 // Paths in every sandbox.
 const (
-	Workspace = "/workspace"
 	LogDir    = "/var/log/bulkhead"
 	AgentPath = "/.bulkhead/bulkhead-agent"
 )
@@ -77,7 +76,7 @@ func BackupName(primary string, at time.Time) string {
 func CheckPaths(spec proto.Spec) error {
 	taken := map[string]string{"/": "the image", LogDir: "the agent's logs"}
 	if spec.Storage != proto.StorageEphemeral {
-		taken[Workspace] = "the persistent workspace"
+		taken[proto.Workspace] = "the persistent workspace"
 	}
 	var targets []string
 	for _, m := range spec.Mounts {
@@ -92,8 +91,8 @@ func CheckPaths(spec proto.Spec) error {
 		}
 		if owner, ok := taken[target]; ok {
 			refusal := proto.CodeInvalidRequest.Errorf("cannot mount on %s: that is the place of %s", target, owner)
-			if target == Workspace && spec.Storage != proto.StorageEphemeral {
-				return refusal.WithHint("add --storage ephemeral, or mount on a path below %s", Workspace)
+			if target == proto.Workspace && spec.Storage != proto.StorageEphemeral {
+				return refusal.WithHint("add --storage ephemeral, or mount on a path below %s", proto.Workspace)
 			}
 			return refusal.WithHint("choose another path")
 		}

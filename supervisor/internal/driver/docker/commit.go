@@ -35,8 +35,8 @@ func (d *Driver) Commit(ctx context.Context, ref driver.Ref, image string) (prot
 	if err != nil {
 		return proto.Image{}, d.failure("inspect the sandbox's image", proto.CodeInternal, err)
 	}
-	// A pause would stall the sandbox's commands, and be taken for one from outside.
-	draft, err := d.engine.ContainerCommit(ctx, ref.ID, client.ContainerCommitOptions{NoPause: true})
+	// The engine pauses the container meanwhile, so the files are of one moment.
+	draft, err := d.engine.ContainerCommit(ctx, ref.ID, client.ContainerCommitOptions{})
 	if err != nil {
 		return proto.Image{}, d.failure("commit the container", proto.CodeInternal, err)
 	}

@@ -26,7 +26,7 @@ const (
 // runs commands as the sandbox's user.
 func (n names) containerConfig(s driver.Settings, image ocispec.ImageConfig) *container.Config {
 	spec := s.Spec
-	args := []string{"--link", path.Join(linkDir, linkSocket), "--workdir", cmp.Or(image.WorkingDir, driver.Workspace)}
+	args := []string{"--link", path.Join(linkDir, linkSocket), "--workdir", cmp.Or(image.WorkingDir, proto.Workspace)}
 	if user := cmp.Or(spec.User, image.User); user != "" {
 		args = append(args, "--user", user)
 	}
@@ -100,7 +100,7 @@ func (n names) hostConfig(s driver.Settings, agent, link string, quota bool) *co
 			options.DriverConfig = &mount.Driver{Name: "local", Options: host.StorageOpt}
 		}
 		host.Mounts = append(host.Mounts,
-			mount.Mount{Type: mount.TypeVolume, Source: n.volume(spec.Name), Target: driver.Workspace, VolumeOptions: options})
+			mount.Mount{Type: mount.TypeVolume, Source: n.volume(spec.Name), Target: proto.Workspace, VolumeOptions: options})
 	}
 	for _, m := range spec.Mounts {
 		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly})

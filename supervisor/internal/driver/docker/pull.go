@@ -81,10 +81,10 @@ func (d *Driver) pullFailure(image, host string, err error) error {
 	switch {
 	case lostEngine(err):
 		return d.unreachable(err)
-	case errdefs.IsNotFound(err):
+	case errdefs.IsNotFound(err) || strings.Contains(said, "manifest unknown"): // an error in mid-stream has only its text
 		return proto.CodeImageNotFound.Errorf("cannot pull %s: %s", image, said).
 			WithHint("check the name and tag; for a private image, run as the supervisor's user: docker login %s", host)
-	case errdefs.IsUnauthorized(err) || errdefs.IsPermissionDenied(err) || strings.Contains(said, "auth"):
+	case errdefs.IsUnauthorized(err) || errdefs.IsPermissionDenied(err) || strings.Contains(said, "unauthorized") || strings.Contains(said, "no basic auth"):
 		return proto.CodePullFailed.Errorf("cannot pull %s: %s", image, said).
 			WithHint("as the supervisor's user: docker login %s", host)
 	}

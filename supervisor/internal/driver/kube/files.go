@@ -93,7 +93,7 @@ func (d *Driver) visit(ctx context.Context, ref driver.Ref, path string, to purp
 		return v, nil
 	}
 
-	if c.Settings.Spec.Storage == proto.StorageEphemeral || !strings.HasPrefix(path+"/", driver.Workspace+"/") {
+	if c.Settings.Spec.Storage == proto.StorageEphemeral || !strings.HasPrefix(path+"/", proto.Workspace+"/") {
 		return nil, unsupported("reach "+path+" of a sandbox that has no pod").
 			WithHint("only a persistent workspace outlives its pod; for a new pod: bulkhead start %s", ref.Sandbox)
 	}

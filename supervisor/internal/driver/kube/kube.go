@@ -42,7 +42,7 @@ type Options struct {
 	AgentImage string
 	// StorageClass is for workspaces. The default is the cluster's.
 	StorageClass string
-	// ClaimSize is the size of a workspace whose sandbox has no disk limit.
+	// ClaimSize is the size of a workspace whose sandbox has no disk limit. The default is 10 GiB.
 	ClaimSize int64
 }
 

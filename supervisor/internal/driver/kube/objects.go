@@ -33,6 +33,8 @@ const (
 	keySettings = "settings"
 )
 
+const defaultClaimSize = 10 << 30
+
 // labelContainer names, on a pod, the Secret that it runs.
 const labelContainer = "bulkhead.container"
 
@@ -94,7 +96,7 @@ func (o Options) claim(s driver.Settings) *corev1.PersistentVolumeClaim {
 		Spec: corev1.PersistentVolumeClaimSpec{
 			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
 			Resources: corev1.VolumeResourceRequirements{
-				Requests: corev1.ResourceList{corev1.ResourceStorage: *size(cmp.Or(s.Spec.Limits.Disk, o.ClaimSize))},
+				Requests: corev1.ResourceList{corev1.ResourceStorage: *size(cmp.Or(s.Spec.Limits.Disk, o.ClaimSize, defaultClaimSize))},
 			},
 		},
 	}

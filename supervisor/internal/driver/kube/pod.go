@@ -33,7 +33,7 @@ func (o Options) pod(secret *corev1.Secret, s driver.Settings) *corev1.Pod {
 		Name:  "install-agent",
 		Image: o.AgentImage,
 		// The image's user is not known here, so the volumes are opened to any.
-		Args:                     []string{"install", driver.AgentPath, driver.Workspace, driver.LogDir},
+		Args:                     []string{"install", driver.AgentPath, proto.Workspace, driver.LogDir},
 		VolumeMounts:             append([]corev1.VolumeMount{agentMount}, mounts...),
 		Resources:                guaranteed(s.Spec.Limits),
 		SecurityContext:          asRoot,
@@ -84,8 +84,8 @@ func (o Options) storage(spec proto.Spec) ([]corev1.Volume, []corev1.VolumeMount
 	}
 	volumes := []corev1.Volume{data}
 	mounts := []corev1.VolumeMount{{Name: data.Name, SubPath: "logs", MountPath: driver.LogDir}}
-	if !hasTmpfs(spec, driver.Workspace) {
-		mounts = append(mounts, corev1.VolumeMount{Name: data.Name, SubPath: "workspace", MountPath: driver.Workspace})
+	if !hasTmpfs(spec, proto.Workspace) {
+		mounts = append(mounts, corev1.VolumeMount{Name: data.Name, SubPath: "workspace", MountPath: proto.Workspace})
 	}
 	for i, t := range spec.Tmpfs {
 		volume := emptyDir("tmpfs-"+strconv.Itoa(i), corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: size(t.Size)})

@@ -15,9 +15,9 @@ func (*Driver) Validate(spec proto.Spec) ([]string, error) {
 	if err := refuse(spec); err != nil {
 		return nil, err
 	}
-	warnings := []string{"on Kubernetes a stop or crash replaces the pod: only " + driver.Workspace + " is kept"}
+	warnings := []string{"on Kubernetes a stop or crash replaces the pod: only " + proto.Workspace + " is kept"}
 	if spec.Storage == proto.StorageEphemeral {
-		warnings[0] = "on Kubernetes a stop or crash replaces the pod: with ephemeral storage no file is kept, " + driver.Workspace + " included"
+		warnings[0] = "on Kubernetes a stop or crash replaces the pod: with ephemeral storage no file is kept, " + proto.Workspace + " included"
 	}
 	if spec.Network == proto.NetworkNone {
 		warnings = append(warnings, "--network none is a NetworkPolicy, which holds only if the cluster's network plugin enforces it")

@@ -1,0 +1,66 @@
+package driver
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+func TestCheckPaths(t *testing.T) {
+	for _, c := range []struct {
+		storage proto.Storage
+		targets string
+		ok      bool
+	}{
+		{proto.StoragePersistent, "/data /workspace/src /var/log /.bulkhead-notes", true},
+		{proto.StorageEphemeral, "/workspace", true},
+		{proto.StoragePersistent, "/workspace/", false},
+		{proto.StorageEphemeral, "/workspace /workspace", false},
+		{proto.StoragePersistent, "/", false},
+		{proto.StoragePersistent, "/.bulkhead", false},
+		{proto.StoragePersistent, "/tmp/../.bulkhead/link", false},
+		{proto.StoragePersistent, LogDir, false},
+	} {
+		spec := proto.Spec{Storage: c.storage}
+		for target := range strings.FieldsSeq(c.targets) {
+			spec.Mounts = append(spec.Mounts, proto.Mount{Target: target})
+		}
+		if err := CheckPaths(spec); errors.Is(err, proto.CodeInvalidRequest) == c.ok {
+			t.Errorf("%s on %s storage: %v", c.targets, c.storage, err)
+		}
+	}
+}
+
+func TestConsoleKeepsTheLastNewLines(t *testing.T) {
+	start := time.Unix(1e9, 0)
+	console := Console{After: start}
+	add := func(i int, text string) {
+		console.Add(proto.Stderr, start.Add(time.Duration(i)).Format(time.RFC3339Nano)+" "+text+"\n")
+	}
+	add(0, "seen before")
+	console.Add(proto.Stderr, "no time")
+	if len(console.Lines) > 0 {
+		t.Fatalf("kept %+v", console.Lines)
+	}
+	for i := 1; i <= 1000; i++ {
+		add(i, fmt.Sprintf("%1023d", i))
+	}
+	if n := len(console.Lines); n != ConsoleLimit/1024 || !strings.HasSuffix(console.Lines[n-1].Text, " 1000") {
+		t.Errorf("kept %d lines, or not the last", n)
+	}
+}
+
+func TestGatherPutsTheNewestBackupFirst(t *testing.T) {
+	parked := func(id string, at int64) *Container { return &Container{Ref: Ref{"a", id}, ParkedAt: time.Unix(at, 0)} }
+	all := Gather([]*Container{parked("old", 9), {Ref: Ref{"a", "primary"}}, parked("new", 10)}, []*Volume{{Settings: ParseLabel("b", "damaged")}}, "boot")
+	if a := all["a"]; a.Primary.ID != "primary" || a.Backups[0].ID != "new" || a.Backups[1].ID != "old" || a.Volume != nil || a.Boot != "boot" {
+		t.Errorf("a is %+v", a)
+	}
+	if b := all["b"]; b.Primary != nil || b.Volume == nil {
+		t.Errorf("b is %+v", b)
+	}
+}
