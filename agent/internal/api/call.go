@@ -23,6 +23,8 @@ const (
 	mediaJSON = "application/json"
 	// smallBody is a request that needs no share of the budget.
 	smallBody = 16 << 10
+	// mostValues bounds what a body grows to when it is decoded.
+	mostValues = 100_000
 	// budgetPatience is how long a large request waits for others to be read.
 	budgetPatience = 10 * time.Second
 )
@@ -152,7 +154,7 @@ func (b *body) Read(p []byte) (int, error) {
 var errBodyTooLarge = proto.CodeTooLarge.Errorf("cannot take a request of more than %s", human.Size(MaxBody)).
 	WithHint("stream large input, or write it to a file first")
 
-// WithBody reads the whole body, up to MaxBody, and lends it to parse.
+// WithBody reads a whole JSON body, up to MaxBody, and lends it to parse.
 func (c *Call) WithBody(parse func([]byte) error) error {
 	b := c.openBody()
 	if b.left > MaxBody {
@@ -187,7 +189,26 @@ func (c *Call) withAll(r io.Reader, size int, parse func([]byte) error) error {
 	if data.Len() > MaxBody {
 		return errBodyTooLarge
 	}
+	if data.Len() > mostValues && countValues(data.Bytes()) > mostValues {
+		return proto.CodeTooLarge.Errorf("cannot take a request with more than %d values", mostValues).WithHint("pass a long list on stdin or in a file")
+	}
 	return parse(data.Bytes())
+}
+
+// countValues counts the commas of JSON text that are outside its strings.
+func countValues(text []byte) (n int) {
+	inString := false
+	for i := 0; i < len(text); i++ {
+		switch {
+		case text[i] == '\\':
+			i++
+		case text[i] == '"':
+			inString = !inString
+		case text[i] == ',' && !inString:
+			n++
+		}
+	}
+	return n
 }
 
 // Decode reads a JSON body into v, and refuses a field that v lacks. An empty body leaves v as it is.

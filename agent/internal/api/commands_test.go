@@ -73,7 +73,7 @@ func TestRequestOptions(t *testing.T) {
 		"A=b\n":     {Argv: []string{"env"}, EmptyEnv: true, Env: map[string]string{"A": "b"}},
 		"1\n2\n3\n": {Script: "echo 1; echo 2 >&2; echo 3", MergeStreams: true},
 		"long\n":    {Script: "# " + strings.Repeat("x", 300_000) + "\necho long"},
-		"300000\n":  {Argv: []string{"wc", "-c"}, Stdin: strings.Repeat("x", 300_000)},
+		"300000\n":  {Argv: []string{"wc", "-c"}, Stdin: strings.Repeat(`",\`, 100_000)},
 		"unread\n":  {Argv: []string{"echo", "unread"}, Stdin: strings.Repeat("x", 300_000)},
 		"/wD+":      {Argv: []string{"cat"}, Stdin: "/wD+", Encoding: proto.EncodingBase64},
 		"7 9\r\n":   {Argv: []string{"stty", "size"}, Terminal: &proto.WindowSize{Rows: 7, Cols: 9}},
@@ -201,5 +201,21 @@ func TestOnlyDescendantsAreSeenWhenNotInit(t *testing.T) {
 	must(a.Signal(t.Context(), started.ID, "usr1"))(t)
 	if r := must(a.Wait(t.Context(), started.ID))(t); r.Outcome != proto.OutcomeSignaled || *r.Signal != "SIGUSR1" || r.ExitStatus() != 138 {
 		t.Errorf("got %+v", r)
+	}
+}
+
+func TestOldOutputGivesWayToNew(t *testing.T) {
+	a := startAgent(t, "", nil)
+	run := func() *command.Command {
+		req := sh("head -c 15M /dev/zero")
+		req.MaxOutput = 15 << 20
+		c, _, err := a.server.Commands.Start(t.Context(), req, false)
+		<-must(c, err)(t).Done()
+		return c
+	}
+	old := run()
+	a.server.Commands.Release(old, false)
+	if second, third := run(), run(); second.Output().Short() || third.Output().Short() || !old.Output().Discarded() {
+		t.Errorf("got %+v", third.Describe().Result)
 	}
 }

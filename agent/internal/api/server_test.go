@@ -86,7 +86,10 @@ func startAgent(t *testing.T, token string, mounted Handler) *testAgent {
 // send makes a request that the client would not.
 func (a *testAgent) send(t *testing.T, method, path string, body io.Reader) (status int, reply string, err error) {
 	t.Helper()
-	response := must(a.http.Do(must(http.NewRequest(method, "http://agent"+path, body))(t)))(t)
+	response, err := a.http.Do(must(http.NewRequest(method, "http://agent"+path, body))(t))
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)
 	return response.StatusCode, string(data), err
@@ -206,6 +209,8 @@ func TestBadRequestsAreNamed(t *testing.T) {
 		{"POST", "/v1/exec", strings.NewReader(huge), proto.CodeTooLarge},
 		{"POST", "/v1/exec", io.MultiReader(strings.NewReader(huge)), proto.CodeTooLarge},
 		{"POST", "/v1/commands/x/expect", strings.NewReader(`{"patterns":["("]}`), proto.CodeInvalidRequest},
+		{"POST", "/v1/commands/x/expect", strings.NewReader(`{"patterns":["` + strings.Repeat("a{1000}", 100) + `"]}`), proto.CodeTooLarge},
+		{"POST", "/v1/exec", strings.NewReader(`{"argv":["true"` + strings.Repeat(`,""`, mostValues+1) + `]}`), proto.CodeTooLarge},
 		{"GET", "/v1/commands/x", nil, proto.CodeCommandNotFound},
 		{"GET", "/v1/commands/x?wiat_ms=1", nil, proto.CodeInvalidRequest},
 		{"GET", "/v1/exec/stream", nil, proto.CodeInvalidRequest},

@@ -32,8 +32,8 @@ type shelf struct {
 }
 
 func (a *archive) init(budget int64) {
-	a.collected.most, a.collected.mostSize = KeptCollected, min(keptCollectedOutput, budget/4)
-	a.unclaimed.most, a.unclaimed.mostSize = KeptUnclaimed, budget/2
+	a.collected.most, a.collected.mostSize = KeptCollected, min(keptCollectedOutput, budget/8)
+	a.unclaimed.most, a.unclaimed.mostSize = KeptUnclaimed, budget/4
 }
 
 func (s *shelf) add(c *Command) {
@@ -137,10 +137,9 @@ func (r *Registry) evict(c *Command) {
 	}
 }
 
-// makeRoom frees old output until the largest result that a new command may have would fit.
-func (r *Registry) makeRoom() {
-	for r.budget.Used() > r.budget.Limit()/2 && r.archive.collected.discardOldest() {
-	}
-	for r.budget.Used() > r.budget.Limit()/4*3 && r.archive.unclaimed.discardOldest() {
-	}
+// reclaim frees the output of one ended command, and reports whether any had some.
+func (r *Registry) reclaim() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.archive.collected.discardOldest() || r.archive.unclaimed.discardOldest()
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
@@ -14,7 +15,9 @@ import (
 
 const (
 	mostPatterns   = 64
-	longestPattern = 4 << 10
+	longestPattern = 1 << 10
+	// mostInstructions bounds the compiled patterns, which a repeat count can make a thousand times their text.
+	mostInstructions = 20000
 	// expectWindow is the most output that one reply holds.
 	expectWindow = 1 << 20
 	// longestMatch is how far back a pattern is tried again when more output comes.
@@ -58,13 +61,29 @@ func compile(req *proto.ExpectRequest) ([]*regexp.Regexp, error) {
 		return nil, proto.CodeTooLarge.Errorf("cannot wait for more than %d patterns, or for one of more than %d bytes", mostPatterns, longestPattern)
 	}
 	patterns := make([]*regexp.Regexp, len(req.Patterns))
+	size := 0
 	for i, text := range req.Patterns {
-		var err error
-		if patterns[i], err = regexp.Compile(text); err != nil {
+		parsed, err := syntax.Parse(text, syntax.Perl)
+		if err == nil {
+			if size += instructions(parsed); size > mostInstructions {
+				return nil, proto.CodeTooLarge.Errorf("cannot wait for patterns as large as %.100q", text).WithHint("use smaller repeat counts")
+			}
+			patterns[i], err = regexp.Compile(text)
+		}
+		if err != nil {
 			return nil, invalid("cannot read the pattern %.100q: %w", text, err).WithHint(`use RE2 syntax, and \Q...\E for plain text`)
 		}
 	}
 	return patterns, CheckEncoding(req.Encoding)
+}
+
+// instructions is about the size of a pattern once it is compiled.
+func instructions(pattern *syntax.Regexp) int {
+	size := 1 + len(pattern.Rune)
+	for _, part := range pattern.Sub {
+		size += instructions(part)
+	}
+	return size * max(1, pattern.Min, pattern.Max)
 }
 
 // A search is a stretch of one stream, and what was found in it.

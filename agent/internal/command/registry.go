@@ -65,6 +65,7 @@ func NewRegistry(config Config) *Registry {
 		byID:   map[string]*Command{}, byMark: map[process.Mark]*Command{}, running: map[*Command]struct{}{},
 	}
 	r.archive.init(config.Budget.Limit())
+	r.budget.Reclaim = r.reclaim
 	r.monitor.SetLabels(r.label)
 	return r
 }
@@ -116,6 +117,18 @@ func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest) (*launch,
 
 // admit registers l's command, or returns the one that had its id first. Either is held.
 func (r *Registry) admit(l *launch) (*Command, error) {
+	if !r.budget.Take(l.weight) {
+		return nil, proto.CodeBusy.Errorf("cannot run the command: running commands' input and output fill the agent's budget of %s", human.Size(r.budget.Limit())).
+			WithHint("wait for some to end, or kill some")
+	}
+	c, err := r.register(l)
+	if c != l.Command {
+		r.budget.Return(l.weight)
+	}
+	return c, err
+}
+
+func (r *Registry) register(l *launch) (*Command, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	first := r.byID[l.id]
@@ -130,11 +143,6 @@ func (r *Registry) admit(l *launch) (*Command, error) {
 		return nil, proto.CodeAgentStopping.Errorf("cannot run the command: the sandbox is stopping").WithHint("start it again")
 	case len(r.running) >= MaxRunning:
 		return nil, proto.CodeBusy.Errorf("cannot run the command: %d are running or queued already, which is the most", MaxRunning).
-			WithHint("wait for some to end, or kill some")
-	}
-	r.makeRoom()
-	if !r.budget.Take(l.weight) {
-		return nil, proto.CodeBusy.Errorf("cannot run the command: running commands' input and output fill the agent's budget of %s", human.Size(r.budget.Limit())).
 			WithHint("wait for some to end, or kill some")
 	}
 	r.byID[l.id], r.byMark[l.mark], r.running[l.Command] = l.Command, l.Command, struct{}{}

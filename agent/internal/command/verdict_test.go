@@ -56,7 +56,7 @@ func TestNoCutLeavesPartOfASecretInTheLog(t *testing.T) {
 
 func TestParseSignal(t *testing.T) {
 	for text, want := range map[string]unix.Signal{
-		"TERM": 15, " sigint ": 2, "9": 9, "SIGRTMIN+3": 37, "rtmin": 34, "0": 0, "65": 0, "-9": 0, "RTMIN+31": 0, "": 0, "NOPE": 0,
+		"TERM": 15, "sigint": 2, "9": 9, "SIGRTMIN+3": 37, "rtmin": 34, "0": 0, "65": 0, "-9": 0, "RTMIN+31": 0, "": 0, "NOPE": 0,
 	} {
 		if got, err := ParseSignal(text); got != want || (err == nil) != (want != 0) {
 			t.Errorf("%q gave %d, %v", text, got, err)

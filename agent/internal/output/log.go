@@ -41,7 +41,7 @@ type Log struct {
 // NewLog returns a log whose result holds at most limit bytes.
 func NewLog(limit int64, budget *Budget) *Log { return &Log{limit: limit, budget: budget} }
 
-// Writer returns the writer of a stream. It never fails, and blocks only for a pacing reader.
+// Writer returns the writer of a stream, for one goroutine at a time. It never fails, and blocks only for a pacing reader.
 func (l *Log) Writer(name proto.Stream) io.Writer { return writer{l, index(name)} }
 
 func index(name proto.Stream) int {
@@ -90,7 +90,11 @@ func (l *Log) keepFirst(i int, p []byte) int {
 	}
 	if had := int64(cap(s.head)); s.total+n > had {
 		size := min(max(s.total+n, 4*had), l.share(i))
-		if !l.budget.Take(size - had) {
+		// Reclaiming takes other locks. The stream stays as it is meanwhile, having one writer.
+		l.mu.Unlock()
+		granted := l.budget.Take(size - had)
+		l.mu.Lock()
+		if !granted {
 			l.shortage = true
 			return 0
 		}
@@ -105,10 +109,10 @@ func (l *Log) keepLatest(i int, p []byte) int {
 	if s.ring == nil {
 		size := int64(Window)
 		// Windows leave half of the budget to first bytes, which results are made of.
-		if l.budget.Used() > l.budget.Limit()/2 || !l.budget.Take(size) {
+		if l.budget.Used()+size > l.budget.Limit()/2 {
 			size = leastWindow
-			l.budget.overdraw(size)
 		}
+		l.budget.overdraw(size)
 		s.ring = make([]byte, size)
 	}
 	if l.pacer != nil {

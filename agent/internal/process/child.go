@@ -85,7 +85,7 @@ func (c *Child) kill(target int, signal unix.Signal) error {
 		return nil
 	default:
 	}
-	if err := unix.Kill(target, signal); err != nil && err != unix.ESRCH { //nolint:errorlint // a bare errno
+	if err := unix.Kill(target, signal); err != nil && err != unix.ESRCH {
 		return fmt.Errorf("cannot signal process %d: %w", c.PID, err)
 	}
 	return nil

@@ -108,5 +108,5 @@ func (t *Tree) chase(last int, mark Mark, take func(pid int)) (caughtUp bool) {
 
 // isWorker rules out threads, which have numbers too, of which the agent's wear its latest mark.
 func (t *Tree) isWorker(pid int) bool {
-	return unix.Tgkill(pid, pid, 0) != unix.ESRCH && !t.origin(pid).shell //nolint:errorlint // a bare errno
+	return unix.Tgkill(pid, pid, 0) != unix.ESRCH && !t.origin(pid).shell
 }

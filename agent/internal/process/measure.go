@@ -73,14 +73,12 @@ func (t *Tree) Args(e *Entry) (args string) {
 	return human.Cut(args, limit)
 }
 
-// Shield puts the commands' processes ahead of the agent in the OOM killer's line.
-// Children start that way; this catches one that forked first or put its score back.
+// Shield puts processes ahead of the agent in the OOM killer's line.
+// Children start that way; this catches one that forked first, put its score back or was started by the engine.
 func (t *Tree) Shield(entries []Entry) {
 	for i := range entries {
-		if e := &entries[i]; e.Mark != 0 || e.Shell {
-			t.scanning.Lock()
-			volunteerForOOM(e.PID)
-			t.scanning.Unlock()
-		}
+		t.scanning.Lock()
+		volunteerForOOM(entries[i].PID)
+		t.scanning.Unlock()
 	}
 }
