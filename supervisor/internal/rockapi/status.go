@@ -39,6 +39,15 @@ func stateOf(native proto.State) state {
 	}
 }
 
+// shown is the state to go by. The supervisor deletes a sandbox that it could not
+// create, and ROCK's callers must still be told why.
+func shown(box *proto.Sandbox) proto.State {
+	if why := box.StateReason; why != nil && stateOf(box.State) == stateDeleted && (why.Code == proto.ReasonPullFailed || why.Code == proto.ReasonStartFailed) {
+		return proto.StateFailed
+	}
+	return box.State
+}
+
 // A placement says where a sandbox is and what it was given.
 type placement struct {
 	SandboxID string  `json:"sandbox_id"`
@@ -94,7 +103,7 @@ func (s *server) statusOf(box *proto.Sandbox) *status {
 	out := &status{
 		placement:      s.placementOf(box.Spec),
 		IsAlive:        box.State == proto.StateRunning && box.Health != proto.Unresponsive,
-		State:          stateOf(box.State),
+		State:          stateOf(shown(box)),
 		Phases:         phasesOf(box),
 		History:        []transition{},
 		Image:          box.Image,
@@ -185,12 +194,12 @@ const (
 func phasesOf(box *proto.Sandbox) phases {
 	reason := cmp.Or(box.StateReason, &proto.Reason{})
 	waiting, done := phase{phaseWaiting, "waiting"}, phase{phaseSuccess, "done"}
-	switch {
-	case box.State == proto.StateFailed && reason.Code == proto.ReasonPullFailed:
+	switch native := shown(box); {
+	case native == proto.StateFailed && reason.Code == proto.ReasonPullFailed:
 		return phases{phase{phaseFailed, "Failed to pull image " + box.Image + ": " + reason.Message}, waiting}
-	case box.State == proto.StateFailed, box.State == proto.StateQuarantined, box.State == proto.StateMissing:
+	case native == proto.StateFailed, native == proto.StateQuarantined, native == proto.StateMissing:
 		return phases{done, phase{phaseFailed, reason.Message}}
-	case stateOf(box.State) != statePending:
+	case stateOf(native) != statePending:
 		return phases{done, done}
 	case reason.Code == proto.ReasonQueued:
 		return phases{waiting, waiting}
@@ -214,7 +223,7 @@ func (s *server) status(r request) (any, error) {
 		return nil, badRequest("sandbox %s not found", r.box.Name())
 	case err != nil:
 		return nil, typed(err)
-	case !all && !stateOf(box.State).active():
+	case !all && !stateOf(shown(box)).active():
 		return nil, badRequest("sandbox %s not found: it is %s, and `bulkhead diagnose %[1]s` says why", box.Name, box.State)
 	}
 	events, err := r.box.Events(r.Context(), proto.TimelineQuery{Kinds: []string{string(proto.EventStateChanged)}, Last: historyLength})

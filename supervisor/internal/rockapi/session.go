@@ -1,0 +1,61 @@
+package rockapi
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// evictions is how many sessions are closed at a time, so that few calls pay for it.
+const evictions = 16
+
+// throwaway is the name that the SDK gives a session of its own: the time in nanoseconds.
+var throwaway = regexp.MustCompile(`^bash-\d{19}$`)
+
+// createSession makes room if it must. For each arun with no session, the SDK makes
+// one that it never closes, and a sandbox has a limit.
+func (s *server) createSession(r request) (any, error) {
+	ctx := r.Context()
+	reply, err := s.rocklet(r).CreateSession(ctx, r.body)
+	if !errors.Is(err, proto.CodeBusy) {
+		return reply, err
+	}
+	sessions, errSessions := r.box.Sessions(ctx)
+	commands, errCommands := r.box.Commands(ctx)
+	processes, errProcesses := r.box.Processes(ctx)
+	if err := cmp.Or(errSessions, errCommands, errProcesses); err != nil {
+		return nil, err
+	}
+	for _, name := range abandoned(sessions, commands, processes) {
+		if err := r.box.CloseSession(ctx, name); err != nil && !errors.Is(err, proto.CodeSessionNotFound) {
+			return nil, err
+		}
+	}
+	return s.rocklet(r).CreateSession(ctx, r.body)
+}
+
+// abandoned names the SDK's own sessions that run nothing, have no job, and were used least recently.
+func abandoned(sessions []proto.Session, commands []proto.Command, processes []proto.Process) []string {
+	hasChild := map[int]bool{}
+	for _, process := range processes {
+		hasChild[process.PPID] = process.PPID != 0
+	}
+	used := map[string]time.Time{}
+	for _, session := range sessions {
+		if throwaway.MatchString(session.Name) && session.CommandID == "" && !hasChild[session.PID] {
+			used[session.Name] = session.CreatedAt
+		}
+	}
+	for _, command := range commands {
+		if last, ok := used[command.Session]; ok && command.StartedAt.After(last) {
+			used[command.Session] = command.StartedAt
+		}
+	}
+	names := slices.SortedFunc(maps.Keys(used), func(a, b string) int { return used[a].Compare(used[b]) })
+	return names[:min(len(names), evictions)]
+}
