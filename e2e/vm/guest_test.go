@@ -99,6 +99,9 @@ const bootID = "cat /proc/sys/kernel/random/boot_id"
 func (g *guest) awaitBoot(t *testing.T, previous string) {
 	t.Helper()
 	g.await(t, "the guest boots", func() error {
+		if console := g.qemu.Log(); strings.Contains(console, "Kernel panic") {
+			t.Fatal(rig.Tail(console))
+		}
 		g.agent.Close()
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()
