@@ -80,7 +80,7 @@ func (r *Record) explain(in *incident, commands []*command) proto.Finding {
 func (r *Record) pick(all []*incident) []*incident {
 	var picked []*incident
 	if r.At.IsZero() {
-		picked = slices.DeleteFunc(slices.Clone(all), func(in *incident) bool { return in.routine(len(all)) })
+		picked = keep(all, func(in *incident) bool { return !in.routine(len(all)) })
 	} else {
 		picked = r.during(all)
 	}
@@ -88,22 +88,44 @@ func (r *Record) pick(all []*incident) []*incident {
 	return picked[:min(len(picked), maxFindings)]
 }
 
-// during returns the incidents that touch the time asked about, or else the nearest.
+// during returns the incidents that best answer for the time asked about: those that were
+// going on, or else one that had just ended, broke a call that was made then, or lies near.
 func (r *Record) during(all []*incident) []*incident {
 	from, to := r.Asked()
-	distance := func(in *incident) time.Duration {
-		start, end := in.span(r.Now)
-		return max(start.Sub(to), from.Sub(end), 0)
+	nearestWithin := func(reach time.Duration) []*incident {
+		near := keep(all, func(in *incident) bool { return r.distance(in) <= reach })
+		slices.SortStableFunc(near, func(a, b *incident) int { return cmp.Compare(r.distance(a), r.distance(b)) })
+		return near[:min(len(near), 1)]
 	}
-	touching := slices.DeleteFunc(slices.Clone(all), func(in *incident) bool { return distance(in) > 0 })
-	if len(touching) > 0 || len(all) == 0 {
-		return touching
+	for _, found := range [][]*incident{
+		keep(all, func(in *incident) bool { return r.distance(in) == 0 }),
+		nearestWithin(slack),
+		keep(all, func(in *incident) bool {
+			return slices.ContainsFunc(in.victims, func(c *command) bool { return c.failed() && !c.start.Before(from) && !c.start.After(to) })
+		}),
+		nearestWithin(nearby),
+	} {
+		if len(found) > 0 {
+			return found
+		}
 	}
-	nearest := slices.MinFunc(all, func(a, b *incident) int { return cmp.Compare(distance(a), distance(b)) })
-	if distance(nearest) > nearby {
-		return nil
+	return nil
+}
+
+// distance is how far an incident lies from the time asked about.
+func (r *Record) distance(in *incident) time.Duration {
+	from, to := r.Asked()
+	end := cmp.Or(in.until, r.Now)
+	for _, c := range in.victims {
+		if c.failed() && c.end.After(end) {
+			end = c.end
+		}
 	}
-	return []*incident{nearest}
+	return max(in.at.Sub(to), from.Sub(end), 0)
+}
+
+func keep[T any](items []T, wanted func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
 }
 
 // Asked is the period that At stands for: someone who says 14:02 means that whole minute.

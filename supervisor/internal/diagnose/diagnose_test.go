@@ -137,6 +137,7 @@ func TestLimits(t *testing.T) {
 			s.end(download, exited(0, proto.Usage{Written: 9216 * mib}))
 			s.wait(time.Second)
 			s.sample(9216 * mib)
+			s.wait(time.Minute)
 			victim := s.begin("make")
 			s.report(proto.EventLimitHit, proto.LimitDisk)
 			s.end(victim, exited(2, proto.Usage{Written: 1024 * mib}, proto.LimitDisk))
@@ -276,6 +277,18 @@ func TestAt(t *testing.T) {
 		{"a command's own failure", asking(10 * time.Minute), verdict{causes: "unknown", says: "`sleep 9` timed out"}},
 		{"in the middle of a stop", asking(25 * time.Minute), verdict{causes: "stopped_by_user"}},
 		{"to the second", asking(30*time.Minute + 5*time.Second), verdict{causes: "killed_externally"}},
+		{"an OOM just before a kill", func(s *story) {
+			s.begin("sleep 60")
+			s.hog("train")
+			s.At = s.Now.Add(time.Millisecond)
+			s.wait(time.Second)
+			s.crash(proto.ReasonKilledExternally, proto.Exit{Code: 137})
+		}, verdict{causes: "oom", suspects: "train"}},
+		{"when the call was made that was lost much later", func(s *story) {
+			s.At = s.call(s.begin("make")).Time
+			s.wait(time.Hour)
+			s.crash(proto.ReasonHostReboot, proto.Exit{Code: 255})
+		}, verdict{causes: "host_reboot", says: "`make` was lost"}},
 		{"before it existed", asking(-time.Hour), verdict{causes: "unknown", says: "created only 1h later"}},
 	})
 }

@@ -79,8 +79,8 @@ func beforeCalls(in *incident) string {
 	if !deliberate || len(in.victims) == 0 {
 		return ""
 	}
-	if first := in.victims[0]; first.start.After(in.at) {
-		return fmt.Sprintf(", %s before a call was made on it", human.Duration(first.start.Sub(in.at)))
+	if late := keep(in.victims, func(c *command) bool { return c.start.After(in.at) }); len(late) > 0 {
+		return fmt.Sprintf(", %s before a call was made on it", human.Duration(late[0].start.Sub(in.at)))
 	}
 	return ", while a call was running"
 }
@@ -92,9 +92,9 @@ func limitNote(limit int64, write func(int64) string) string {
 	return " (limit " + write(limit) + ")"
 }
 
-// path is the file system that filled, if it is known.
+// path is the file system that filled, if it is known and is not the sandbox's whole disk.
 func (in *incident) path() string {
-	if len(in.hits) == 0 {
+	if len(in.hits) == 0 || in.hits[0].Path == "/" {
 		return ""
 	}
 	return in.hits[0].Path
@@ -115,11 +115,8 @@ func (r *Record) evidence(in *incident, commands []*command) []string {
 	}
 	facts = append(facts, abridge(harm(in, in.victims), "calls were hit")...)
 	facts = append(facts, r.aftermath(in)...)
-	if !r.At.IsZero() {
-		from, to := r.Asked()
-		if start, end := in.span(r.Now); start.After(to) || end.Before(from) {
-			facts = append(facts, "nothing was recorded at the very time asked about; this was "+relative(in.at, r.At))
-		}
+	if !r.At.IsZero() && r.distance(in) > slack {
+		facts = append(facts, "nothing was recorded at the very time asked about; this was "+relative(in.at, r.At))
 	}
 	return facts
 }
@@ -129,17 +126,16 @@ func (r *Record) outageFacts(in *incident) []string {
 	if change.Operation != nil && change.Operation.Error != nil {
 		return []string{change.Operation.Error.Message}
 	}
+	if in.cause == proto.CauseStoppedByUser || in.cause == proto.CauseExpired || reasonCode(change) == proto.ReasonPausedByUser {
+		return []string{reasonText(change) + strings.TrimSuffix(", in request "+change.RequestID, ", in request ")}
+	}
+	// Where the engine's own figures are at hand, these reasons only repeat the summary.
+	restated := []proto.ReasonCode{proto.ReasonKilledExternally, proto.ReasonStoppedExternally, proto.ReasonAgentCrashed, proto.ReasonOOM}
 	var facts []string
-	if !in.reinterpreted() {
+	if change.Exit == nil || !slices.Contains(restated, reasonCode(change)) {
 		facts = append(facts, cmp.Or(reasonText(change), "it became "+string(change.To)))
 	}
-	if change.RequestID != "" && change.Who != "" {
-		facts = append(facts, fmt.Sprintf("asked for by %s, in request %s", change.Who, change.RequestID))
-	}
-	if in.cause == proto.CauseStoppedByUser || in.cause == proto.CauseExpired {
-		return facts
-	}
-	if change.Exit != nil {
+	if change.Exit != nil && change.Exit.Code >= 0 {
 		facts = append(facts, exitFacts(change.Exit)...)
 	}
 	if in.cause == proto.CauseAgentCrashed || in.cause == proto.CauseUnknown || in.cause == proto.CauseStartFailed {
@@ -154,11 +150,11 @@ func (r *Record) outageFacts(in *incident) []string {
 
 func exitFacts(exit *proto.Exit) []string {
 	fact := fmt.Sprintf("the container exited with status %d", exit.Code)
-	if name := unix.SignalName(syscall.Signal(exit.Code - 128)); name != "" {
+	if name := unix.SignalName(syscall.Signal(exit.Code - 128)); name != "" && name != exit.Signal {
 		fact += " (" + name + ")"
 	}
 	if exit.Signal != "" {
-		fact += ", after the engine was asked to send it signal " + exit.Signal
+		fact += ", after the engine was asked to send it " + exit.Signal
 	}
 	if exit.OOM {
 		fact += ", just after the kernel killed for memory"
@@ -213,8 +209,15 @@ func (r *Record) limitFacts(in *incident, commands []*command) []string {
 		return facts
 	}
 	if users := r.suspects(in, commands); len(users) > 0 {
-		if grown := r.diskGrowth(users[0].command); grown >= 1<<20 {
-			facts = append(facts, fmt.Sprintf("the disk grew by %s during %s", human.Size(grown), users[0].command))
+		// Samples are coarser than commands, so growth is only a fact about one that wrote alone.
+		first := users[0].command
+		grown := r.diskGrowth(first)
+		before, _ := r.sampleAt(first.start)
+		shared := slices.ContainsFunc(commands, func(c *command) bool {
+			return c != first && c.result.Usage.Written > grown/20 && c.overlaps(before.Time, first.end.Add(slack))
+		})
+		if grown >= 1<<20 && !shared {
+			facts = append(facts, fmt.Sprintf("the disk grew by %s during %s", human.Size(grown), first))
 		}
 	}
 	return facts

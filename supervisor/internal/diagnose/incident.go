@@ -184,21 +184,28 @@ func beginning(event *proto.Event) time.Time {
 	return event.Time
 }
 
-// cutOff returns the calls that an outage broke off, held up or turned away.
+// cutOff returns the calls that an outage broke off or turned away.
 func (r *Record) cutOff(in *incident, commands []*command) []*command {
-	turnedAway := []proto.Code{
-		proto.CodeSandboxNotRunning, proto.CodeSandboxPaused, proto.CodeSandboxMissing, proto.CodeSandboxNotFound,
-		proto.CodeEngineUnreachable, proto.CodeAgentUnreachable, proto.CodeAgentStopping, proto.CodeUnreachable,
-	}
 	until := cmp.Or(in.until, r.Now)
-	var victims []*command
-	for _, c := range commands {
-		stopped := in.cause != proto.CausePaused && c.start.Before(in.at) && c.end.After(in.at) && c.failed()
-		if c.overlaps(in.at.Add(-slack), until) && (c.lost && in.cause != proto.CausePaused || slices.Contains(turnedAway, c.code())) || stopped {
-			victims = append(victims, c)
-		}
+	if in.cause == proto.CausePaused {
+		return keep(commands, func(c *command) bool {
+			return c.code() == proto.CodeSandboxPaused && c.overlaps(in.at.Add(-slack), until)
+		})
 	}
-	return victims
+	turnedAway := []proto.Code{
+		proto.CodeSandboxNotRunning, proto.CodeSandboxMissing, proto.CodeSandboxNotFound,
+		proto.CodeEngineUnreachable, proto.CodeAgentUnreachable, proto.CodeAgentStopping,
+	}
+	// A call sees the end a little before the engine does, and an agent that is stopped cancels its commands first.
+	from := in.at.Add(-slack)
+	if started := r.lifeStart(in.at); started.After(from) {
+		from = started
+	}
+	return keep(commands, func(c *command) bool {
+		windsDown := in.change.Exit != nil && in.change.Exit.Code == 0 && c.result.Outcome == proto.OutcomeCanceled
+		underWay := c.start.Before(in.at) && c.end.After(in.at) && c.failed()
+		return underWay || c.overlaps(from, until) && (c.lost || windsDown || slices.Contains(turnedAway, c.code()))
+	})
 }
 
 // limits finds each time that a resource ran out. Reports of one spell make one incident.
@@ -220,7 +227,7 @@ func (r *Record) limits(commands []*command) []*incident {
 	// A result is a second witness, for a report that was lost or has not come yet.
 	for _, c := range commands {
 		for _, limit := range []proto.Limit{proto.LimitMemory, proto.LimitPIDs, proto.LimitDisk} {
-			if !c.hit(limit) {
+			if !c.hit(limit) && !cancelledFor(nearest(found, limit, c), c) {
 				continue
 			}
 			in := nearest(found, limit, c)
@@ -251,6 +258,16 @@ func (in *incident) sameSpell(at time.Time, hit proto.Pressure, commands []*comm
 		return since < slack
 	}
 	return hit.Holders[0].CommandID == first.Holders[0].CommandID
+}
+
+// cancelledFor reports whether c was cancelled for its part in a limit that the supervisor enforces.
+func cancelledFor(in *incident, c *command) bool {
+	return in != nil && in.limit == proto.LimitDisk && c.result.Outcome == proto.OutcomeCanceled && c.end.Sub(in.until) < textReach &&
+		slices.ContainsFunc(in.hits, func(hit proto.Pressure) bool { return holds(&hit, c.id) })
+}
+
+func holds(report *proto.Pressure, commandID string) bool {
+	return slices.ContainsFunc(report.Holders, func(h proto.Holder) bool { return h.CommandID == commandID })
 }
 
 // nearest is the incident in which c met the limit. A full disk or process table stays
@@ -304,20 +321,6 @@ func (in *incident) routine(among int) bool {
 	default:
 		return false
 	}
-}
-
-// span is the period in which someone may have seen it, which begins with the calls that it broke.
-func (in *incident) span(now time.Time) (start, end time.Time) {
-	start, end = in.at, cmp.Or(in.until, now)
-	for _, c := range in.victims {
-		if c.failed() && c.start.Before(start) && in.at.Sub(c.start) < nearby {
-			start = c.start
-		}
-		if c.failed() && c.end.After(end) {
-			end = c.end
-		}
-	}
-	return start, end
 }
 
 func reasonCode(event *proto.Event) proto.ReasonCode {

@@ -3,7 +3,6 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
@@ -77,8 +76,7 @@ func (r *Record) stillHolds(in *incident, ranked []suspect) (id string, ok bool)
 		return first.id, true
 	}
 	raised := r.pressureBefore(r.Now, in.limit)
-	leftRunning := raised != nil && in.limit != proto.LimitDisk && first.result.Outcome != proto.OutcomeOOMKilled &&
-		slices.ContainsFunc(raised.Pressure.Holders, func(h proto.Holder) bool { return h.CommandID == first.id })
+	leftRunning := raised != nil && in.limit != proto.LimitDisk && first.result.Outcome != proto.OutcomeOOMKilled && holds(raised.Pressure, first.id)
 	return first.id, leftRunning
 }
 

@@ -27,7 +27,7 @@ type suspect struct {
 // suspects ranks the commands that may have caused an incident. It would rather name
 // nobody than a bystander.
 func (r *Record) suspects(in *incident, commands []*command) []suspect {
-	commands = slices.DeleteFunc(slices.Clone(commands), func(c *command) bool { return !c.started() || c.start.After(in.lastSign()) })
+	commands = keep(commands, func(c *command) bool { return c.started() && !c.start.After(in.lastSign()) })
 	var ranked []suspect
 	switch in.cause {
 	case proto.CauseOOM, proto.CausePIDLimit, proto.CauseDiskFull:
@@ -82,7 +82,7 @@ func (r *Record) users(in *incident, limit proto.Limit, commands []*command) []s
 		ranked = r.diskUsers(in, commands, held)
 	}
 	slices.SortStableFunc(ranked, func(a, b suspect) int { return cmp.Compare(b.amount, a.amount) })
-	return slices.DeleteFunc(slices.Clone(ranked), func(s suspect) bool { return s.amount < ranked[0].amount/4 })
+	return keep(ranked, func(s suspect) bool { return s.amount >= ranked[0].amount/4 })
 }
 
 // A holding is what a command's processes had when the agent looked.

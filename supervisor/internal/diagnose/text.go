@@ -5,8 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 // These functions guess from a command's text what it may have done. They are no shell
@@ -73,12 +71,12 @@ func attackOnEngine(script string) string {
 	return ""
 }
 
-// systemChanges lists what script removes or overwrites of that which a container needs: the system's files, and the workspace itself.
+// systemChanges lists the system's files that script removes or overwrites.
 func systemChanges(script string) []string {
 	var changed []string
 	for _, words := range simpleCommands(script) {
 		for _, target := range changedPaths(words) {
-			if target = path.Clean(target); (isSystemPath(target) || target == proto.Workspace) && !slices.Contains(changed, target) {
+			if target = path.Clean(target); isSystemPath(target) && !slices.Contains(changed, target) {
 				changed = append(changed, target)
 			}
 		}

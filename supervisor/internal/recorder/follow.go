@@ -19,6 +19,8 @@ const (
 	longestRecord = 1 << 20
 	// lastWords is how long an agent's stream is still read once the agent is gone.
 	lastWords = time.Second
+	// notableWrite is how much a command must have written for the disk to be sampled at its end.
+	notableWrite = 8 << 20
 	// catchUpPatience is how long a reader of the record waits for an agent's newest lines.
 	catchUpPatience = 2 * time.Second
 )
@@ -64,6 +66,7 @@ func (r *Recorder) AgentUp(agent *sandbox.Agent) {
 
 func (r *Recorder) untrack(t *tracked) {
 	t.journal.Close()
+	r.queueSamples(t, t.meter.last())
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.live[t.agent.ID] == t {
@@ -158,6 +161,9 @@ func (r *Recorder) catchUp(ctx context.Context, id string) {
 func (r *Recorder) notice(box sandbox.Identity, record *proto.LogRecord) {
 	if record.Result != nil {
 		r.metrics.countCommand(record.Result)
+		if record.Result.Usage.Written >= notableWrite {
+			r.sandboxes.ProbeNow(box.ID)
+		}
 	}
 	if event, ok := eventOf(box, record); ok {
 		r.addEvent(event, sourceKey(record))

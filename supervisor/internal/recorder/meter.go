@@ -57,6 +57,16 @@ func (m *meter) current() proto.Sample {
 	return m.latest
 }
 
+// last returns the latest sample, unless it is stored.
+func (m *meter) last() []proto.Sample {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.latest == m.stored {
+		return nil
+	}
+	return []proto.Sample{m.latest}
+}
+
 // read takes a sample from the cgroup, unless the last is younger than age. It returns the samples to store.
 func (m *meter) read(now time.Time, age time.Duration) []proto.Sample {
 	m.mu.Lock()
