@@ -91,7 +91,7 @@ func (s scene) replacedSupervisor(t *testing.T) {
 	s.awaitSupervisorPod(t)
 	finish()
 	calls := harness.Must(box.History(harness.Context(t), proto.TimelineQuery{}))(t)
-	if !slices.ContainsFunc(calls, func(c proto.Call) bool { return c.Route == proto.RouteStartCommand.Name }) {
+	if !slices.ContainsFunc(calls, func(c proto.Call) bool { return c.Route == proto.RouteDetach.Name }) {
 		t.Errorf("the history from before is gone: %+v", calls)
 	}
 }
