@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/base64"
 	"io"
+	"iter"
+	"slices"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -13,10 +15,12 @@ import (
 const piece = 24 << 10
 
 // replyList sends an array one item at a time, so that a long one is never whole in memory.
-func replyList[T any](c *Call, items []T) error {
+func replyList[T any](c *Call, items []T) error { return replyEach(c, slices.Values(items)) }
+
+func replyEach[T any](c *Call, items iter.Seq[T]) error {
 	w := c.Stream(mediaJSON, -1)
 	separator := "["
-	for _, item := range items {
+	for item := range items {
 		if _, err := io.WriteString(w, separator); err != nil {
 			return err
 		}
@@ -25,7 +29,7 @@ func replyList[T any](c *Call, items []T) error {
 		}
 		separator = ","
 	}
-	if len(items) == 0 {
+	if separator == "[" {
 		_, err := io.WriteString(w, "[]\n")
 		return err
 	}

@@ -14,6 +14,21 @@ func (s *Server) register() {
 	s.handle(proto.RouteSignal, s.signal)
 	s.handle(proto.RouteKill, s.kill)
 
+	s.handle(proto.RouteCreateSession, s.createSession)
+	s.handle(proto.RouteSessions, s.listSessions)
+	s.handle(proto.RouteInterruptSession, s.interruptSession)
+	s.handle(proto.RouteCloseSession, s.closeSession)
+
+	s.handle(proto.RouteReadFile, onFile(s.readFile))
+	s.handle(proto.RouteWriteFile, onFile(s.writeFile))
+	s.handle(proto.RouteStatFile, onFile(s.statFile))
+	s.handle(proto.RouteListFiles, onFile(s.listFiles))
+	s.handle(proto.RouteRemoveFile, onFile(s.removeFile))
+	s.handle(proto.RouteDownload, onFile(s.download))
+	s.handle(proto.RouteUpload, onFile(s.upload))
+
+	s.handle(proto.RoutePort, s.forwardPort)
+
 	s.handle(proto.RouteHealth, s.health)
 	s.handle(proto.RouteResources, s.resources)
 	s.handle(proto.RouteProcesses, s.processes)

@@ -17,9 +17,11 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/files"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/session"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -45,6 +47,8 @@ type Services struct {
 	Monitor  *monitor.Monitor
 	Journal  *journal.Journal
 	Spawner  *process.Spawner
+	Sessions *session.Manager
+	Files    *files.System
 }
 
 // A Handler serves one request. An error becomes the reply, or aborts one that has begun.

@@ -15,11 +15,13 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/api"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/files"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/session"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -98,7 +100,10 @@ func assemble(config Config) (*agent, error) {
 	a.commands = command.NewRegistry(command.Config{
 		Spawner: spawner, Monitor: a.monitor, Journal: a.journal, Budget: output.NewBudget(budget), Token: config.Token,
 	})
-	a.server = api.New(api.Services{Commands: a.commands, Monitor: a.monitor, Journal: a.journal, Spawner: spawner}, config.Token)
+	a.server = api.New(api.Services{
+		Commands: a.commands, Monitor: a.monitor, Journal: a.journal, Spawner: spawner,
+		Sessions: session.NewManager(spawner, a.commands), Files: files.New(spawner),
+	}, config.Token)
 	if config.Mount != nil {
 		config.Mount(a.server)
 	}

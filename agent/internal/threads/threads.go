@@ -54,6 +54,18 @@ func NewGate(width int) *Gate { return &Gate{slots: make(chan struct{}, width)} 
 // Do runs call on this goroutine once there is room. Call should wait for the
 // kernel only, never for a client, and must not enter the same gate.
 func (g *Gate) Do(ctx context.Context, call func() error) error {
+	if err := g.Enter(ctx); err != nil {
+		return err
+	}
+	defer g.Leave()
+	return call()
+}
+
+// Leave gives back the room that Enter took.
+func (g *Gate) Leave() { <-g.slots }
+
+// Enter is the first half of Do, for a caller that leaves whenever it waits for a client.
+func (g *Gate) Enter(ctx context.Context) error {
 	select {
 	case g.slots <- struct{}{}:
 	default:
@@ -66,6 +78,5 @@ func (g *Gate) Do(ctx context.Context, call func() error) error {
 				WithHint("check the sandbox's mounts, then try again")
 		}
 	}
-	defer func() { <-g.slots }()
-	return call()
+	return nil
 }

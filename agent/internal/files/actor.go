@@ -1,0 +1,98 @@
+package files
+
+import (
+	"context"
+	"io"
+	"os"
+	"runtime"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// An actor is a goroutine whose calls on the file system are a user's: the kernel
+// checks that user's rights, and gives that user what is made. It has a thread and a
+// place in the gate only while it acts, so a stalled client costs neither.
+type actor struct {
+	system *System
+	user   *process.User
+	ctx    context.Context //nolint:containedctx // its reader and writer take none
+	inGate bool
+}
+
+// act runs call as the user.
+func (a *actor) act(call func() error) error {
+	err := a.enter()
+	defer a.leave()
+	if err != nil {
+		return err
+	}
+	return call()
+}
+
+// enter takes on the user's ids even if the gate stays shut, for whatever cleaning up follows.
+func (a *actor) enter() error {
+	err := a.system.gate.Enter(a.ctx)
+	if a.inGate = err == nil; a.user.IsAgent() {
+		return err
+	}
+	runtime.LockOSThread()
+	if switchErr := setThreadIDs(a.user.UID, a.user.GID, a.user.Groups); switchErr != nil {
+		return proto.CodePermissionDenied.Errorf("cannot act as user %s: the agent runs as user %d and may not switch", a.user.Name, os.Geteuid()).
+			WithHint("leave the user out, or create the sandbox with that user")
+	}
+	return err
+}
+
+func (a *actor) leave() {
+	if !a.user.IsAgent() {
+		_ = setThreadIDs(os.Geteuid(), os.Getegid(), a.system.ownGroups) // if this is refused, so was the switch
+		runtime.UnlockOSThread()
+	}
+	if a.inGate {
+		a.system.gate.Leave()
+	}
+}
+
+// setThreadIDs changes this thread alone, which Go's wrapper of setgroups would not.
+//
+//nolint:gosec // ids are 31 bits, and the pointer is a system call's argument
+func setThreadIDs(uid, gid int, groups []int) error {
+	ids := make([]uint32, len(groups))
+	for i, group := range groups {
+		ids[i] = uint32(group)
+	}
+	if _, _, errno := unix.RawSyscall(unix.SYS_SETGROUPS, uintptr(len(ids)), uintptr(unsafe.Pointer(unsafe.SliceData(ids))), 0); errno != 0 {
+		return errno
+	}
+	// These two report no failure. Asking again tells what they did.
+	_, _ = unix.Setfsgid(gid), unix.Setfsuid(uid)
+	if now, _ := unix.SetfsuidRetUid(uid); now != uid {
+		return unix.EPERM
+	}
+	return nil
+}
+
+// A clientIO is a read from the client or a write to it.
+type clientIO func([]byte) (int, error)
+
+func (call clientIO) Read(p []byte) (int, error)  { return call(p) }
+func (call clientIO) Write(p []byte) (int, error) { return call(p) }
+
+func (a *actor) reader(client io.Reader) io.Reader { return a.pausing(client.Read) }
+func (a *actor) writer(client io.Writer) io.Writer { return a.pausing(client.Write) }
+
+func (a *actor) pausing(call clientIO) clientIO {
+	return func(p []byte) (n int, err error) {
+		a.leave()
+		defer func() {
+			if enterErr := a.enter(); enterErr != nil {
+				err = enterErr
+			}
+		}()
+		return call(p)
+	}
+}

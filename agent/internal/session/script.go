@@ -1,0 +1,164 @@
+package session
+
+import (
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+)
+
+// This file is all that is ever said to a shell. The shell is interactive, so that
+// it outlives errors and Ctrl-C as a person's does. Its own stdin, stdout and stderr
+// are a socket to the agent, so prompts and the like never reach the terminal.
+//
+// For each command the agent puts the text in a file in memory, and sends one line.
+// That line sources the file with the terminal as its output, and then reports on
+// the socket. Sourcing, unlike eval, prints no job numbers; and with job control
+// off, no job notices. Every word has a backslash, against aliases, and a prefix,
+// against functions. Nothing of ours is left in a variable while a command runs.
+
+// A grammar is what differs between bash and other shells.
+type grammar struct {
+	// flags start the shell, and checkFlags have it parse without running.
+	flags, checkFlags []string
+	// firstSlot is the first of the four descriptors that are ours between commands.
+	firstSlot int
+	// own runs a builtin, and pass succeeds without one.
+	own, pass string
+	// abort is an error that abandons the command, from any depth, and spares the shell.
+	// Unlike SIGINT, it does so whatever the command has trapped or ignored.
+	abort string
+	// reclaim removes a function that hides the builtin in own.
+	reclaim string
+	// suspend prints the commands that would bring back the hooks that it then removes.
+	suspend string
+	// endPrologue puts the command's text on line 1.
+	endPrologue string
+}
+
+var bash = grammar{
+	flags:      []string{"--norc", "--noediting", "+H", "+o", "history", "-i"},
+	checkFlags: []string{"-O", "extglob", "-n"},
+	firstSlot:  41,
+	own:        `\builtin`,
+	pass:       `((1))`,
+	abort:      `\builtin shift 1 2`,
+	// Only in POSIX mode does no function come before unset.
+	reclaim: `__bulkhead_probe=; \builtin unset __bulkhead_probe; ` +
+		`[[ ${__bulkhead_probe+set} ]] && { POSIXLY_CORRECT=1; \unset -f builtin; \unset POSIXLY_CORRECT __bulkhead_probe; }`,
+	suspend: `\builtin declare -p PROMPT_COMMAND TMOUT >&0; \builtin trap -p DEBUG >&0; \builtin trap - DEBUG; ` +
+		`\builtin unset PROMPT_COMMAND TMOUT; \builtin set +o emacs +o vi; \builtin shopt -u promptvars`,
+	endPrologue: " <&$((LINENO=0))\n",
+}
+
+var posix = grammar{
+	flags:       []string{"-i"},
+	checkFlags:  []string{"-n"},
+	firstSlot:   6, // it need know no descriptor above 9
+	own:         `\command`,
+	pass:        `\:`,
+	abort:       `\: "${__bulkhead?}"`,
+	reclaim:     `\unset -f command`,
+	suspend:     `\:`,
+	endPrologue: "; ",
+}
+
+// A dialect writes for one shell.
+type dialect struct {
+	*grammar
+	// tag starts each label in the shell's reports.
+	tag string
+	// words fills in the @NAMES of a template.
+	words *strings.Replacer
+}
+
+func isBash(path string) bool { return filepath.Base(path) == "bash" }
+
+func newDialect(path, tag string) *dialect {
+	g := &posix
+	if isBash(path) {
+		g = &bash
+	}
+	slot := func(i int) string { return strconv.Itoa(g.firstSlot + i) }
+	return &dialect{grammar: g, tag: tag, words: strings.NewReplacer(
+		"@OUT", slot(0), "@ERR", slot(1), "@TEXT", slot(2), "@INPUT", slot(3),
+		"@OWN", g.own, "@PASS", g.pass, "@ABORT", g.abort, "@RECLAIM", g.reclaim, "@SUSPEND", g.suspend,
+		"@LABEL", g.own+` printf >&0 '\000`+tag+` %s\000'`, "@QUIET", ">&- 2>&-",
+	)}
+}
+
+// opening is typed on the terminal, and moves the shell over to the socket.
+func (d *dialect) opening() string {
+	return d.words.Replace(`\exec @OUT>&0 @ERR>&0 @TEXT<&3 @INPUT<&4 3<&- 4<&- <&1` + "\n")
+}
+
+// setup is the shell's first command. Its trap tells what an exit leaves for the next shell.
+func (d *dialect) setup() string {
+	lastWords := d.words.Replace(`{ @OWN test -S /dev/fd/0 && { @LABEL "` + labelDir + ` 0 ${PWD-}"; ` + exports + `; }; } @QUIET || @PASS`)
+	return d.words.Replace(`@OWN set +m; @OWN unset HISTFILE MAILCHECK; @OWN trap `) + quote(lastWords) + " EXIT"
+}
+
+const exports = `@OWN export -p >&0; @LABEL "` + labelExports + ` 0"`
+
+// A source is where a command's stdin comes from.
+type source string
+
+const (
+	fromNothing  source = "/dev/null"
+	fromTerminal source = "/dev/tty"
+	fromRequest  source = "/dev/fd/@INPUT"
+)
+
+// run is the line that runs the nth command. Where the command leaves its stdout and
+// stderr is noted last, so that "exec >file" holds for the next one.
+func (d *dialect) run(n int, stdin source) string {
+	return d.words.Replace(fmt.Sprintf(`@LABEL "%[2]s %[1]d"; { `+
+		`{ @OWN . /dev/fd/@TEXT && { @PASS; } @QUIET; } <%[3]s @TEXT</dev/fd/@TEXT @OUT>&- @ERR>&- @INPUT<&-; %[4]s; `+
+		`@OWN true @ERR>&2 2>&- @OUT>&1 && \command exec @OUT>&1 @ERR>&2 @QUIET; @PASS; `+
+		`} >&@OUT 2>&@ERR || @LABEL "%[5]s %[1]d"`+"\n", n, labelStarted, stdin, reportTemplate(n), labelBroken))
+}
+
+// report is the line that asks about the nth command, in case the shell has dropped
+// the rest of that command's line, as it does on Ctrl-C. It is harmless if not.
+func (d *dialect) report(n int) string { return "\n" + d.words.Replace(reportTemplate(n)) + "\n" }
+
+func reportTemplate(n int) string {
+	return fmt.Sprintf(`{ __bulkhead="$? $-"; @RECLAIM; @OWN set +xv; @OWN trap - URG; @LABEL "%[2]s %[1]d"; @SUSPEND; `+
+		`@LABEL "%[3]s %[1]d $__bulkhead ${PWD-}"; @OWN unset __bulkhead; %[4]s; } @QUIET || @PASS`, n, labelEnded, labelStatus, exports)
+}
+
+// prologue goes before a command's text, and brings back what the last report put away.
+func (d *dialect) prologue(last *state) string {
+	var b strings.Builder
+	b.WriteString(d.words.Replace(`{ \command exec @TEXT<&-; @OWN trap '{ @OWN trap - URG; @ABORT; } @QUIET' URG; `))
+	b.WriteString(last.hooks)
+	for _, flag := range "xv" {
+		if strings.ContainsRune(last.flags, flag) {
+			fmt.Fprintf(&b, "%s set -%c; ", d.own, flag)
+		}
+	}
+	if last.status != 0 { // a subshell would cost a fork, which may be refused
+		fmt.Fprintf(&b, `__bulkhead() { %[1]s unset -f __bulkhead; %[1]s return %[2]d; }; __bulkhead && `, d.own, last.status)
+	}
+	b.WriteString(d.words.Replace(`@PASS; } @QUIET`) + d.endPrologue)
+	return b.String()
+}
+
+func (d *dialect) changeDir(dir string) string { return d.own + " cd -- " + quote(dir) }
+
+func (d *dialect) export(name, value string) string {
+	return d.own + " export " + quote(name+"="+value)
+}
+
+// include sources a startup file.
+func (d *dialect) include(path string) string {
+	word := quote(path)
+	if rest, found := strings.CutPrefix(path, "~/"); found {
+		word = "~/" + quote(rest)
+	} else if !filepath.IsAbs(path) {
+		word = "./" + word // or it would be looked for in PATH
+	}
+	return d.own + " . " + word
+}
+
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
