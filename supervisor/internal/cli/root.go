@@ -55,6 +55,11 @@ local one. Sizes are written like 512m or 1.5G, and durations like 90s or 1h30m.
 		a.attachCommand(),
 		a.killCommand(),
 		a.commandCommand(),
+		a.shellCommand(),
+		a.sessionCommand(),
+		a.cpCommand(),
+		a.fileCommand(),
+		a.portForwardCommand(),
 	)
 	section("Workspaces",
 		a.backupCommand(),

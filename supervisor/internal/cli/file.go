@@ -1,0 +1,162 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+)
+
+func (a *app) fileCommand() *cobra.Command {
+	return group(&cobra.Command{
+		Use:   "file",
+		Short: "List, read, write and remove a sandbox's files",
+		Long: `Work on a sandbox's files. None of this starts a process, so it needs no tools in the
+image and works at the PID limit. A relative path starts where commands do.`,
+		Example: `  bulkhead file ls box /workspace
+  bulkhead file rm box --recursive /tmp/cache`,
+	}, a.fileLsCommand(), a.fileStatCommand(), a.fileReadCommand(), a.fileWriteCommand(), a.fileRmCommand())
+}
+
+// fileVerb completes a verb whose arguments are a sandbox and a path, which do finds in q.
+func (a *app) fileVerb(cmd *cobra.Command, q *proto.FileQuery, do func(context.Context, *client.Sandbox) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = takes(strings.Fields(cmd.Use)[1:]...), a.completeSandbox
+	cmd.RunE = a.runOnSandbox(func(ctx context.Context, box *client.Sandbox, args []string) error {
+		if len(args) > 0 {
+			q.Path = args[0]
+		}
+		return do(ctx, box)
+	})
+	userFlag(cmd, &q.User)
+	return cmd
+}
+
+func (a *app) fileLsCommand() *cobra.Command {
+	var q proto.FileQuery
+	return a.fileVerb(&cobra.Command{
+		Use:     "ls NAME [PATH]",
+		Aliases: []string{"list"},
+		Short:   "List a directory",
+		Example: "  bulkhead file ls box /tmp",
+	}, &q, func(ctx context.Context, box *client.Sandbox) error {
+		files, err := box.ListFiles(ctx, q)
+		if errors.Is(err, proto.CodeNotDirectory) { // a file lists as itself
+			if file, statErr := box.StatFile(ctx, q); statErr == nil {
+				files, err = []proto.FileInfo{*file}, nil
+			}
+		}
+		if err != nil {
+			return err
+		}
+		return a.print(files, func() error { return a.showFiles(files) })
+	})
+}
+
+func (a *app) showFiles(files []proto.FileInfo) error {
+	t := a.table("TYPE", "MODE", "OWNER", "SIZE", "MODIFIED", "NAME")
+	for i := range files {
+		file := &files[i]
+		name := file.Name
+		if file.LinkTarget != "" {
+			name += " -> " + file.LinkTarget
+		}
+		t.row(string(file.Type), file.Mode, fileOwner(file), human.Size(file.Size), clock(file.ModifiedAt), name)
+	}
+	return t.flush()
+}
+
+func fileOwner(file *proto.FileInfo) string { return fmt.Sprintf("%d:%d", file.UID, file.GID) }
+
+func (a *app) fileStatCommand() *cobra.Command {
+	var q proto.FileQuery
+	cmd := a.fileVerb(&cobra.Command{
+		Use:     "stat NAME PATH",
+		Short:   "Describe a file",
+		Example: "  bulkhead file stat box report.xml -o json",
+	}, &q, func(ctx context.Context, box *client.Sandbox) error {
+		file, err := box.StatFile(ctx, q)
+		if err != nil {
+			return err
+		}
+		return a.print(file, func() error {
+			t := a.table()
+			t.field("Path", file.Path)
+			t.field("Type", string(file.Type))
+			t.field("Target", file.LinkTarget)
+			t.field("Size", fmt.Sprintf("%d bytes", file.Size))
+			t.field("Mode", file.Mode)
+			t.field("Owner", fileOwner(file))
+			t.field("Modified", clock(file.ModifiedAt))
+			return t.flush()
+		})
+	})
+	cmd.Flags().BoolVarP(&q.Follow, "follow-link", "L", false, "if PATH is a link, describe what it leads to")
+	return cmd
+}
+
+func (a *app) fileReadCommand() *cobra.Command {
+	var q proto.FileQuery
+	return a.fileVerb(&cobra.Command{
+		Use:     "read NAME PATH",
+		Aliases: []string{"cat"},
+		Short:   "Print a file, byte for byte",
+		Example: "  bulkhead file read box /var/log/app.log",
+	}, &q, func(ctx context.Context, box *client.Sandbox) error {
+		content, err := box.ReadFile(ctx, q)
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		return a.saveTo(standardStream, content)
+	})
+}
+
+func (a *app) fileWriteCommand() *cobra.Command {
+	var q proto.FileQuery
+	cmd := a.fileVerb(&cobra.Command{
+		Use:     "write NAME PATH",
+		Short:   "Make or replace a file from stdin, whole or not at all",
+		Example: "  bulkhead file write box bin/check --mode 755 < check.sh",
+	}, &q, func(ctx context.Context, box *client.Sandbox) error {
+		file, err := box.WriteFile(ctx, q, io.NopCloser(a.stdin))
+		if err != nil {
+			return err
+		}
+		return a.print(file, func() error { return nil })
+	})
+	cmd.Flags().StringVarP(&q.Mode, "mode", "m", "", "permissions in `octal` (default: the old file's, or 644)")
+	return cmd
+}
+
+func (a *app) fileRmCommand() *cobra.Command {
+	var q proto.FileQuery
+	var force bool
+	cmd := a.fileVerb(&cobra.Command{
+		Use:     "rm NAME PATH",
+		Aliases: []string{"remove"},
+		Short:   "Remove a file or directory",
+		Example: "  bulkhead file rm box --recursive /tmp/cache",
+	}, &q, func(ctx context.Context, box *client.Sandbox) error {
+		err := box.RemoveFile(ctx, q)
+		switch {
+		case errors.Is(err, proto.CodeNotEmpty):
+			return proto.ErrorOf(err).WithHint("add --recursive to remove all that is in it")
+		case err != nil && (!force || !errors.Is(err, proto.CodeFileNotFound)):
+			return err
+		}
+		return a.print(struct {
+			Path    string `json:"path"`
+			Removed bool   `json:"removed"`
+		}{q.Path, err == nil}, func() error { return nil })
+	})
+	cmd.Flags().BoolVarP(&q.Recursive, "recursive", "r", false, "remove a directory with all that is in it")
+	cmd.Flags().BoolVarP(&force, "force", "f", false, "succeed if there is no such file")
+	return cmd
+}
