@@ -164,9 +164,9 @@ func span(d time.Duration) string {
 	case d < 2*time.Minute:
 		return fmt.Sprintf("%ds", max(d, 0)/time.Second)
 	case d < 2*time.Hour:
-		return fmt.Sprintf("%dm", d/time.Minute)
+		return fmt.Sprintf("%dm", d.Round(time.Minute)/time.Minute)
 	case d < 2*day:
-		return fmt.Sprintf("%dh", d/time.Hour)
+		return fmt.Sprintf("%dh", d.Round(time.Hour)/time.Hour)
 	}
-	return fmt.Sprintf("%dd", d/day)
+	return fmt.Sprintf("%dd", d.Round(day)/day)
 }

@@ -78,8 +78,8 @@ func showResources(t *table, r proto.SandboxResources) {
 		if use.CPU != nil {
 			cpu = append(cpu, fmt.Sprintf("%.0f%%", use.CPU.Percent))
 		}
-		for _, missing := range use.Unavailable {
-			t.field("Unavailable", missing)
+		if use.Memory == nil || use.PIDs == nil || use.CPU == nil {
+			t.field("Unavailable", strings.Join(use.Unavailable, "; "))
 		}
 	}
 	if r.CPUs > 0 {
