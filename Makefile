@@ -78,8 +78,8 @@ e2e-vm: ## Install the .deb in a QEMU guest, and cut its power
 e2e-k8s: ## Run the Kubernetes scenarios on a real kubelet
 	$(SCENARIOS) -v -timeout 30m ./e2e/k8s
 
-bench: ## Measure speed and size against their baselines
-	$(SCENARIOS) -v -timeout 60m ./e2e/bench
+bench: ## Measure speed and size against their baselines (PEER=http://HOST:PORT adds a rocklet or SWE-ReX server)
+	$(SCENARIOS) -timeout 60m -bench Bulkhead/$(PART) -benchtime 1x ./e2e/bench -peer '$(PEER)' -peer-token '$(PEER_TOKEN)'
 
 soak: ## Run mixed work under random faults for ten minutes
 	$(SCENARIOS) -v -timeout 30m ./e2e/soak

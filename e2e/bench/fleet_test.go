@@ -1,0 +1,148 @@
+package bench
+
+import (
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	docker "github.com/moby/moby/client"
+	"github.com/prometheus/procfs"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bulkhead-sandbox/bulkhead/e2e/footprint"
+	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+var fleetSize = flag.Int("fleet", 200, "how many sandboxes to hold at once")
+
+const (
+	idleWindow = 20 * time.Second
+	// width is how many containers are made, or started by Docker alone, at once.
+	width = 16
+)
+
+// A fleet is all the sandboxes of a host.
+type fleet struct {
+	host *harness.Host
+	sup  *harness.Supervisor
+	size int
+}
+
+func benchFleet(b *testing.B) {
+	host := harness.StartHost(b)
+	f := &fleet{host: host, sup: harness.StartSupervisor(b, harness.Options{Host: host})}
+	few, many := *fleetSize/10, *fleetSize
+	f.grow(b, few)
+	small := f.measure(b)
+	f.grow(b, many)
+	large := f.measure(b)
+
+	size(fmt.Sprint(many, " idle sandboxes: supervisor RSS"), large.resident, 150<<20)
+	row(fmt.Sprint(many, " idle sandboxes: CPU of supervisor and agents"), fmt.Sprintf("%.1f%% of a core", large.cpu), "", "", "at most 10%", large.cpu <= 10)
+	scale := fmt.Sprint(many, " sandboxes against ", few)
+	grown := float64(large.resident) / float64(small.resident)
+	row("Supervisor RSS, "+scale, human.Size(large.resident), human.Size(small.resident), fmt.Sprintf("%.2f x", grown), "at most 10 x", grown <= 10)
+	row("Idle CPU, "+scale, fmt.Sprintf("%.1f%%", large.cpu), fmt.Sprintf("%.1f%%", small.cpu), fmt.Sprintf("%.2f x", large.cpu/small.cpu), "at most 10 x", large.cpu <= 10*small.cpu)
+	ratio("`exec`, "+scale, large.exec, small.exec, flat)
+	ratio("`ls`, "+scale, large.list, small.list, 10)
+
+	f.reboot(b)
+	recovery := timed(func() {
+		f.sup.Start(b)
+		f.awaitRunning(b)
+	})
+	ratio(fmt.Sprint(many, " sandboxes back after a reboot, against Docker starting them in parallel"), recovery, f.startByDocker(b), 1.5)
+}
+
+func (f *fleet) grow(b *testing.B, to int) {
+	image := f.sup.Image(b, harness.Busybox)
+	var creating errgroup.Group
+	creating.SetLimit(width)
+	for ; f.size < to; f.size++ {
+		spec := proto.Spec{Name: fmt.Sprint("box", f.size), Image: image, Network: proto.NetworkNone}
+		creating.Go(func() error {
+			_, err := f.sup.Client.Create(b.Context(), spec)
+			return err
+		})
+	}
+	harness.Check(b, creating.Wait())
+}
+
+type cost struct {
+	resident   int64
+	cpu        float64
+	exec, list time.Duration
+}
+
+func (f *fleet) measure(b *testing.B) cost {
+	pids := f.processes(b)
+	used := func() (total time.Duration) {
+		for _, pid := range pids {
+			total += harness.Must(footprint.Of(pid))(b).CPU
+		}
+		return total
+	}
+	before, began := used(), time.Now()
+	time.Sleep(idleWindow) // the window is the measurement
+	c := cost{cpu: 100 * (used() - before).Seconds() / time.Since(began).Seconds()}
+	c.resident = harness.Must(footprint.Of(pids[0]))(b).Resident
+	api := supervisorAt(f.sup)
+	t := race(rounds, p50(50, api.caller(b, "POST /v1/sandboxes/box0/exec", execTrue, succeeded)), p50(10, api.caller(b, "GET /v1/sandboxes", "", "box0")))
+	c.exec, c.list = t[0], t[1]
+	return c
+}
+
+// processes returns the supervisor's pid, then its agents', as this machine numbers them.
+func (f *fleet) processes(b *testing.B) []int {
+	pids := []int{f.sup.Process.PID()}
+	for _, process := range harness.Must(procfs.AllProcs())(b) {
+		mounts, _ := os.ReadFile(fmt.Sprintf("/proc/%d/mountinfo", process.PID))
+		if name, _ := process.Comm(); name == "bulkhead-agent" && strings.Contains(string(mounts), f.sup.Namespace) {
+			pids = append(pids, process.PID)
+		}
+	}
+	if len(pids) != 1+f.size {
+		b.Fatalf("found %d agents of %d", len(pids)-1, f.size)
+	}
+	return pids
+}
+
+// reboot returns with the engine up and no supervisor.
+func (f *fleet) reboot(b *testing.B) {
+	f.host.Kill(b)
+	f.host.Boot(b)
+}
+
+func (f *fleet) awaitRunning(b *testing.B) {
+	for i := range f.size {
+		box := f.sup.Client.Sandbox(fmt.Sprint("box", i))
+		for ctx := harness.Context(b); harness.Must(box.Status(ctx))(b).State != proto.StateRunning; {
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+}
+
+// startByDocker reboots again, and times Docker alone on the same containers.
+func (f *fleet) startByDocker(b *testing.B) time.Duration {
+	names := strings.Fields(f.host.Docker(b, "ps", "--all", "--quiet"))
+	// A container does not start without the directory that its supervisor would make.
+	f.host.Sh(b, "cp -a "+f.sup.RunDir+" /var/lib/run-dir")
+	f.reboot(b)
+	f.host.Sh(b, "mkdir -p "+f.sup.RunDir+" && cp -a /var/lib/run-dir/. "+f.sup.RunDir)
+	return timed(func() {
+		var starting errgroup.Group
+		starting.SetLimit(width)
+		for _, name := range names {
+			starting.Go(func() error {
+				_, err := f.host.Raw.API.ContainerStart(b.Context(), name, docker.ContainerStartOptions{})
+				return err
+			})
+		}
+		harness.Check(b, starting.Wait())
+	})
+}

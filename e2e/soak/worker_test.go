@@ -1,0 +1,146 @@
+package soak
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// A worker is one sandbox's user, who retries each command by its id until it has a result.
+type worker struct {
+	t         *testing.T
+	box       *harness.Sandbox
+	container string
+	random    *rand.Rand
+	// finished holds the ids of commands that ran to their end.
+	finished             map[string]bool
+	calls, lost, refused int
+}
+
+// passing are the failures that a fault explains.
+var passing = []proto.Code{
+	proto.CodeUnreachable, proto.CodeAgentUnreachable, proto.CodeSandboxNotRunning, proto.CodeSandboxPaused, proto.CodeAgentStopping,
+}
+
+func (w *worker) work(ctx context.Context) {
+	for rest(ctx, w.random, *pace) && !w.t.Failed() {
+		w.calls++
+		id, status := fmt.Sprint("job-", w.calls), w.random.IntN(100)
+		req := proto.ExecRequest{ID: id, Script: fmt.Sprintf("echo %s >>ran; echo %[1]s; (exit %d)", id, status)}
+		switch n := w.random.IntN(200); {
+		case n == 0:
+			req.Script = fmt.Sprintf("echo %s >>ran; echo %[1]s; exec dd if=/dev/zero of=/dev/null bs=200M count=1", id)
+			w.command(req, w.exec, proto.OutcomeOOMKilled, 137)
+		case n < 20:
+			req.Script = "sleep 0.3; " + req.Script
+			w.command(req, w.exec, proto.OutcomeExited, status)
+		case n < 60:
+			req.Session = "main"
+			w.command(req, w.exec, proto.OutcomeExited, status)
+		case n < 90:
+			w.command(req, w.stream, proto.OutcomeExited, status)
+		case n < 110:
+			w.file(strings.Repeat(id, 1+w.random.IntN(20000)))
+		default:
+			w.command(req, w.exec, proto.OutcomeExited, status)
+		}
+	}
+}
+
+// retry repeats call while a fault explains its failure.
+func (w *worker) retry(what string, call func(context.Context) error) bool {
+	ctx, cancel := context.WithTimeout(w.t.Context(), harness.Patience)
+	defer cancel()
+	for {
+		err := call(ctx)
+		if err == nil {
+			return true
+		}
+		if w.refused++; !slices.Contains(passing, proto.ErrorOf(err).Code) || !rest(ctx, w.random, *pace) {
+			w.t.Errorf("%s: %s: %s: %v", w.box.Name(), what, proto.ErrorOf(err).Code, err)
+			return false
+		}
+	}
+}
+
+func (w *worker) exec(ctx context.Context, req proto.ExecRequest) (*proto.Result, error) {
+	return w.box.Exec(ctx, req)
+}
+
+func (w *worker) stream(ctx context.Context, req proto.ExecRequest) (*proto.Result, error) {
+	stream, err := w.box.Stream(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	var out strings.Builder
+	result, err := stream.Copy(&out, io.Discard)
+	if err == nil {
+		result.Stdout = out.String()
+	}
+	return result, err
+}
+
+func (w *worker) command(req proto.ExecRequest, run func(context.Context, proto.ExecRequest) (*proto.Result, error), outcome proto.Outcome, status int) {
+	var result *proto.Result
+	switch {
+	case !w.retry(req.ID, func(ctx context.Context) (err error) { result, err = run(ctx, req); return err }):
+	case result.Outcome == proto.OutcomeLost:
+		w.lost++
+	case result.Outcome != outcome || result.ExitStatus() != status || result.Stdout != req.ID+"\n":
+		w.t.Errorf("%s: %s gave %+v with status %d, want %s and %d", w.box.Name(), req.Script, result, result.ExitStatus(), outcome, status)
+	default:
+		w.finished[req.ID] = true
+	}
+}
+
+func (w *worker) file(content string) {
+	q := proto.FileQuery{Path: "data"}
+	written := w.retry("write", func(ctx context.Context) error {
+		_, err := w.box.WriteFile(ctx, q, strings.NewReader(content))
+		return err
+	})
+	if got := w.read("data"); written && got != content {
+		w.t.Errorf("%s: wrote %d bytes and read %d others", w.box.Name(), len(content), len(got))
+	}
+}
+
+func (w *worker) read(path string) string {
+	var content []byte
+	w.retry("read "+path, func(ctx context.Context) error {
+		file, err := w.box.ReadFile(ctx, proto.FileQuery{Path: path})
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		content, err = io.ReadAll(file)
+		return err
+	})
+	return string(content)
+}
+
+// audit checks the marker, that no command ran twice, and that each that finished did run.
+func (w *worker) audit() {
+	w.retry("come back", func(ctx context.Context) error { _, err := w.box.Health(ctx); return err })
+	if got := w.read("marker"); got != w.box.Name()+"\n" {
+		w.t.Errorf("%s: the marker is %q", w.box.Name(), got)
+	}
+	runs := map[string]int{}
+	for id := range strings.FieldsSeq(w.read("ran")) {
+		if runs[id]++; runs[id] == 2 {
+			w.t.Errorf("%s: %s ran twice", w.box.Name(), id)
+		}
+	}
+	for id := range w.finished {
+		if runs[id] == 0 {
+			w.t.Errorf("%s: %s has a result and never ran", w.box.Name(), id)
+		}
+	}
+}
