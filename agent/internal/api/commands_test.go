@@ -64,6 +64,9 @@ func TestWhyACommandDidNotStart(t *testing.T) {
 		if r.Outcome != proto.OutcomeNotStarted || r.Error.Code != c.want || r.Error.Hint == "" || !strings.Contains(r.Message, says) {
 			t.Errorf("%s: got %s, %+v", says, r.Outcome, r.Error)
 		}
+		if detached := must(a.Detach(t.Context(), c.req))(t); detached.Result == nil {
+			t.Errorf("%s, detached: got %+v", says, detached)
+		}
 	}
 }
 

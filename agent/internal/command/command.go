@@ -51,7 +51,7 @@ type Command struct {
 
 // live is a command's state until it ends.
 type live struct {
-	// placed is closed once the command is queued or has started, or could not. Started is closed after the last two.
+	// placed is closed once the command is queued or has started, or could not. For the last two, started is closed first.
 	placed, started chan struct{}
 	// exited is closed when its execution has returned, which settles who ended it.
 	exited chan struct{}
@@ -182,13 +182,16 @@ func (l *launch) run() {
 
 // execute starts the job and waits for it. A panic in a runner fails this command alone.
 func (l *launch) execute(watch *monitor.Watch) (exit Exit, err error) {
-	place, settle := sync.OnceFunc(func() { close(l.live.placed) }), sync.OnceFunc(func() { close(l.live.started) })
+	place := sync.OnceFunc(func() { close(l.live.placed) })
+	settle := sync.OnceFunc(func() {
+		close(l.live.started)
+		place()
+	})
 	defer func() {
 		if cause := recover(); cause != nil {
 			l.registry.journal.Printf(proto.LevelError, "panic while running command %s: %v\n%s", l.id, cause, debug.Stack())
 			err = fmt.Errorf("cannot run the command: the agent has a bug: %v", cause)
 		}
-		place()
 		settle()
 	}()
 
@@ -224,7 +227,6 @@ func (l *launch) execute(watch *monitor.Watch) (exit Exit, err error) {
 		watch.Reset()
 	}
 	arm("the command timed out after %s")
-	place()
 	settle()
 	return execution.Wait(), nil
 }

@@ -48,7 +48,7 @@ func Run(config Config) (status int, err error) {
 	}
 	watching, stopWatching := context.WithCancel(context.Background())
 	defer stopWatching()
-	go a.monitor.Run(watching, heapTrimmer())
+	go a.monitor.Run(watching, trimmer())
 
 	a.journal.Printf(proto.LevelInfo, "agent %s started as PID %d", version.String(), os.Getpid())
 	serve, err := a.listen()
@@ -62,7 +62,7 @@ func Run(config Config) (status int, err error) {
 		a.journal.Close()
 		return proto.ExitFailure, err
 	}
-	shedBootPages()
+	unmapProgram()
 	serve()
 
 	select {

@@ -25,8 +25,8 @@ func boundHeap(budget int64) {
 	debug.SetMemoryLimit(budget + heapAllowance)
 }
 
-// heapTrimmer returns a function that hands free memory back to the kernel, which the runtime would take minutes to do.
-func heapTrimmer() func() {
+// trimmer returns a function that leaves an idle agent with only what it uses. The runtime would take minutes to free its heap.
+func trimmer() func() {
 	var trimmedAt uint64
 	return func() {
 		var stats runtime.MemStats
@@ -34,15 +34,16 @@ func heapTrimmer() func() {
 			trimmedAt = stats.TotalAlloc
 			debug.FreeOSMemory()
 		}
+		unmapProgram()
 	}
 }
 
-// shedBootPages unmaps the program's code and constants, which come back from the page
-// cache as they are used. The libraries' initializers have touched a megabyte that
-// the agent never needs again, and that would count against it in the OOM killer's eyes.
-func shedBootPages() {
+// unmapProgram drops the program's code and constants from the agent's resident set.
+// They stay in the page cache, which all agents on a host share, and come back as they
+// are used. While mapped, they count against each agent in the OOM killer's eyes.
+func unmapProgram() {
 	// Unlike other read-only parts of a program, these two are never relocated.
-	code, constant := reflect.ValueOf(shedBootPages).Pointer(), uintptr(unsafe.Pointer(unsafe.StringData(usage)))
+	code, constant := reflect.ValueOf(unmapProgram).Pointer(), uintptr(unsafe.Pointer(unsafe.StringData(usage)))
 	self, _ := procfs.Self()
 	mappings, _ := self.ProcMaps() // with none, the pages stay
 	for _, m := range mappings {

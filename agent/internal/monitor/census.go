@@ -124,7 +124,7 @@ func (m *Monitor) describe(e *process.Entry) (proto.Process, Label) {
 	label := m.label(e.Mark)
 	p := proto.Process{
 		PID: e.PID, PPID: e.PPID, UID: e.UID, Args: m.tree.Args(e), State: e.State, Threads: e.Threads,
-		Memory: e.Usage.Memory, CPU: proto.MillisOf(e.Usage.CPU), Written: e.Usage.Stored,
+		Memory: e.Usage.Memory, CPU: proto.MillisOf(e.OwnCPU), Written: e.Usage.Stored,
 		CommandID: label.ID, Command: human.Cut(label.Text, longestLabel),
 	}
 	return p, label

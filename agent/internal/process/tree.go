@@ -55,6 +55,8 @@ type Entry struct {
 	Shell bool
 	// Usage covers the children that it has waited for. The bytes written are set by [Tree.Measure].
 	Usage Usage
+	// OwnCPU leaves those children out.
+	OwnCPU time.Duration
 
 	session int
 	// descends is false for the agent, and for what the engine started beside it.
@@ -152,7 +154,7 @@ func entryOf(stat *procfs.ProcStat) Entry {
 	const tick = 10 * time.Millisecond
 	return Entry{
 		PID: stat.PID, PPID: stat.PPID, Name: stat.Comm, State: stat.State, Threads: stat.NumThreads,
-		session: stat.Session,
+		session: stat.Session, OwnCPU: time.Duration(stat.UTime+stat.STime) * tick,
 		Usage: Usage{
 			CPU:    time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick,
 			Memory: int64(stat.ResidentMemory()),
