@@ -35,6 +35,9 @@ func (a *app) execute(ctx context.Context, box *client.Sandbox, req proto.ExecRe
 		_ = remote.kill(ctx, "its caller could not relay its input or output")
 		return local.explained()
 	}
+	if _, ok := errors.AsType[interrupted](err); ok && remote.onTerminal {
+		remote.hangUp(ctx)
+	}
 	if err != nil {
 		return err
 	}

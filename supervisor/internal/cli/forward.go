@@ -47,7 +47,6 @@ func (r remoteCommand) forward(ctx context.Context, signals <-chan os.Signal) er
 			last = interruptedBy(s)
 		}
 		if r.onTerminal {
-			_ = r.signal(ctx, syscall.SIGHUP) // as when a terminal's window is closed
 			return last
 		}
 		if time.Since(lastAt) > insistenceGap {
@@ -80,6 +79,13 @@ func (r remoteCommand) signal(ctx context.Context, s syscall.Signal) error {
 		}
 		time.Sleep(startLag)
 	}
+}
+
+// hangUp does what closing a terminal's window does.
+func (r remoteCommand) hangUp(ctx context.Context) {
+	ctx, cancel := withinProbe(context.WithoutCancel(ctx))
+	defer cancel()
+	_, _ = r.box.Signal(ctx, r.id, "SIGHUP") // it may have ended, or never started
 }
 
 func (r remoteCommand) kill(ctx context.Context, reason string) error {
