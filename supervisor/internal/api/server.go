@@ -53,10 +53,7 @@ type handler func(*exchange) error
 // New returns a server that is ready to [Server.Serve].
 func New(options Options) *Server {
 	s := &Server{Options: options, mux: http.NewServeMux(), inner: newPipeListener(), replays: make(chan struct{}, maxReplays)}
-	handlers := s.agentRoutes()
-	maps.Copy(handlers, s.lifecycleRoutes())
-	maps.Copy(handlers, s.historyRoutes())
-	maps.Copy(handlers, s.recorderRoutes())
+	handlers := s.handlers()
 	for _, route := range proto.Routes() {
 		prefix := sandboxPrefix
 		if route.Scope == proto.ScopeSupervisor {
@@ -66,6 +63,14 @@ func New(options Options) *Server {
 	}
 	s.mux.Handle("/", s.gate(proto.Route{Scope: proto.ScopeSupervisor, ReadOnly: true}, s.noRoute))
 	return s
+}
+
+func (s *Server) handlers() map[proto.Route]handler {
+	handlers := s.agentRoutes()
+	maps.Copy(handlers, s.lifecycleRoutes())
+	maps.Copy(handlers, s.historyRoutes())
+	maps.Copy(handlers, s.recorderRoutes())
+	return handlers
 }
 
 // Mount serves pattern, which is outside the native API, to callers with any token.

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -30,7 +31,7 @@ type Export struct {
 // Read reads an exported history, in UTF-8 or, if it starts with a byte order mark, UTF-16.
 // Its objects may be spread over lines in any way.
 func Read(r io.Reader) (*Export, error) {
-	text := transform.NewReader(http.MaxBytesReader(nil, io.NopCloser(r), maxExport), unicode.BOMOverride(transform.Nop))
+	text := transform.NewReader(http.MaxBytesReader(nil, io.NopCloser(r), maxExport), unicode.BOMOverride(encoding.UTF8Validator))
 	decoder := json.NewDecoder(text)
 	var header proto.ExportHeader
 	if err := decoder.Decode(&header); err != nil {
@@ -73,6 +74,9 @@ func unreadable(where string, err error) error {
 	}
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		err = errors.New("the file ends too early")
+	}
+	if errors.Is(err, encoding.ErrInvalidUTF8) {
+		err = errors.New("it is not UTF-8, so its commands would run altered")
 	}
 	return proto.CodeInvalidRequest.Errorf("cannot read the history, at %s: %.300s", where, err.Error()).
 		WithHint("write one with `bulkhead history NAME --export FILE`")
