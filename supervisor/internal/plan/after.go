@@ -32,7 +32,7 @@ func (r *Record) After(step Step, err error, f Facts) proto.Recovery {
 	case Unpark:
 		r.Via = proto.RecoveryRestoredBackup
 	case Save:
-		r.Carrying, r.filled = true, ""
+		r.Carrying, r.filled, r.Swap.SavedFrom = true, "", step.Container.StartedAt
 	case Fill:
 		r.filled = step.Container.ID
 	case Purge:
@@ -58,7 +58,8 @@ func (r *Record) via(step proto.Recovery) {
 func (r *Record) confirm(now time.Time) (recovered proto.Recovery) {
 	r.Run.Confirmed, r.Run.Trial = true, false
 	if r.Swap != nil {
-		r.Swap.Verified = true
+		r.Swap.Verified, r.Goal, r.Why = true, Running, proto.Reason{}
+		r.Hold, r.Down, r.Crashes, r.Via, r.RecoveredVia = nil, nil, 0, "", ""
 		return ""
 	}
 	// Starting what a request had stopped or paused is no recovery.
@@ -77,17 +78,17 @@ func (r *Record) confirm(now time.Time) (recovered proto.Recovery) {
 }
 
 func (r *Record) commit(now time.Time) {
-	r.Spec, r.Swap, r.Carrying = r.Swap.Spec, nil, false
-	r.Goal, r.Why, r.Owed, r.Unborn = Running, proto.Reason{}, false, false
-	r.Hold, r.Down, r.Crashes, r.Via, r.RecoveredVia = nil, nil, 0, "", ""
+	r.Spec, r.Swap = r.Swap.Spec, nil
+	r.Carrying = r.Carrying && r.Volatile() && r.filled == "" // the run that was filled may have ended
+	r.Owed = r.Owed || r.Carrying && r.Goal == Running
 	r.renew(now)
 }
 
 // rollBack closes a swap whose new container is gone. The goal is still what it was before.
 func (r *Record) rollBack(f Facts) {
 	s, old := r.Swap, f.find(r.Swap.Old)
-	r.Swap, r.filled = nil, ""
-	if s.Carry && old != nil && (!r.Volatile() || live(old)) {
+	r.Swap, r.filled, r.Run.Trial = nil, "", false
+	if s.Carry && old != nil && (!r.Volatile() || live(old) && old.StartedAt.Equal(s.SavedFrom)) {
 		r.Carrying = false // the workspace never left
 	}
 	if s.Fetched && !live(old) && s.WasUp && r.Goal != Stopped && (old != nil || r.Carrying) {

@@ -195,8 +195,10 @@ func (r *Record) saveWorkspace(f Facts, old *driver.Container) Step {
 
 // fresh is the container that the rebuild has made, if it has.
 func (r *Record) fresh(f Facts) *driver.Container {
-	if f.Primary != nil && f.Primary.Settings.Operation == r.Swap.Operation {
-		return f.Primary
+	for _, c := range f.containers() {
+		if c.Settings.Operation == r.Swap.Operation {
+			return c
+		}
 	}
 	return nil
 }

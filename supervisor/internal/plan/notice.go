@@ -49,7 +49,7 @@ func (r *Record) ended(f Facts) *Outage {
 	if r.Volatile() {
 		r.filled = ""
 	}
-	if run.Halted || r.Goal == Stopped || r.Goal == Deleted || r.Swap != nil && r.Swap.Fetched && !run.Trial {
+	if run.Halted || r.Goal == Stopped || r.Goal == Deleted || r.Swap.replacing() && !run.Trial {
 		return nil
 	}
 	outage := explainEnd(run, f, r.blind)
@@ -118,7 +118,8 @@ func (r *Record) follow(f Facts, c *driver.Container) {
 	case r.Run.PausedAt.IsZero():
 		r.Run.PausedAt = f.Now
 	}
-	if c.State == driver.Running && r.Swap == nil && r.mayAct() && (f.Agent == CutOff || f.Agent == Hung && !r.Owed) {
+	// A run that a request has just started has until the pending deadline.
+	if c.State == driver.Running && r.Swap == nil && r.mayAct() && f.Agent >= Hung && !r.Run.Trial {
 		r.condemn(f)
 	}
 }
@@ -163,10 +164,10 @@ func (r *Record) checkSwap(f Facts) {
 	switch {
 	case s.Abandoned:
 	case s.Verified:
-		if fresh == nil && old != nil {
+		if fresh == nil {
 			r.abandon(r.startError("its new container was removed"))
 		}
-	case f.Primary != nil && f.Primary != old && fresh == nil:
+	case f.Primary != nil && f.Primary != old && f.Primary != fresh:
 		r.abandon(r.startError("another container has taken its name"))
 	case s.Carry && !r.Carrying && (old == nil || r.Volatile() && !live(old)):
 		r.unsaved(proto.CodeSandboxMissing.Errorf("its container ended first"))

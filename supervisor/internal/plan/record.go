@@ -136,6 +136,8 @@ type Swap struct {
 	WasUp bool `json:"was_up,omitempty"`
 	// Carry is true if the workspace is in Old, and has to be copied out.
 	Carry bool `json:"carry,omitempty"`
+	// SavedFrom is the start of the run of Old that the copy was made from.
+	SavedFrom time.Time `json:"saved_from,omitzero"`
 	// Fetched is true once the image is at hand. Until then nothing has been touched.
 	Fetched bool `json:"fetched,omitempty"`
 	// Verified is true once the new agent has answered. Only then may Old go.
@@ -143,6 +145,9 @@ type Swap struct {
 	// Abandoned is true once it is being rolled back.
 	Abandoned bool `json:"abandoned,omitempty"`
 }
+
+// replacing reports whether the end of a run is the swap's own business. It is false for nil.
+func (s *Swap) replacing() bool { return s != nil && s.Fetched && (!s.Verified || s.Abandoned) }
 
 // Resume readies a record, new or loaded, for use. A rebuild that was cut short is
 // finished if its new container was verified, and else rolled back.
@@ -154,8 +159,8 @@ func (r *Record) Resume(policy Policy, now time.Time) {
 	}
 }
 
-// Progressed notes progress that a step made before its end, as a pull does.
-func (r *Record) Progressed(now time.Time) { r.progressAt = now }
+// Moving reports whether a container or the workspace is being replaced. What each step does must then be saved at once.
+func (r *Record) Moving() bool { return r.Swap != nil || r.Carrying }
 
 // Gone reports whether the sandbox has been deleted.
 func (r *Record) Gone() bool { return !r.DeletedAt.IsZero() }

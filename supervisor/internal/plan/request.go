@@ -25,6 +25,9 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 	if err := r.refuse(req, f); err != nil {
 		return err
 	}
+	if r.Swap != nil && !r.Swap.Verified {
+		r.Swap.Abandoned = true // it outlived its operation, while the engine was away
+	}
 	r.Failure, r.RetryAt, r.progressAt, r.attempts, r.stuck = nil, time.Time{}, f.Now, 0, false
 	switch req.Kind {
 	case proto.OpCreate, proto.OpStart:
@@ -37,12 +40,12 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 	case proto.OpPause:
 		r.Goal, r.Why = Paused, req.Why
 	case proto.OpStop:
-		r.Goal, r.Why, r.Owed, r.Hold, r.Down, r.Via = Stopped, req.Why, false, nil, nil, ""
+		r.Goal, r.Why, r.Owed, r.Unborn, r.Hold, r.Down, r.Via = Stopped, req.Why, false, false, nil, nil, ""
 	case proto.OpDelete:
 		r.Goal, r.Why, r.Owed, r.Hold, r.Swap, r.Carrying = Deleted, req.Why, false, nil, nil, false
 	case proto.OpRebuild:
 		r.Swap = &Swap{Operation: req.Operation, Spec: Rebuilt(r.Spec, req.Rebuild), Force: req.Rebuild.Force}
-		r.Owed, r.Run.Trial = false, false
+		r.Owed, r.Unborn, r.Run.Trial = false, false, false
 		if old := f.Current(); old != nil {
 			r.Swap.Old, r.Swap.WasUp = old.ID, live(old)
 			r.Swap.Carry = r.inContainer() && !r.Carrying && (!r.Volatile() || live(old))

@@ -46,7 +46,7 @@ func (r *Record) Standing(f Facts) Standing {
 		return Standing{State: proto.StatePaused, Reason: reason(proto.ReasonPausedExternally, "its container was paused from outside Bulkhead"), Hint: start}
 	case is(c, driver.Pending) && c.Waiting.Code != "":
 		return pending(c.Waiting.Code, c.Waiting.Message)
-	case (is(c, driver.Running) || is(c, driver.Stopping)) && r.Run.Confirmed && (!r.Owed || r.Via == "" && r.Why.Code == ""):
+	case r.serving(c):
 		if f.Agent >= Unresponsive {
 			return Standing{State: proto.StateRunning, Reason: reason(proto.ReasonAgentUnresponsive, "its agent does not answer"), Hint: start}
 		}
@@ -57,6 +57,12 @@ func (r *Record) Standing(f Facts) Standing {
 		return Standing{State: proto.StateCrashed, Reason: reason(proto.ReasonUnknown, "it is down, and waits to be started"), Hint: start}
 	}
 	return pending(proto.ReasonStarting, "it is starting")
+}
+
+// serving reports whether c may take calls. It goes on doing so through a start that finds nothing to do.
+func (r *Record) serving(c *driver.Container) bool {
+	waking := r.Owed && (r.Via != "" || r.Why.Code != "")
+	return (is(c, driver.Running) || is(c, driver.Stopping)) && r.Run.Confirmed && !r.Carrying && !waking
 }
 
 func pending(code proto.ReasonCode, message string) Standing {

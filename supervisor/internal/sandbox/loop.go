@@ -78,8 +78,12 @@ func (b *box) take(ctx context.Context, step plan.Step) {
 		b.log.Warn("a step failed", "step", step.Action, "error", err)
 	}
 	b.facts.Now = time.Now()
+	moving := b.record.Moving()
 	if via := b.record.After(step, err, b.facts); via != "" {
 		b.announceRecovery(via)
+	}
+	if moving {
+		_ = b.save(ctx, nil) // a rebuild goes no further until this works
 	}
 }
 
