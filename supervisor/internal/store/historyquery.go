@@ -68,7 +68,7 @@ func (s *Store) seqRange(ctx context.Context, sandboxID string, q proto.Timeline
 	var first, last int64
 	const edge = `SELECT id & 0xffffffffff FROM calls INDEXED BY calls_by_time
 		WHERE id >> 40 = ` + historyNumber + ` AND span = spans.value AND started_at BETWEEN ?2 AND ?3 ORDER BY started_at`
-	err = s.recordReader.QueryRowContext(ctx, `SELECT coalesce(min((`+edge+` LIMIT 1)), 0), coalesce(max((`+edge+` DESC LIMIT 1)), 0)
+	err = s.recordReader.QueryRowContext(ctx, `SELECT coalesce(min((`+edge+`, id LIMIT 1)), 0), coalesce(max((`+edge+` DESC, id DESC LIMIT 1)), 0)
 		FROM json_each('[-1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9]') AS spans`,
 		sandboxID, nanosOr(q.Since, 0), nanosOr(q.Until, math.MaxInt64)).Scan(&first, &last)
 	return max(after, first-1), min(through, last), err
