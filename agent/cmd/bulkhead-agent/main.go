@@ -7,13 +7,14 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/compat"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/daemon"
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 func main() {
-	status, err := run(os.Args[1:])
+	status, err := run(os.Args)
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bulkhead-agent:", err)
 		if hint := proto.ErrorOf(err).Hint; hint != "" {
@@ -24,8 +25,10 @@ func main() {
 	os.Exit(status)
 }
 
-func run(args []string) (status int, err error) {
-	switch {
+func run(argv []string) (status int, err error) {
+	switch args := argv[1:]; {
+	case compat.StandsIn(argv[0]):
+		// Only that program's flags apply.
 	case len(args) == 1 && (args[0] == "--version" || args[0] == "version"):
 		fmt.Println("bulkhead-agent", version.String())
 		return 0, nil
@@ -36,7 +39,7 @@ func run(args []string) (status int, err error) {
 	case len(args) >= 2 && args[0] == "install":
 		return 0, errors.Join(daemon.Install(args[1]), daemon.OpenToAll(args[2:]))
 	}
-	config, err := daemon.ParseFlags(args, os.Stdout)
+	config, err := compat.Configure(argv, os.Stdout)
 	if errors.Is(err, flag.ErrHelp) {
 		return 0, nil
 	}

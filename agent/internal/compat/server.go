@@ -1,0 +1,192 @@
+// Package compat lets the agent stand in for rocklet and swerex-remote: it serves
+// their routes, and under their names takes their flags and log settings. Package
+// dialect does the translating.
+package compat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"mime"
+	"net/http"
+	"path"
+	"strings"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/api"
+	"github.com/bulkhead-sandbox/bulkhead/internal/dialect"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// statusException carries a Python exception, in both protocols.
+const statusException = 511
+
+// Settings are what the routes need to know of how the agent was started.
+type Settings struct {
+	// Forced overrides what a request shows, and Program is used when it shows nothing.
+	Forced, Program dialect.Dialect
+	LogDir          string
+}
+
+type server struct {
+	Settings
+	backend backend
+	memory  dialect.Memory
+	latest  latestReply
+	// reading lets one whole file be in memory at a time.
+	reading *semaphore.Weighted
+	routes  map[string]route
+}
+
+type route struct {
+	method  string
+	handler api.Handler
+}
+
+// Mount adds the routes to an agent's server.
+func Mount(native *api.Server, settings Settings) {
+	s := &server{Settings: settings, backend: backend{native.Services}, reading: semaphore.NewWeighted(1)}
+	s.routes = map[string]route{
+		"/":               {http.MethodGet, fixed(greeting{Message: "hello world"})},
+		"/is_alive":       {http.MethodGet, fixed(liveness{Alive: true})},
+		"/create_session": {http.MethodPost, s.once(translate(s, dialect.Call.CreateSession, "session_type"))},
+		"/run_in_session": {http.MethodPost, s.once(translate(s, dialect.Call.RunInSession, "action_type"))},
+		"/close_session":  {http.MethodPost, s.once(translate(s, dialect.Call.CloseSession, "session_type"))},
+		"/execute":        {http.MethodPost, s.once(translate(s, dialect.Call.Execute))},
+		"/read_file":      {http.MethodPost, s.readFile},
+		"/write_file":     {http.MethodPost, s.once(translate(s, dialect.Call.WriteFile))},
+		"/upload":         {http.MethodPost, s.upload},
+		"/close":          {http.MethodPost, s.close},
+		"/get_statistics": {http.MethodGet, s.statistics},
+		"/portforward":    {http.MethodGet, portForward(native)},
+	}
+	for _, verb := range []string{"make", "reset", "step", "close", "list"} {
+		s.routes["/env/"+verb] = route{http.MethodPost, func(*api.Call) error { return dialect.ErrNoGem }}
+	}
+	native.Mount(s.serve, fail)
+}
+
+type greeting struct {
+	Message string `json:"message"`
+}
+
+type liveness struct {
+	Alive   bool   `json:"is_alive"`
+	Message string `json:"message"`
+}
+
+// A detail is FastAPI's error body.
+type detail[T any] struct {
+	Detail T `json:"detail"`
+}
+
+func (s *server) serve(c *api.Call) error {
+	r, ok := s.routes[path.Clean("/"+c.Path)]
+	switch {
+	case !ok:
+		return c.Reply(http.StatusNotFound, detail[string]{"Not Found"})
+	case r.method != string(c.HTTP.Method()):
+		return c.Reply(http.StatusMethodNotAllowed, detail[string]{"Method Not Allowed"})
+	}
+	return r.handler(c)
+}
+
+func fail(c *api.Call, err error) {
+	// Only a client that has gone makes a reply fail.
+	switch invalid, isInvalid := errors.AsType[dialect.Invalid](err); {
+	case isInvalid:
+		_ = c.Reply(http.StatusUnprocessableEntity, detail[dialect.Invalid]{invalid})
+	case errors.Is(err, proto.CodeUnauthorized) && header(c, "X-API-Key")+header(c, "Authorization") != "":
+		_ = c.Reply(http.StatusUnauthorized, detail[string]{"Invalid API Key"})
+	case errors.Is(err, proto.CodeUnauthorized) || errors.Is(err, proto.CodeForbidden):
+		_ = c.Reply(http.StatusForbidden, detail[string]{"Not authenticated"})
+	default:
+		_ = c.Reply(statusException, dialect.ExceptionOf(err).Envelope())
+	}
+}
+
+func header(c *api.Call, name string) string { return string(c.HTTP.Request.Header.Peek(name)) }
+
+// call tells the dialect from the request, whose body may be nil.
+func (s *server) call(c *api.Call, body *dialect.Body) dialect.Call {
+	var shown dialect.Dialect
+	switch {
+	case len(c.HTTP.Request.Header.PeekAll("sandbox_id")) > 0 || body != nil && body.Has("sandbox_id"):
+		shown = dialect.Rocklet
+	case header(c, "X-API-Key") != "" || header(c, proto.HeaderRequestID) != "":
+		shown = dialect.SWEReX
+	}
+	call := dialect.Call{Dialect: cmp.Or(s.Forced, shown, s.Program, dialect.SWEReX), Backend: s.backend, Memory: &s.memory}
+	if call.Dialect == dialect.SWEReX {
+		call.RequestID = header(c, proto.HeaderRequestID)
+	}
+	return call
+}
+
+// An answer makes the reply to a request.
+type answer func(*api.Call) (reply any, err error)
+
+func fixed(reply any) api.Handler {
+	return func(c *api.Call) error { return c.Reply(http.StatusOK, reply) }
+}
+
+func translate[R any](s *server, method func(dialect.Call, context.Context, *dialect.Body) (*R, error), required ...string) answer {
+	return func(c *api.Call) (any, error) {
+		if media, _, _ := mime.ParseMediaType(header(c, "Content-Type")); !strings.HasSuffix(media, "json") {
+			return nil, dialect.Invalid{{Type: "model_attributes_type", Location: []string{"body"}, Message: "Input should be sent as application/json"}}
+		}
+		var body *dialect.Body
+		if err := c.WithBody(func(data []byte) (err error) { body, err = dialect.ParseBody(data); return err }); err != nil {
+			return nil, err
+		}
+		body.Require(required...)
+		return method(s.call(c, body), c.Context(), body)
+	}
+}
+
+func (a answer) send(c *api.Call) error {
+	reply, err := a(c)
+	if err != nil {
+		return err
+	}
+	return c.Reply(http.StatusOK, reply)
+}
+
+func (s *server) readFile(c *api.Call) error {
+	return translate(s, func(call dialect.Call, ctx context.Context, body *dialect.Body) (*dialect.ReadReply, error) {
+		if err := s.reading.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		defer s.reading.Release(1)
+		return call.ReadFile(ctx, body)
+	}).send(c)
+}
+
+func (s *server) upload(c *api.Call) error {
+	form, err := dialect.ReadForm(header(c, "Content-Type"), c.Body())
+	if err != nil {
+		return err
+	}
+	defer form.Close()
+	reply, err := s.call(c, nil).Upload(context.WithoutCancel(c.Context()), form)
+	if err != nil {
+		return err
+	}
+	return c.Reply(http.StatusOK, reply)
+}
+
+func (s *server) close(c *api.Call) error {
+	if err := s.call(c, nil).Close(c.Context()); err != nil {
+		return err
+	}
+	return c.Reply(http.StatusOK, struct{}{})
+}
+
+func (s *server) statistics(c *api.Call) error {
+	stats, err := s.call(c, nil).Statistics(c.Context(), s.LogDir)
+	if err != nil {
+		return err
+	}
+	return c.Reply(http.StatusOK, stats)
+}
