@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/signal"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -117,20 +116,26 @@ func catch(wanted ...os.Signal) (signals <-chan os.Signal, stop func()) {
 	return caught, func() { signal.Stop(caught) }
 }
 
-// untilSignal calls do with a context that the next signal ends.
+// untilSignal calls do with a context that the next signal ends. A read of stdin or
+// a write to stdout heeds no context, so do is left behind if it does not return soon.
 func untilSignal(ctx context.Context, signals <-chan os.Signal, do func(context.Context) error) error {
+	const patience = 2 * time.Second
 	ctx, cancel := context.WithCancelCause(ctx)
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
 	defer cancel(nil)
-	watcher.Go(func() {
-		select {
-		case s := <-signals:
-			cancel(interruptedBy(s))
-		case <-ctx.Done():
-		}
-	})
-	return do(ctx)
+	done := make(chan error, 1)
+	go func() { done <- do(ctx) }()
+	select {
+	case err := <-done:
+		return err
+	case s := <-signals:
+		cancel(interruptedBy(s))
+	}
+	select {
+	case err := <-done:
+		return err
+	case <-time.After(patience):
+		return context.Cause(ctx)
+	}
 }
 
 // terminalOf returns the descriptor of a stream that is a terminal.

@@ -82,6 +82,9 @@ stopped or crashed. The file may be compressed with gzip.`,
 		ValidArgsFunction: a.completeSandboxAndFile,
 		RunE: a.runOnSandbox(func(ctx context.Context, box *client.Sandbox, args []string) error {
 			file := fileOrStream(args)
+			if file == standardStream && isTerminal(a.stdin) {
+				return localError("cannot read an archive from a terminal").WithHint("name a file: `bulkhead restore %[1]s %[1]s.tar`", box.Name())
+			}
 			source, err := a.openLocal(file)
 			if err != nil {
 				return err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -11,8 +12,10 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"testing/iotest"
+	"testing/synctest"
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
@@ -257,6 +260,18 @@ func TestProcessTreeShowsEveryProcessOnce(t *testing.T) {
 	if diff := cmp.Diff([][2]int{{1, 0}, {9, 1}, {3, 2}, {20, 0}, {5, 0}, {6, 1}}, got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
 	}
+}
+
+func TestSignalEndsAVerbThatIsStuck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		signals, stdin := make(chan os.Signal, 1), make(chan error)
+		defer close(stdin)
+		signals <- syscall.SIGTERM
+		err := untilSignal(t.Context(), signals, func(context.Context) error { return <-stdin })
+		if stopped, _ := errors.AsType[interrupted](err); stopped.status() != 143 {
+			t.Errorf("got %v", err)
+		}
+	})
 }
 
 func TestBrokenDownloadLeavesTheOldFile(t *testing.T) {

@@ -49,17 +49,19 @@ func (a *app) runOnce(ctx context.Context, c *client.Client, spec proto.Spec, re
 	spec.Name = cmp.Or(spec.Name, ident.New("run"))
 	spec.IdleTimeout = cmp.Or(spec.IdleTimeout, proto.MillisOf(orphanTimeout))
 	spec.OnExpiry = cmp.Or(spec.OnExpiry, proto.ExpiryDelete)
-	var created *proto.Operation
-	err := untilSignal(ctx, a.signals, func(ctx context.Context) (err error) {
-		if created, err = c.Create(ctx, spec, client.NoWait()); err == nil {
-			_, err = a.finish(ctx, c, created)
-		}
+	// Signals wait for this short call, since a sandbox must be known to be removed.
+	asking, cancel := withinProbe(ctx)
+	defer cancel()
+	created, err := c.Create(asking, spec, client.NoWait())
+	if err != nil {
+		return err
+	}
+	// By id, so that a namesake is never removed.
+	defer a.discard(ctx, c.Sandbox(created.SandboxID), spec.Name)
+	err = untilSignal(ctx, a.signals, func(ctx context.Context) error {
+		_, err := a.finish(ctx, c, created)
 		return err
 	})
-	if created != nil {
-		// By id, so that a namesake is never removed.
-		defer a.discard(ctx, c.Sandbox(created.SandboxID), spec.Name)
-	}
 	if err != nil {
 		return err
 	}
