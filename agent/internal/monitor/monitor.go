@@ -62,11 +62,12 @@ type Monitor struct {
 
 	// sampling is held to read the figures and judge them, so that judgments are in order.
 	sampling sync.Mutex
-	// figures were read last, at which time the agent's descendants had used workCPU.
-	figures proto.Resources
-	workCPU time.Duration
-	meter   cpuMeter
-	raised  []proto.Pressure
+	// figures were read last, at which time all but the agent had used workCPU, and it had descendants if populated.
+	figures   proto.Resources
+	workCPU   time.Duration
+	populated bool
+	meter     cpuMeter
+	raised    []proto.Pressure
 	// fills counts the times that a disk has become full, and filled is the last to do so.
 	fills  int64
 	filled proto.DiskUse
@@ -162,10 +163,11 @@ func (m *Monitor) sample(urgent bool) (active, news bool) {
 	if now.CPU, used = m.cgroup.cpu(); now.CPU != nil {
 		now.CPU.Percent = m.meter.percent(now.Time, used)
 	}
-	work := used - ownCPU()
-	active = now.CPU == nil && !m.tree.Empty() || work-m.workCPU > workFloor ||
-		now.PIDs != nil && before.PIDs != nil && now.PIDs.Count != before.PIDs.Count
-	m.workCPU = work
+	// The cgroup may hold strangers, whose work is no reason to keep looking.
+	work, populated := used-ownCPU(), !m.tree.Empty()
+	stirred := now.CPU == nil || work-m.workCPU > workFloor || now.PIDs != nil && before.PIDs != nil && now.PIDs.Count != before.PIDs.Count
+	active = populated && stirred || populated != m.populated
+	m.workCPU, m.populated = work, populated
 
 	var changes []change
 	m.raised, changes = assess(m.raised, levels(&now), m.threshold)
