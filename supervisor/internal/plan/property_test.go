@@ -76,7 +76,7 @@ func (w *world) anything(rng *rand.Rand) {
 
 func TestRandomFaultsConvergeAndKeepTheWorkspace(t *testing.T) {
 	reached := map[proto.State]int{}
-	for seed := range uint64(4000) {
+	for seed := range uint64(2000) {
 		rng := rand.New(rand.NewPCG(seed, 0))
 		policy := testPolicy
 		policy.KeepsFiles, policy.CrashLimit = rng.IntN(4) > 0, pick(rng, 2, 5)

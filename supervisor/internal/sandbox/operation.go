@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -81,12 +80,9 @@ func (m *Manager) Create(ctx context.Context, by Caller, s proto.Spec) (proto.Op
 	if err != nil {
 		return proto.Operation{}, err
 	}
-	warnings, err := m.engine.Validate(s)
+	warnings, err := m.vet(s)
 	if err != nil {
 		return proto.Operation{}, err
-	}
-	if slices.ContainsFunc(s.Tmpfs, func(t proto.Tmpfs) bool { return t.Path == proto.Workspace }) {
-		warnings = append(warnings, "the workspace is a tmpfs, so it is lost when the sandbox stops or crashes")
 	}
 	// What an earlier store left under this name must never be taken for part of this create, and removed with it.
 	taken := m.current(s.Name) != nil
@@ -116,6 +112,12 @@ func (m *Manager) Create(ctx context.Context, by Caller, s proto.Spec) (proto.Op
 	}
 	m.launch(b)
 	return j.Operation, nil
+}
+
+// vet refuses what the engine cannot honour, and warns of what may surprise.
+func (m *Manager) vet(s proto.Spec) (warnings []string, err error) {
+	warnings, err = m.engine.Validate(s)
+	return append(warnings, spec.Warnings(s)...), err
 }
 
 // Change begins a start, stop, pause or delete.
@@ -150,7 +152,7 @@ func (m *Manager) Rebuild(ctx context.Context, by Caller, ref string, req proto.
 		return proto.Operation{}, err
 	}
 	req.Image = strings.TrimSpace(req.Image)
-	warnings, err := m.engine.Validate(plan.Rebuilt(b.snapshot().Spec, req))
+	warnings, err := m.vet(plan.Rebuilt(b.snapshot().Spec, req))
 	if err = cmp.Or(spec.CheckLimits(req.Limits), err); err != nil {
 		return proto.Operation{}, err
 	}

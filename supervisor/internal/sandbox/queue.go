@@ -105,6 +105,7 @@ func (b *box) finish(ctx context.Context, op *operation, failure *proto.Error) b
 		j.State, kind = proto.OpFailed, proto.EventOperationFailed
 	} else if j.Kind == proto.OpCreate || j.Kind == proto.OpStart || j.Kind == proto.OpRebuild {
 		j.Warnings = slices.Concat(j.Warnings, b.afterthoughts())
+		b.record.Warnings, _ = b.m.vet(b.record.Spec) // a rebuild may have changed it
 	}
 	j.Operation = j.timed(j.EndedAt)
 	if err := b.settle(ctx, &j); err != nil && b.record.Gone() {

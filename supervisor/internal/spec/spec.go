@@ -4,6 +4,7 @@ package spec
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"maps"
 	"math"
 	"path"
@@ -72,6 +73,20 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	s.Network = cmp.Or(s.Network, d.Network)
 	s.Limits = Override(d.Limits, s.Limits)
 	return s, cmp.Or(CheckName(s.Name), checkImage(s.Image), CheckLimits(s.Limits), checkChoices(s), checkPlaces(s), checkText(s), checkTimes(s))
+}
+
+// Warnings names what is allowed in a prepared spec, but may not do what its author thinks.
+func Warnings(s proto.Spec) (warnings []string) {
+	for _, tmpfs := range s.Tmpfs {
+		if s.Limits.Memory > 0 && tmpfs.Size >= s.Limits.Memory {
+			warnings = append(warnings, fmt.Sprintf("the tmpfs at %s holds %s and counts against a memory limit of %s, so memory runs out before it is full",
+				tmpfs.Path, human.Size(tmpfs.Size), human.Size(s.Limits.Memory)))
+		}
+		if tmpfs.Path == proto.Workspace {
+			warnings = append(warnings, "the workspace is a tmpfs, so it is lost when the sandbox stops or crashes")
+		}
+	}
+	return warnings
 }
 
 // Override returns base with each limit that is set in change.
