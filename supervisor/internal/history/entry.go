@@ -25,6 +25,8 @@ type Entry struct {
 	// unattended is true for a command that no caller waits for, and follower is the agent that is asked about it.
 	unattended bool
 	follower   *sandbox.Agent
+	// inherited is true for a command that an earlier supervisor started.
+	inherited bool
 }
 
 func (h *History) track(sandboxID string, call proto.Call) *Entry {
@@ -104,8 +106,8 @@ func (e *Entry) end(change func(*proto.Call)) {
 func (e *Entry) endLocked(change func(*proto.Call)) {
 	e.call.Duration = proto.MillisOf(time.Since(e.call.Time))
 	change(&e.call)
-	// A result that was fetched late says better when its command ended.
-	if result := e.call.Result; e.unattended && result != nil && result.Outcome != proto.OutcomeLost && result.Session == nil {
+	// A command may have ended long before a supervisor was there to see it.
+	if result := e.call.Result; e.inherited && result != nil && result.Outcome != proto.OutcomeLost && result.Session == nil {
 		e.call.Duration = min(e.call.Duration, result.Duration)
 	}
 	if open := e.history.commands[e.sandboxID]; open != nil {

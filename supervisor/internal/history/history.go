@@ -102,7 +102,7 @@ func Open(ctx context.Context, config Config, g guard.Guard, db *store.Store, lo
 	h.life, h.end = context.WithCancel(context.WithoutCancel(ctx))
 	for _, write := range pending {
 		if entry := h.track(write.SandboxID, *write.Call); write.Call.Kind == proto.CallExec {
-			entry.unattended = true
+			entry.unattended, entry.inherited = true, true
 		} else {
 			write.Call.State = proto.CallLost
 			write.Call.Error = proto.CodeUnreachable.Errorf("the supervisor ended before this call was answered")

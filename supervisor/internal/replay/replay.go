@@ -68,7 +68,7 @@ func (r *runner) run(ctx context.Context, steps []*step) error {
 		if s.report.Verdict == proto.VerdictSkipped {
 			continue
 		}
-		r.collect(ctx, func(c *proto.Call) bool { return endedBy(c, s.call.Time) })
+		r.collect(ctx, func(c *proto.Call) bool { return endedBefore(c, s.call) })
 		if len(r.running) > 0 {
 			select {
 			case <-time.After(min(s.call.Time.Sub(last), maxPause) - time.Since(lastBegan)):
@@ -90,9 +90,15 @@ func (r *runner) run(ctx context.Context, steps []*step) error {
 	return ctx.Err()
 }
 
-// endedBy reports whether a command had ended at t. Its duration was rounded up to a millisecond.
-func endedBy(call *proto.Call, t time.Time) bool {
-	return call.Result != nil && !call.Time.Add(call.Duration.Duration()-time.Millisecond).After(t)
+// endedBefore reports whether a command had ended when next began. Its duration was rounded up
+// to a millisecond, within which the benefit of the doubt goes to the likelier order: a
+// caller waits for one command before the next, but sends input and signals to one that runs.
+func endedBefore(command, next *proto.Call) bool {
+	end := command.Time.Add(command.Duration.Duration())
+	if next.Kind != proto.CallCommand && next.Route != proto.RouteInterruptSession.Name {
+		end = end.Add(-time.Millisecond)
+	}
+	return !end.After(next.Time)
 }
 
 func (r *runner) begin(ctx context.Context, s *step) {
