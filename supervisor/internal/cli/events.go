@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -31,6 +31,8 @@ recoveries, pressure, and limits that were hit.`,
 				return err
 			}
 			return a.print(events, func() error {
+				// An agent's events may have been collected long after they happened.
+				slices.SortStableFunc(events, func(x, y proto.Event) int { return x.Time.Compare(y.Time) })
 				t := a.table("TIME", "EVENT", "BY", "WHAT")
 				for _, event := range events {
 					t.row(clock(event.Time), eventStyle(&event).of(string(event.Type)), event.Who, eventText(&event))
@@ -79,7 +81,10 @@ func eventText(event *proto.Event) string {
 	if event.Type != proto.EventStateChanged {
 		return event.Message
 	}
-	text := strings.TrimPrefix(fmt.Sprintf("%s -> %s", event.From, event.To), " -> ")
+	text := string(event.To)
+	if event.From != "" && event.From != event.To {
+		text = fmt.Sprintf("%s -> %s", event.From, event.To)
+	}
 	if event.Reason != nil {
 		text += ": " + event.Reason.Message
 	}

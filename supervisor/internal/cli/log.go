@@ -125,7 +125,6 @@ func (a *app) searchFlags(cmd *cobra.Command) *logSearch {
 	flags.VarP(parsedInto("minutes", &s.query.Since, minutesAgo), "minutes", "m", "look only this many minutes back")
 	flags.BoolVar(&s.raw, "raw", false, "print each record as it is stored, a line of JSON")
 	flags.BoolVar(&s.all, "all", false, "look at every sandbox, in place of NAME")
-	cmd.MarkFlagsMutuallyExclusive("since", "minutes")
 	_ = cmd.RegisterFlagCompletionFunc("log-file", cobra.FixedCompletions(logNames, cobra.ShellCompDirectiveNoFileComp)) // fails only for an unknown flag
 	cmd.ValidArgsFunction = a.completeSandbox
 	cmd.Args = func(cmd *cobra.Command, args []string) error {

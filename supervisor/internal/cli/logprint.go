@@ -109,6 +109,8 @@ func logText(record *proto.LogRecord) string {
 		return fmt.Sprintf("%s %s %d %s", record.Method, record.Path, record.Status, human.Duration(record.Duration.Duration()))
 	case record.Stream != "":
 		return string(record.Stream) + ": " + strings.TrimSuffix(text, "\n")
+	case record.Result != nil && record.Result.Message == text:
+		text = "command ended: " + record.Command
 	case record.Command != "":
 		text += ": " + record.Command
 	}

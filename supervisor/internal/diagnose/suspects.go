@@ -141,6 +141,9 @@ func (r *Record) memoryUsers(in *incident, commands []*command, held map[string]
 			continue
 		}
 		why := "used " + share(amount, limit, human.Size)
+		if limit > 0 && amount >= limit { // pages that its processes share count once for each
+			why = "used all of the " + human.Size(limit)
+		}
 		if c.result.Outcome == proto.OutcomeOOMKilled {
 			why += ", and was the one killed"
 		}

@@ -8,17 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-)
-
-// What a record costs against a sandbox's pace, beyond its bytes: each takes time to
-// decode, and an event is a write to the store.
-const (
-	recordCost = 256
-	eventCost  = 128 << 10
 )
 
 // A Source is the sandbox that records belong to, whatever they themselves claim.
@@ -28,15 +19,6 @@ type Source struct {
 
 // A Journal is a stream of an agent's records, in the agent's order.
 type Journal = iter.Seq2[proto.LogRecord, error]
-
-// NewPace returns a limit on how fast one sandbox's records are read.
-//
-// A flood is not dropped here but read slowly. The sandbox's own rotation then drops it,
-// at no cost to the host, and the jump in the numbers is recorded as a gap.
-func NewPace(bytesPerSecond int64) *rate.Limiter {
-	const burstSeconds = 4
-	return rate.NewLimiter(rate.Limit(bytesPerSecond), max(int(burstSeconds*bytesPerSecond), maxLine+recordCost+eventCost))
-}
 
 // A position is that of the agent's last record that was stored. All collectors of a sandbox share one.
 type position struct {
@@ -55,7 +37,7 @@ type Collector struct {
 	archive *Archive
 	source  Source
 	at      *position
-	// notice sees each record before it is stored, and so at least once.
+	// notice sees each record before it is stored, and so at least once. It may change its text.
 	notice func(*proto.LogRecord)
 }
 
@@ -105,14 +87,14 @@ func (c *Collector) Position() proto.JournalQuery {
 
 // Take stores records until they end or one cannot be written, no faster than pace if there
 // is one. Several streams may be taken at once, such as a drain beside one that follows.
-func (c *Collector) Take(ctx context.Context, records Journal, pace *rate.Limiter) error {
+func (c *Collector) Take(ctx context.Context, records Journal, pace *Pace) error {
 	for record, err := range records {
 		if err != nil {
 			return err
 		}
 		cost, err := c.take(&record)
 		if err == nil && pace != nil {
-			err = pace.WaitN(ctx, cost)
+			err = pace.wait(ctx, cost)
 		}
 		if err != nil {
 			return err

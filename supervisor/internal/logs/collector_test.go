@@ -159,9 +159,13 @@ func TestFloodIsReadAtItsPace(t *testing.T) {
 	// At a byte a second the record after the burst is minutes away, which the limiter sees at once.
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
 	defer cancel()
-	pace := NewPace(1)
-	if err := c.Take(ctx, endless, pace); err == nil || a.Size() > int64(pace.Burst()) {
-		t.Errorf("stored %d bytes on a burst of %d, and ended with %v", a.Size(), pace.Burst(), err)
+	channel := NewChannel(1)
+	loud, quiet := channel.NewPace(), channel.NewPace()
+	if err := c.Take(ctx, endless, loud); err == nil || a.Size() > 3*mostCost || !loud.Flooding() {
+		t.Errorf("stored %d bytes, and ended with %v", a.Size(), err)
+	}
+	if err := c.Take(ctx, journalOf(numbered("b", 1), numbered("b", 2)), quiet); err != nil || quiet.Flooding() {
+		t.Errorf("another sandbox is held up: %v", err)
 	}
 }
 

@@ -53,7 +53,7 @@ func (r *Recorder) salvageIfDue(ctx context.Context, id string) {
 }
 
 func (r *Recorder) salvage(ctx context.Context, dead silenced) error {
-	collector, err := r.archive.NewCollector(ctx, sourceOf(dead.box), "", func(record *proto.LogRecord) { r.notice(dead.box, record) })
+	collector, err := r.archive.NewCollector(ctx, sourceOf(dead.box), "", r.intake(dead.box))
 	if err != nil {
 		return err
 	}

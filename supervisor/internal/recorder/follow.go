@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/time/rate"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
@@ -19,8 +18,6 @@ const (
 	longestRecord = 1 << 20
 	// lastWords is how long an agent's stream is still read once the agent is gone.
 	lastWords = time.Second
-	// notableWrite is how much a command must have written for the disk to be sampled at its end.
-	notableWrite = 8 << 20
 	// catchUpPatience is how long a reader of the record waits for an agent's newest lines.
 	catchUpPatience = 2 * time.Second
 )
@@ -29,7 +26,7 @@ const (
 type tracked struct {
 	agent   *sandbox.Agent
 	journal *client.Agent
-	pace    *rate.Limiter
+	pace    *logs.Pace
 	// collector is set when ready is closed.
 	collector *logs.Collector
 	ready     chan struct{}
@@ -48,7 +45,7 @@ func sourceOf(box sandbox.Identity) logs.Source {
 func (r *Recorder) AgentUp(agent *sandbox.Agent) {
 	// The address only appears in errors, and is a valid one.
 	journal, _ := client.NewAgent("unix:///agent", client.WithDialer(agent.Dial), client.WithToken(agent.Token), client.WithReplyLimit(longestRecord))
-	t := &tracked{agent: agent, journal: journal, pace: logs.NewPace(r.config.LogRate), ready: make(chan struct{})}
+	t := &tracked{agent: agent, journal: journal, pace: r.channel.NewPace(), ready: make(chan struct{})}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closing.Err() != nil {
@@ -104,11 +101,12 @@ func (r *Recorder) follow(t *tracked) {
 
 func (r *Recorder) followOnce(ctx context.Context, t *tracked) (err error) {
 	if t.collector == nil {
+		intake := r.intake(t.agent.Identity)
 		notice := func(record *proto.LogRecord) {
 			if record.Log == proto.LogCommand || record.Event != "" {
 				t.meter.rouse()
 			}
-			r.notice(t.agent.Identity, record)
+			intake(record)
 		}
 		if t.collector, err = r.archive.NewCollector(ctx, sourceOf(t.agent.Identity), t.agent.Boot, notice); err != nil {
 			return err
@@ -121,7 +119,7 @@ func (r *Recorder) followOnce(ctx context.Context, t *tracked) (err error) {
 }
 
 // pull collects what the agent has logged so far.
-func (t *tracked) pull(ctx context.Context, pace *rate.Limiter) error {
+func (t *tracked) pull(ctx context.Context, pace *logs.Pace) error {
 	select {
 	case <-t.ready:
 		return t.collector.Take(ctx, t.journal.Journal(ctx, t.collector.Position()), pace)
@@ -150,23 +148,9 @@ func (r *Recorder) catchUp(ctx context.Context, id string) {
 	var pulls errgroup.Group
 	pulls.SetLimit(16)
 	for _, t := range sandboxes {
-		if t != nil && !r.frozen(t.agent.ID) {
+		if t != nil && !t.pace.Flooding() && !r.frozen(t.agent.ID) {
 			pulls.Go(func() error { return t.pull(ctx, t.pace) })
 		}
 	}
 	_ = pulls.Wait() // the follower asks again
-}
-
-// notice acts on a record of the agent's.
-func (r *Recorder) notice(box sandbox.Identity, record *proto.LogRecord) {
-	if record.Result != nil {
-		r.metrics.countCommand(record.Result)
-		if record.Result.Usage.Written >= notableWrite {
-			r.sandboxes.ProbeNow(box.ID)
-		}
-	}
-	if event, ok := eventOf(box, record); ok {
-		r.addEvent(event, sourceKey(record))
-		r.sandboxes.ProbeNow(box.ID)
-	}
 }

@@ -101,7 +101,7 @@ func (m *meter) probed(now time.Time, use *proto.Resources, disk proto.DiskUse) 
 		s.RefusedForks = use.PIDs.RefusedForks
 	}
 	if m.cgroup != nil && !s.Time.IsZero() {
-		if differs(s, m.latest) || use.CPU != nil && use.CPU.Percent >= busyPercent {
+		if worked(m.latest, s) || use.CPU != nil && use.CPU.Percent >= busyPercent {
 			m.rouse()
 		}
 		m.latest = s // the next reading stores it
@@ -128,7 +128,7 @@ func (m *meter) take(s proto.Sample) (keep []proto.Sample) {
 		m.passed = s
 		return nil
 	}
-	if changed && !m.stored.Time.IsZero() || s.CPUPercent >= busyPercent {
+	if worked(m.stored, s) && !m.stored.Time.IsZero() || s.CPUPercent >= busyPercent {
 		m.rouse()
 	}
 	if changed && m.passed.Time.After(m.stored.Time) {
@@ -140,10 +140,16 @@ func (m *meter) take(s proto.Sample) (keep []proto.Sample) {
 
 // differs is true for a change that someone would want to see.
 func differs(a, b proto.Sample) bool {
-	apart := func(x, y, least int64) bool { return max(x-y, y-x) >= least }
-	return apart(a.Memory, b.Memory, max(a.MemoryLimit/200, 1<<20)) || apart(a.Disk, b.Disk, max(a.DiskLimit/1000, 256<<10)) ||
-		a.PIDs != b.PIDs || a.OOMKills != b.OOMKills || a.RefusedForks != b.RefusedForks || math.Abs(a.CPUPercent-b.CPUPercent) >= 10
+	return worked(a, b) || apart(a.Disk, b.Disk, max(a.DiskLimit/1000, 256<<10))
 }
+
+// worked leaves out the disk, which may be the host's: one writer there would rouse every sandbox.
+func worked(a, b proto.Sample) bool {
+	return apart(a.Memory, b.Memory, max(a.MemoryLimit/200, 1<<20)) || math.Abs(a.CPUPercent-b.CPUPercent) >= 10 ||
+		a.PIDs != b.PIDs || a.OOMKills != b.OOMKills || a.RefusedForks != b.RefusedForks
+}
+
+func apart(a, b, least int64) bool { return max(a-b, b-a) >= least }
 
 // diskOf picks the one file system that a sample shows: the one with least room, among
 // those that the sandbox was given or has used.

@@ -77,6 +77,11 @@ func TestIdleSandboxIsSeldomReadAndSeldomStored(t *testing.T) {
 		t.Errorf("in ten idle minutes: %d reads and %d samples stored", reads, len(stored))
 	}
 
+	box.meter.probed(now, &proto.Resources{}, proto.DiskUse{Used: 900 * mib, Limit: 1000 * mib})
+	if stored := pass(60); reads != 22 || stored[len(stored)-1].Disk != 900*mib {
+		t.Errorf("after another sandbox wrote to their disk: %d reads, and the samples %+v", reads, stored)
+	}
+
 	box.meter.rouse()
 	pass(1)
 	pass(2)

@@ -28,7 +28,7 @@ type Config struct {
 	// SandboxLogBudget and TotalLogBudget are the disk space for one sandbox's logs, and for all.
 	SandboxLogBudget int64
 	TotalLogBudget   int64
-	// LogRate is how many bytes a second are read from one agent, after a burst.
+	// LogRate is how many bytes a second are read from the agents that flood, all together.
 	LogRate int64
 	// LogRetention is how long log lines are kept.
 	LogRetention time.Duration
@@ -44,6 +44,7 @@ func DefaultConfig() Config {
 // Sandboxes is what a Recorder needs of a [sandbox.Manager].
 type Sandboxes interface {
 	Status(ref string) (proto.Sandbox, error)
+	Spec(ref string) (proto.Spec, error)
 	List(q proto.SandboxQuery) []proto.Sandbox
 	ProbeNow(id string)
 }
@@ -63,6 +64,7 @@ type Recorder struct {
 	config  Config
 	db      *store.Store
 	archive *logs.Archive
+	channel logs.Channel
 	engine  Engine
 	log     *slog.Logger
 	metrics *metrics
@@ -94,7 +96,7 @@ func Open(config Config, db *store.Store, engine Engine, log *slog.Logger) (*Rec
 	if err != nil {
 		return nil, err
 	}
-	r := &Recorder{config: config, db: db, archive: archive, engine: engine, log: log, live: map[string]*tracked{}, unsalvaged: map[string]silenced{}}
+	r := &Recorder{config: config, db: db, archive: archive, channel: logs.NewChannel(config.LogRate), engine: engine, log: log, live: map[string]*tracked{}, unsalvaged: map[string]silenced{}}
 	r.closing, r.close = context.WithCancel(context.Background())
 	r.metrics = newMetrics(r)
 	return r, nil
