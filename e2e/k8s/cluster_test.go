@@ -22,7 +22,7 @@ const (
 	nodeAddress       = "10.77.0.1"
 	// serviceAddress is where pods look for the API server. With no kube-proxy, the node itself has it.
 	serviceAddress = "10.96.0.1"
-	volumeCount    = 40
+	volumeCount    = 100
 )
 
 // A cluster is one node, with its control plane, on a host made of namespaces.
@@ -37,7 +37,7 @@ type cluster struct {
 	supervisorAddress atomic.Pointer[string]
 }
 
-func startCluster(t *testing.T) *cluster {
+func startCluster(t testing.TB) *cluster {
 	c := &cluster{tools: findTools(t), dir: harness.Dir(t), Host: harness.StartBareHost(t)}
 	c.Sh(t, fmt.Sprintf(`
 		ip link add n0 type veth peer name n1
@@ -67,7 +67,7 @@ func startCluster(t *testing.T) *cluster {
 }
 
 // findTools returns the directory of the Kubernetes programs: the one on PATH, or else conda-forge's builds.
-func findTools(t *testing.T) string {
+func findTools(t testing.TB) string {
 	r := harness.Rig()
 	harness.Check(t, errors.Join(r.Need("containerd", "containerd"), r.Need("openssl", "openssl"),
 		r.Need("/usr/lib/cni/bridge", "containernetworking-plugins")))
@@ -120,7 +120,7 @@ func (c *cluster) writeKubeconfig(t testing.TB, user, token string) string {
 	return c.write(t, user+".kubeconfig", c.fill(t, "kubeconfig.yaml", "$TOKEN", token))
 }
 
-func (c *cluster) startAPIServer(t *testing.T) {
+func (c *cluster) startAPIServer(t testing.TB) {
 	cert, key := c.path("tls.crt"), c.path("tls.key")
 	// It belongs to the cluster, and so must outlast a subtest that starts it again.
 	c.apiServer = harness.Must(c.Machine.Spawn(exec.Command(c.tool("kube-apiserver"),
@@ -134,7 +134,7 @@ func (c *cluster) startAPIServer(t *testing.T) {
 }
 
 // startRuntime loads the test image, and the two that are built from the shipped Dockerfiles.
-func (c *cluster) startRuntime(t *testing.T) {
+func (c *cluster) startRuntime(t testing.TB) {
 	r := harness.Rig()
 	pause := harness.Must(r.Archive(harness.Busybox.With(harness.Variant{Cmd: []string{"sleep", "inf"}})))(t)
 	c.configure(t, "cni/10-bridge.conflist")
@@ -169,7 +169,7 @@ func (c *cluster) load(t testing.TB, archive *rig.Archive) string {
 }
 
 // addVolumes makes static volumes. Each serves one claim, and is not used again.
-func (c *cluster) addVolumes(t *testing.T) {
+func (c *cluster) addVolumes(t testing.TB) {
 	var volumes []string
 	for i := range volumeCount {
 		name := fmt.Sprint("volume-", i)

@@ -59,14 +59,12 @@ func (s scene) kubeletEviction(t *testing.T) {
 // where memory.oom.group is set. Only cgroup v2 has that file, so the agent is made the
 // first victim instead. The kubelet reports both cases alike.
 func (s scene) wholeContainerOOM(t *testing.T) {
-	box := s.create(t, proto.Spec{})
+	box := s.create(t, proto.Spec{Tmpfs: []proto.Tmpfs{{Path: "/memory", Size: 1 << 30}}})
 	s.Sh(t, fmt.Sprintf(`for p in /proc/[0-9]*; do
 		if [ "$(cat $p/comm)" = bulkhead-agent ] && grep -q %s $p/cmdline; then echo 1000 > $p/oom_score_adj; fi
 	done 2>/dev/null`, box.Name()))
 	box.Sh(t, "echo innocent")
-	hog := box.Do(t, proto.ExecRequest{ID: "hog", Argv: []string{"sh", "-c",
-		`until read score < /proc/self/oom_score_adj && [ $score = 1000 ]; do :; done
-		echo 0 > /proc/self/oom_score_adj; exec dd if=/dev/zero of=/dev/null bs=400M count=1`}})
+	hog := box.Do(t, proto.ExecRequest{ID: "hog", Argv: []string{"dd", "if=/dev/zero", "of=/memory/file", "bs=64k"}})
 	want(t, "outcome", hog.Outcome, proto.OutcomeLost)
 	wantBack(t, box)
 	neutral.AwaitFinding(t, box, proto.CauseOOM, "hog")

@@ -61,7 +61,7 @@ func TestKubernetes(t *testing.T) {
 }
 
 // deploySupervisor applies the shipped manifests, with only the images' names changed.
-func (c *cluster) deploySupervisor(t *testing.T) *harness.Supervisor {
+func (c *cluster) deploySupervisor(t testing.TB) *harness.Supervisor {
 	name, tag, _ := strings.Cut(c.supervisorImage, ":")
 	images := strings.NewReplacer("bulkhead-agent:latest", c.agentImage, "newName: bulkhead-supervisor", "newName: "+name, "newTag: latest", "newTag: "+tag)
 	for _, file := range harness.Must(filepath.Glob(manifest("*")))(t) {
@@ -91,7 +91,7 @@ func (c *cluster) dialer(address string) func(context.Context) (net.Conn, error)
 
 const supervisorPod = "bulkhead-supervisor-0"
 
-func (c *cluster) awaitSupervisorPod(t *testing.T) {
+func (c *cluster) awaitSupervisorPod(t testing.TB) {
 	c.awaitKubectl(t, "wait", "--for=condition=Ready", "pod/"+supervisorPod, "--timeout=5s")
 	c.supervisorAddress.Store(new(net.JoinHostPort(c.field(t, "pod/"+supervisorPod, ".status.podIP"), "7411")))
 }

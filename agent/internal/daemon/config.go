@@ -44,6 +44,7 @@ type Config struct {
 	Threshold      float64
 	StopSignal     unix.Signal
 	StopGrace      time.Duration
+	StopStatus     int
 	Main           []string
 
 	// Mount, if set, adds routes before the server starts.
@@ -102,6 +103,7 @@ func ParseFlags(args []string, help io.Writer) (Config, error) {
 	flags.Func("stop-signal", "stop on `SIGNAL`; PID 1 ignores all others (default TERM)", c.setStopSignal)
 	flags.Func("stop-grace", fmt.Sprint("on stop, wait `DURATION` between TERM and KILL (default ", c.StopGrace, ")"),
 		func(text string) (err error) { c.StopGrace, err = human.ParseDuration(text); return err })
+	flags.IntVar(&c.StopStatus, "stop-status", 0, "on stop, exit with `STATUS`, unless that is the main command's to give (default 0)")
 
 	err := flags.Parse(args)
 	if errors.Is(err, flag.ErrHelp) {

@@ -135,6 +135,7 @@ func inForeground() bool {
 // stop ends every command, and gives callers their results and followers the last records.
 func (a *agent) stop() (status int) {
 	a.commands.Stop(a.config.StopGrace)
+	status = a.config.StopStatus
 	if main := a.commands.Main(); main != nil && main.Result != nil && !a.config.supervised() {
 		status = main.Result.ExitStatus()
 		if result := main.Result; result.Error != nil || len(result.LimitsHit) > 0 {

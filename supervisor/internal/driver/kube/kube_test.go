@@ -89,7 +89,7 @@ func TestPolicySelectsOnlyItsOwnPods(t *testing.T) {
 func TestDescribe(t *testing.T) {
 	at := func(second int64) metav1.Time { return metav1.Unix(second, 0) }
 	ended := func(code int32, reason string, changes ...func(*corev1.Pod)) *corev1.Pod {
-		pod := &corev1.Pod{Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{
+		pod := &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed, ContainerStatuses: []corev1.ContainerStatus{{
 			Name:  sandboxContainer,
 			State: corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: code, Reason: reason, FinishedAt: at(100)}},
 		}}}}
@@ -98,35 +98,34 @@ func TestDescribe(t *testing.T) {
 		}
 		return pod
 	}
-	deletedAt := func(second int64) func(*corev1.Pod) {
-		return func(p *corev1.Pod) {
-			p.DeletionTimestamp, p.DeletionGracePeriodSeconds = new(at(second+10)), new(int64(10))
-		}
-	}
+	deleted := func(p *corev1.Pod) { p.DeletionTimestamp = new(at(100)) }
+	untold := func(p *corev1.Pod) { p.Status.Phase = corev1.PodRunning }
 	evicted := func(p *corev1.Pod) { p.Status.Reason = "Evicted" }
 	started := map[string]string{noteStarted: *stamp(time.Unix(1, 0))}
 	stopped := map[string]string{noteStarted: started[noteStarted], noteStopped: *stamp(time.Unix(2, 0))}
 
 	for name, c := range map[string]struct {
-		notes        map[string]string
-		pod, deleted *corev1.Pod
-		want         string
+		notes     map[string]string
+		pod, last *corev1.Pod
+		want      string
 	}{
 		"new":                      {want: "created"},
 		"unscheduled":              {started, &corev1.Pod{}, nil, "pending"},
-		"being deleted":            {started, ended(0, "", deletedAt(100)), nil, "stopping"},
-		"stopped by us":            {stopped, nil, ended(0, "", deletedAt(100)), "exited stopped"},
-		"deleted":                  {started, nil, ended(0, "", deletedAt(100)), "exited preempted"},
+		"being deleted":            {started, ended(0, "", deleted), nil, "stopping"},
+		"stopped by us":            {stopped, nil, ended(0, "", deleted), "exited stopped"},
+		"deleted":                  {started, nil, ended(0, "", deleted), "exited preempted"},
 		"deleted unseen":           {started, nil, nil, "exited preempted"},
-		"killed after an old OOM":  {started, nil, ended(137, "OOMKilled", deletedAt(90)), "exited preempted"},
+		"killed after an old OOM":  {started, nil, ended(137, "OOMKilled", deleted), "exited preempted"},
 		"evicted after an old OOM": {started, ended(137, "OOMKilled", evicted), nil, "exited preempted"},
 		"crash after an old OOM":   {started, ended(2, "OOMKilled"), nil, "exited"},
 		"OOM":                      {started, ended(137, "OOMKilled"), nil, "exited oom"},
-		"OOM, then cleared away":   {started, nil, ended(137, "OOMKilled", deletedAt(500)), "exited oom"},
+		"OOM, then cleared away":   {started, nil, ended(137, "OOMKilled"), "exited oom"},
+		"ended, reason to come":    {started, ended(exitStopped, "", untold), nil, "stopping"},
+		"stopped from inside":      {started, ended(exitStopped, ""), nil, "exited stopped"},
 		"node went down":           {started, ended(255, "Unknown"), nil, "exited restarted"},
 		"failed with no status":    {started, &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed}}, nil, "exited"},
 	} {
-		seen := describe(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: c.notes}}, c.pod, c.deleted)
+		seen := describe(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: c.notes}}, c.pod, c.last)
 		got := string(seen.State)
 		if end := seen.End; end != nil {
 			for fact, holds := range map[string]bool{" stopped": end.Stopped, " preempted": end.Preempted, " oom": end.OOM, " restarted": end.EngineRestarted} {

@@ -80,8 +80,8 @@ func (d *Driver) launch(ctx context.Context, secret *corev1.Secret, pod *corev1.
 		return d.failure("create the pod", proto.CodeStartFailed, err)
 	}
 	return d.settle(ctx, spec.Name, "its pod to show", func(o *objects) bool {
-		gone := o.deleted[pod.Name]
-		return o.pods[pod.Name] != nil || gone != nil && gone.Annotations[noteStarted] == pod.Annotations[noteStarted]
+		last := o.last[pod.Name] // it may have come and gone
+		return o.pods[pod.Name] != nil || last != nil && last.Annotations[noteStarted] == pod.Annotations[noteStarted]
 	})
 }
 
@@ -152,7 +152,7 @@ func (d *Driver) find(ctx context.Context, ref driver.Ref) (secret *corev1.Secre
 	err = d.view.read(ctx, func() {
 		o := d.view.of(ref.Sandbox)
 		if secret = o.secrets[ref.ID]; secret != nil {
-			c = describe(secret, o.pods[ref.ID], o.deleted[ref.ID])
+			c = describe(secret, o.pods[ref.ID], o.last[ref.ID])
 		}
 	})
 	if err == nil && secret == nil {

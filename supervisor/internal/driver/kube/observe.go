@@ -40,7 +40,7 @@ func (d *Driver) observation(sandbox string) driver.Observation {
 	var containers []*driver.Container
 	for name, secret := range o.secrets {
 		if strings.HasPrefix(name, d.options.stem(sandbox)+"-") {
-			containers = append(containers, describe(secret, o.pods[name], o.deleted[name]))
+			containers = append(containers, describe(secret, o.pods[name], o.last[name]))
 		}
 	}
 	var volumes []*driver.Volume
@@ -50,8 +50,8 @@ func (d *Driver) observation(sandbox string) driver.Observation {
 	return driver.Gather(containers, volumes, "")[sandbox]
 }
 
-// describe takes a container's pod, or the last state of one that was deleted. Both may be nil.
-func describe(secret *corev1.Secret, pod, deleted *corev1.Pod) *driver.Container {
+// describe takes a container's pod, and the last telling state of it or of the one before. Both may be nil.
+func describe(secret *corev1.Secret, pod, last *corev1.Pod) *driver.Container {
 	c := &driver.Container{
 		Ref:       driver.Ref{Sandbox: secret.Labels[driver.LabelSandbox], ID: secret.Name},
 		Name:      secret.Name,
@@ -71,8 +71,8 @@ func describe(secret *corev1.Secret, pod, deleted *corev1.Pod) *driver.Container
 		c.State, c.End = driver.Exited, &driver.End{At: stoppedAt, ExitCode: -1, Stopped: true}
 	case c.StartedAt.IsZero():
 		c.State = driver.Created
-	case deleted != nil:
-		c.State, c.End = driver.Exited, endOf(deleted, true)
+	case last != nil:
+		c.State, c.End = driver.Exited, endOf(last)
 	default:
 		c.State = driver.Exited
 		c.End = &driver.End{ExitCode: -1, Preempted: true, Message: "the pod was deleted while the supervisor was not watching"}
@@ -84,10 +84,10 @@ func describeRun(c *driver.Container, pod *corev1.Pod) {
 	c.StartedAt = timeOf(pod.Annotations[noteStarted])
 	status := sandboxStatus(pod)
 	switch {
-	case pod.DeletionTimestamp != nil:
+	case endedByItself(pod):
+		c.State, c.End = driver.Exited, endOf(pod)
+	case pod.DeletionTimestamp != nil || status.State.Terminated != nil: // the reason comes with the phase
 		c.State = driver.Stopping
-	case pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded || status.State.Terminated != nil:
-		c.State, c.End = driver.Exited, endOf(pod, false)
 	case status.State.Running != nil && pod.Status.PodIP != "":
 		c.State, c.IP = driver.Running, pod.Status.PodIP
 	default:
@@ -152,11 +152,14 @@ func waitingOf(pod *corev1.Pod) proto.Reason {
 
 const (
 	exitKilled = 137
+	// exitStopped is the agent's status after an orderly stop. With 0 the pod would have
+	// succeeded, and the kubelet would forget that it evicted it, and why.
+	exitStopped = 143
 	// exitLost is what a runtime records for a container that was running when its node went down.
 	exitLost = 255
 )
 
-func endOf(pod *corev1.Pod, deleted bool) *driver.End {
+func endOf(pod *corev1.Pod) *driver.End {
 	end := &driver.End{ExitCode: -1, Message: pod.Status.Message}
 	last := sandboxStatus(pod).State.Terminated
 	for _, init := range pod.Status.InitContainerStatuses {
@@ -177,23 +180,20 @@ func endOf(pod *corev1.Pod, deleted bool) *driver.End {
 		end.Preempted, end.Message = true, "the node ended the pod ("+pod.Status.Reason+"): "+pod.Status.Message
 		return end
 	}
+	if !endedByItself(pod) {
+		end.Preempted, end.Message = true, "the pod was deleted"
+		return end
+	}
 	// A runtime says OOMKilled after any kill of the run, so the agent must have been killed too.
 	end.OOM = end.ExitCode == exitKilled && last.Reason == "OOMKilled"
 	end.EngineRestarted = end.ExitCode == exitLost
-	if deleted && !endedBeforeDeletion(pod, end.At) {
-		return &driver.End{At: end.At, ExitCode: end.ExitCode, Preempted: true, Message: "the pod was deleted"}
-	}
+	end.Stopped = end.ExitCode == exitStopped
 	return end
 }
 
-// endedBeforeDeletion is true of a pod that crashed and was then cleared away.
-func endedBeforeDeletion(pod *corev1.Pod, ended time.Time) bool {
-	if ended.IsZero() || pod.DeletionTimestamp == nil {
-		return false
-	}
-	asked := pod.DeletionTimestamp.Time
-	if grace := pod.DeletionGracePeriodSeconds; grace != nil {
-		asked = asked.Add(-time.Duration(*grace) * time.Second)
-	}
-	return ended.Before(asked)
+func hasEnded(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
+
+// endedByItself is true of a pod that had ended before anyone deleted it.
+func endedByItself(pod *corev1.Pod) bool { return hasEnded(pod) && pod.DeletionTimestamp == nil }

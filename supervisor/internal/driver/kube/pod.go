@@ -52,7 +52,7 @@ func (o Options) pod(secret *corev1.Secret, s driver.Settings) *corev1.Pod {
 		// The kubelet's signal is SIGTERM, which the agent ignores.
 		Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{driver.AgentPath, "stop"}}}},
 	}
-	args := []string{"--listen", "tcp://:" + strconv.Itoa(agentPort)}
+	args := []string{"--listen", "tcp://:" + strconv.Itoa(agentPort), "--stop-status", strconv.Itoa(exitStopped)}
 	if s.Spec.User != "" {
 		args, sandbox.SecurityContext = append(args, "--user", s.Spec.User), asRoot
 	}

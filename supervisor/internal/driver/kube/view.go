@@ -28,8 +28,8 @@ type objects struct {
 	secrets map[string]*corev1.Secret
 	pods    map[string]*corev1.Pod
 	claims  map[string]*corev1.PersistentVolumeClaim
-	// deleted has the last state of a Secret's last pod.
-	deleted map[string]*corev1.Pod
+	// last has the state that tells how each Secret's latest pod ended, and outlasts the pod.
+	last map[string]*corev1.Pod
 }
 
 func newView() *view { return &view{sandboxes: map[string]*objects{}, changed: make(chan struct{})} }
@@ -37,7 +37,7 @@ func newView() *view { return &view{sandboxes: map[string]*objects{}, changed: m
 func newObjects() *objects {
 	return &objects{
 		secrets: map[string]*corev1.Secret{}, pods: map[string]*corev1.Pod{},
-		claims: map[string]*corev1.PersistentVolumeClaim{}, deleted: map[string]*corev1.Pod{},
+		claims: map[string]*corev1.PersistentVolumeClaim{}, last: map[string]*corev1.Pod{},
 	}
 }
 
@@ -63,14 +63,17 @@ func (v *view) apply(object metav1.Object, exists bool) {
 	}
 	switch object := object.(type) {
 	case *corev1.Secret:
-		if put(o.secrets, name, object, exists); !exists {
-			delete(o.deleted, name)
-		}
+		put(o.secrets, name, object, exists)
 	case *corev1.Pod:
 		put(o.pods, name, object, exists)
-		put(o.deleted, name, object, !exists && o.secrets[name] != nil)
+		if last := o.last[name]; last == nil || last.UID != object.UID || !endedByItself(last) {
+			o.last[name] = object
+		}
 	case *corev1.PersistentVolumeClaim:
 		put(o.claims, name, object, exists)
+	}
+	if o.secrets[name] == nil && o.pods[name] == nil {
+		delete(o.last, name)
 	}
 	if len(o.secrets)+len(o.pods)+len(o.claims) == 0 {
 		delete(v.sandboxes, sandbox)
