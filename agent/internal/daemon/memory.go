@@ -25,7 +25,7 @@ func boundHeap(budget int64) {
 	debug.SetMemoryLimit(budget + heapAllowance)
 }
 
-// trimmer returns a function that leaves an idle agent with only what it uses. The runtime would take minutes to free its heap.
+// trimmer returns a function that hands free memory back to the kernel, which the runtime would take minutes to do.
 func trimmer() func() {
 	var trimmedAt uint64
 	return func() {
@@ -34,13 +34,12 @@ func trimmer() func() {
 			trimmedAt = stats.TotalAlloc
 			debug.FreeOSMemory()
 		}
-		unmapProgram()
 	}
 }
 
-// unmapProgram drops the program's code and constants from the agent's resident set.
-// They stay in the page cache, which all agents on a host share, and come back as they
-// are used. While mapped, they count against each agent in the OOM killer's eyes.
+// unmapProgram drops the program's code and constants from the agent's resident set;
+// they come back from the page cache as they are used. The libraries' initializers have
+// touched a megabyte that is never needed again, and that the OOM killer would count.
 func unmapProgram() {
 	// Unlike other read-only parts of a program, these two are never relocated.
 	code, constant := reflect.ValueOf(unmapProgram).Pointer(), uintptr(unsafe.Pointer(unsafe.StringData(usage)))
