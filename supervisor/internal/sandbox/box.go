@@ -96,7 +96,7 @@ func (m *Manager) newBox(record stored) *box {
 		Identity: Identity{Name: record.Spec.Name, ID: record.ID, RunID: record.RunID},
 		m:        m, log: m.log.With("sandbox", record.Spec.Name, "sandbox_id", record.ID, "run_id", record.RunID),
 		wake: make(chan struct{}, 1), tasks: make(chan func()), probeNow: make(chan struct{}, 1), retired: make(chan struct{}),
-		record: record, spooled: true, changed: make(chan struct{}), activeAt: now,
+		record: record, spooled: !record.Adopted, changed: make(chan struct{}), activeAt: now,
 	}
 	b.stale.Store(true)
 	// What was last shown may no longer be so.

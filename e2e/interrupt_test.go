@@ -1,0 +1,257 @@
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	docker "github.com/moby/moby/client"
+
+	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+)
+
+// A stepGate stands between a supervisor and its engine. It counts each sandbox's steps, and
+// holds a chosen one until the supervisor has been killed.
+type stepGate struct {
+	engine *harness.Engine
+	proxy  *httputil.ReverseProxy
+
+	mu    sync.Mutex
+	steps map[string][]string
+	traps map[string]stepTrap
+	held  int
+}
+
+// A stepTrap holds step number n, counted from 1. If done, the engine carries it out first.
+type stepTrap struct {
+	n    int
+	done bool
+}
+
+var (
+	containerInPath = regexp.MustCompile(`/containers/([0-9a-f]{64})`)
+	cutSandbox      = regexp.MustCompile(`cut-[0-9a-z]+`)
+)
+
+func startStepGate(t *testing.T) (gate *stepGate, address string) {
+	t.Helper()
+	gate = &stepGate{engine: harness.SharedEngine(t), steps: map[string][]string{}, traps: map[string]stepTrap{}}
+	network, target, _ := strings.Cut(gate.engine.Raw.Address, "://")
+	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, target)
+	}}
+	gate.proxy = &httputil.ReverseProxy{
+		Rewrite:      func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "docker" },
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) },
+		Transport:    transport, FlushInterval: -1,
+	}
+	socket := filepath.Join(harness.Dir(t), "docker.sock")
+	listener := harness.Must(new(net.ListenConfig).Listen(t.Context(), "unix", socket))(t)
+	server := &http.Server{Handler: gate, ReadHeaderTimeout: harness.Patience}
+	go func() { _ = server.Serve(listener) }()
+	t.Cleanup(func() {
+		_ = server.Close()
+		transport.CloseIdleConnections()
+	})
+	return gate, "unix://" + socket
+}
+
+// sandboxOf names the sandbox that a request changes or copies, if it does.
+func (g *stepGate) sandboxOf(r *http.Request) string {
+	if r.Method == http.MethodHead || r.Method == http.MethodGet && r.URL.Query().Get("path") != proto.Workspace || strings.HasSuffix(r.URL.Path, "/wait") {
+		return ""
+	}
+	if id := containerInPath.FindStringSubmatch(r.URL.Path); id != nil {
+		reply, err := g.engine.Raw.API.ContainerInspect(r.Context(), id[1], docker.ContainerInspectOptions{})
+		if err != nil {
+			return ""
+		}
+		return reply.Container.Config.Labels["bulkhead.sandbox"]
+	}
+	return cutSandbox.FindString(r.URL.RequestURI())
+}
+
+func stepName(r *http.Request) string {
+	if r.Method == http.MethodDelete {
+		return "remove from " + path.Base(path.Dir(r.URL.Path))
+	}
+	return r.Method + " " + path.Base(r.URL.Path)
+}
+
+func (g *stepGate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	name := g.sandboxOf(r)
+	g.mu.Lock()
+	if name != "" {
+		g.steps[name] = append(g.steps[name], stepName(r))
+	}
+	trap, trapped := g.traps[name]
+	trapped = trapped && trap.n == len(g.steps[name])
+	g.mu.Unlock()
+	if !trapped {
+		g.proxy.ServeHTTP(w, r)
+		return
+	}
+	if trap.done {
+		g.proxy.ServeHTTP(unheard{}, r)
+	}
+	g.mu.Lock()
+	g.held++
+	g.mu.Unlock()
+	<-r.Context().Done()
+}
+
+// unheard is a reply that nobody gets.
+type unheard struct{}
+
+func (unheard) Header() http.Header         { return http.Header{} }
+func (unheard) Write(p []byte) (int, error) { return len(p), nil }
+func (unheard) WriteHeader(int)             {}
+
+// arm counts a sandbox's steps from now, and returns those so far.
+func (g *stepGate) arm(name string, trap stepTrap) []string {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	steps := g.steps[name]
+	g.steps[name], g.traps[name] = nil, trap
+	return steps
+}
+
+// A cutOperation is one that the supervisor is killed in.
+type cutOperation struct {
+	kind    proto.OperationKind
+	storage proto.Storage
+	trap    stepTrap
+	// last is true for the operation's last step, by which a rebuild's new container is verified.
+	last bool
+	box  *harness.Sandbox
+	id   string
+}
+
+const rebuiltMemory = 96 << 20
+
+func (c *cutOperation) submit(t *testing.T, sup *harness.Supervisor, options ...client.OperationOption) {
+	t.Helper()
+	var op *proto.Operation
+	var err error
+	switch c.kind {
+	case proto.OpCreate:
+		op, err = sup.Client.Create(harness.Context(t), proto.Spec{
+			Name: c.box.Name(), Image: sup.Image(t, harness.Busybox), Network: proto.NetworkNone, Storage: c.storage,
+		}, options...)
+	case proto.OpRebuild:
+		op, err = c.box.Rebuild(harness.Context(t), proto.RebuildRequest{Limits: proto.Limits{Memory: rebuiltMemory}}, options...)
+	default:
+		op, err = c.box.Delete(harness.Context(t), options...)
+	}
+	c.id = harness.Must(op, err)(t).ID
+}
+
+func (c *cutOperation) check(t *testing.T, sup *harness.Supervisor) {
+	t.Helper()
+	op := harness.Must(sup.Client.Operation(harness.Context(t), c.id, harness.Patience/2))(t)
+	rolledBack := c.kind == proto.OpRebuild && !c.last
+	if !op.State.Ended() || rolledBack != (op.Error != nil) || rolledBack && !errors.Is(op.Error, proto.CodeInterrupted) {
+		t.Fatalf("the operation is %s, with the error %v", op.State, op.Error)
+	}
+	containers := containersOf(t, sup, c.box.Name())
+	if c.kind == proto.OpDelete {
+		if left := slices.Concat(containers, volumesOf(t, sup, c.box.Name())); len(left) > 0 || c.box.Info(t).State != proto.StateDeleted {
+			t.Fatalf("the delete left %v", left)
+		}
+		return
+	}
+	status := c.box.Info(t)
+	if !slices.Equal(containers, []string{status.Container}) || strings.Contains(status.Container, "backup") || status.State != proto.StateRunning {
+		t.Fatalf("it is %s, with the containers %v", status.State, containers)
+	}
+	if c.kind == proto.OpCreate {
+		c.box.Sh(t, "true")
+		return
+	}
+	expectMarker(t, c.box)
+	if memory := sup.Inspect(t, status.Container).HostConfig.Memory; memory != status.Resources.Memory || rolledBack == (memory == rebuiltMemory) {
+		t.Errorf("its container has %d bytes of memory, and its status %d", memory, status.Resources.Memory)
+	}
+	if untouched := c.trap == (stepTrap{n: 1}); rolledBack && !untouched && status.RecoveredVia != proto.RecoveryRestoredBackup {
+		t.Errorf("it was rolled back via %q", status.RecoveredVia)
+	}
+}
+
+// The steps are learnt from an undisturbed run, so a new one cannot go untested. Each gets a
+// sandbox of its own, and one kill catches them all.
+func TestSupervisorKilledAtEachStep(t *testing.T) {
+	t.Parallel()
+	gate, address := startStepGate(t)
+	sup := harness.StartSupervisor(t, harness.Options{Env: []string{"DOCKER_HOST=" + address}, Config: "[lifecycle]\nworkers = 64"})
+
+	cuts := map[string]*cutOperation{}
+	learn := func(box *harness.Sandbox, kind proto.OperationKind, storage proto.Storage) {
+		(&cutOperation{kind: kind, storage: storage, box: box}).submit(t, sup)
+		steps := gate.arm(box.Name(), stepTrap{})
+		if len(steps) < 2 {
+			t.Fatalf("the steps of a %s are %v", kind, steps)
+		}
+		add := func(when string, trap stepTrap) {
+			name := fmt.Sprintf("%s %s %s step %d, %s", kind, storage, when, trap.n, steps[trap.n-1])
+			cuts[name] = &cutOperation{kind: kind, storage: storage, trap: trap, last: trap.n == len(steps), box: sup.Sandbox(t, harness.Name("cut"))}
+		}
+		for i := range steps {
+			add("after", stepTrap{n: i + 1, done: true})
+		}
+		// Between two steps the engine is as after the first. Only these two find a record that differs.
+		add("before", stepTrap{n: 1})
+		if kind == proto.OpRebuild {
+			add("before", stepTrap{n: len(steps)})
+		}
+	}
+	sample := sup.Sandbox(t, harness.Name("cut"))
+	learn(sample, proto.OpCreate, proto.StoragePersistent)
+	learn(sample, proto.OpRebuild, proto.StoragePersistent)
+	learn(sample, proto.OpDelete, proto.StoragePersistent)
+	sample = sup.Create(t, harness.Busybox, proto.Spec{Name: harness.Name("cut"), Storage: proto.StorageEphemeral})
+	gate.arm(sample.Name(), stepTrap{})
+	learn(sample, proto.OpRebuild, proto.StorageEphemeral)
+
+	var creates []*cutOperation
+	for _, c := range cuts {
+		if c.kind != proto.OpCreate {
+			create := &cutOperation{kind: proto.OpCreate, storage: c.storage, box: c.box}
+			create.submit(t, sup, client.NoWait())
+			creates = append(creates, create)
+		}
+	}
+	for _, c := range creates {
+		harness.Must(sup.Client.Operation(harness.Context(t), c.id, harness.Patience/2))(t)
+		c.box.AwaitState(t, proto.StateRunning)
+		c.box.Sh(t, "echo "+c.box.Name()+" > /workspace/marker")
+	}
+	for _, c := range cuts {
+		gate.arm(c.box.Name(), c.trap)
+		c.submit(t, sup, client.NoWait())
+	}
+	harness.Eventually(t, "each operation at its step", func() error {
+		gate.mu.Lock()
+		defer gate.mu.Unlock()
+		if gate.held < len(cuts) {
+			return fmt.Errorf("%d of %d are there", gate.held, len(cuts))
+		}
+		return nil
+	})
+	sup.Kill()
+	sup.Start(t)
+	for name, c := range cuts {
+		t.Run(name, func(t *testing.T) { c.check(t, sup) })
+	}
+}

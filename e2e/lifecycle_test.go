@@ -1,0 +1,237 @@
+package e2e
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+)
+
+func backupOf(t *testing.T, box *harness.Sandbox) string {
+	t.Helper()
+	archive := harness.Must(box.Backup(harness.Context(t)))(t)
+	defer archive.Close()
+	return string(harness.Must(io.ReadAll(archive))(t))
+}
+
+func TestWorkspace(t *testing.T) {
+	t.Parallel()
+	sup := harness.Shared(t)
+
+	t.Run("backup and restore in each state", func(t *testing.T) {
+		t.Parallel()
+		host := harness.Dir(t)
+		harness.Check(t, os.WriteFile(filepath.Join(host, "of-the-host"), nil, 0o644))
+		source := markedBox(t, sup, proto.Spec{Recover: proto.RecoverManual, Mounts: []proto.Mount{{Source: host, Target: "/workspace/host", ReadOnly: true}}})
+		target := sup.Create(t, harness.Busybox, proto.Spec{User: "1000:1000", Recover: proto.RecoverManual, Storage: proto.StorageEphemeral})
+		source.Sh(t, "ln -s marker link; ln marker hard; chmod 600 marker")
+		for _, state := range []proto.State{proto.StateRunning, proto.StatePaused, proto.StateStopped, proto.StateCrashed} {
+			source.Sh(t, "echo "+string(state)+" > state")
+			for _, box := range []*harness.Sandbox{source, target} {
+				switch state {
+				case proto.StatePaused:
+					harness.Must(box.Pause(harness.Context(t)))(t)
+				case proto.StateStopped:
+					harness.Must(box.Stop(harness.Context(t)))(t)
+				case proto.StateCrashed:
+					sup.Docker(t, "kill", box.Container(t))
+				default:
+				}
+				box.AwaitState(t, state)
+			}
+			harness.Check(t, target.Restore(harness.Context(t), strings.NewReader(backupOf(t, source))))
+			file := harness.Must(target.ReadFile(harness.Context(t), proto.FileQuery{Path: "state"}))(t)
+			if got := harness.Must(io.ReadAll(file))(t); string(got) != string(state)+"\n" || file.Close() != nil || target.Info(t).State != state {
+				t.Fatalf("restored while %s, the file holds %q", state, got)
+			}
+			if state != proto.StateCrashed {
+				harness.Must(source.Start(harness.Context(t)))(t)
+			}
+			harness.Must(target.Start(harness.Context(t)))(t)
+		}
+		want := "hard link marker state\n1000 600 2\n" + source.Name() + "\n"
+		if got := target.Sh(t, "echo *; stat -c '%u %a %h' marker; cat link"); got != want {
+			t.Errorf("the workspace holds %q, want %q", got, want)
+		}
+		target.Sh(t, "rm *")
+		backup := backupOf(t, source)
+		if err := target.Restore(harness.Context(t), strings.NewReader(backup[:len(backup)-1024])); !errors.Is(err, proto.CodeBadArchive) || target.Sh(t, "ls") != "" {
+			t.Errorf("a backup that was cut short gave %v, or changed something", err)
+		}
+	})
+
+	t.Run("rebuild from a dead container, and one that fails", func(t *testing.T) {
+		t.Parallel()
+		box := markedBox(t, sup, proto.Spec{Storage: proto.StorageEphemeral, Recover: proto.RecoverManual, Pull: proto.PullNever})
+		box.Sh(t, "echo built > /outside")
+		image := "localhost/" + harness.Name("commit")
+		harness.Must(box.Commit(harness.Context(t), image))(t)
+		box.Sh(t, "echo later > /outside")
+
+		_, err := box.Rebuild(harness.Context(t), proto.RebuildRequest{Image: image + "-absent"})
+		if status := box.Info(t); !errors.Is(err, proto.CodeImageNotFound) || status.RecoveredVia != "" || status.State != proto.StateRunning {
+			t.Fatalf("a rebuild with no such image gave %v, and left %+v", err, status)
+		}
+		// Nothing can be mounted where this image has a file.
+		broken := sup.Image(t, harness.Busybox.With(harness.Variant{Files: map[string]string{"/.bulkhead": ""}}))
+		if _, err = box.Rebuild(harness.Context(t), proto.RebuildRequest{Image: broken}); err == nil {
+			t.Fatal("a rebuild that cannot start succeeded")
+		}
+		if status := expectMarker(t, box); status.RecoveredVia != proto.RecoveryRestoredBackup || box.Sh(t, "cat /outside") != "later\n" {
+			t.Fatalf("the roll-back left %+v", status)
+		}
+
+		sup.Docker(t, "kill", box.Container(t))
+		op := harness.Must(box.Rebuild(harness.Context(t), proto.RebuildRequest{Image: image}))(t)
+		if status := expectMarker(t, box); status.Image != image || box.Sh(t, "cat /outside") != "built\n" || len(op.Warnings) == 0 {
+			t.Errorf("the rebuild gave %+v, and left %+v", op, status)
+		}
+		if got := containersOf(t, sup, box.Name()); len(got) != 1 {
+			t.Errorf("the containers are %v", got)
+		}
+	})
+
+	t.Run("rebuild of a workspace in memory", func(t *testing.T) {
+		t.Parallel()
+		box := markedBox(t, sup, proto.Spec{Tmpfs: []proto.Tmpfs{{Path: proto.Workspace, Size: 8 << 20}}})
+		harness.Must(box.Rebuild(harness.Context(t), proto.RebuildRequest{}))(t)
+		expectMarker(t, box)
+	})
+}
+
+func TestHealthAndExpiry(t *testing.T) {
+	t.Parallel()
+	sup := harness.StartSupervisor(t, harness.Options{Config: `[lifecycle]
+		probe_interval = "100ms"
+		retention = "2s"`})
+
+	t.Run("a health command", func(t *testing.T) {
+		t.Parallel()
+		box := markedBox(t, sup, proto.Spec{HealthCommand: "! cat ill"})
+		box.Sh(t, "echo feverish > ill")
+		if status := awaitReason(t, box, proto.StateRunning, proto.ReasonCheckFailed); status.Health != proto.Degraded || !strings.Contains(status.StateReason.Message, "feverish") {
+			t.Errorf("its status is %+v", status)
+		}
+		followHint(t, sup, box, proto.StateRunning, proto.ReasonCheckFailed, "")
+		box.Sh(t, "rm ill")
+		box.Await(t, "healthy", func(s *proto.Sandbox) bool { return s.Health == proto.Healthy && s.Restarts == 0 })
+	})
+	t.Run("a disk limit", func(t *testing.T) {
+		t.Parallel()
+		box := sup.Create(t, harness.Busybox, proto.Spec{Limits: proto.Limits{Disk: 8 << 20}})
+		innocent := harness.Must(box.Detach(harness.Context(t), proto.ExecRequest{Script: "head -c 2000000 /dev/zero > early; echo wrote; sleep 1d"}))(t)
+		harness.Must(box.Expect(harness.Context(t), innocent.ID, proto.ExpectRequest{Patterns: []string{"wrote"}, Timeout: proto.MillisOf(harness.Patience / 2)}))(t)
+		result := box.Do(t, proto.ExecRequest{Script: "for i in $(seq 1000); do head -c 500000 /dev/zero >> /big || exit; sleep 0.05; done"})
+		if box.Info(t).Resources.DiskLimit == proto.DiskQuota {
+			if !slices.Contains(result.LimitsHit, proto.LimitDisk) {
+				t.Errorf("at its quota, the writer gave %+v", result)
+			}
+			return
+		}
+		if result.Outcome != proto.OutcomeCanceled || !strings.Contains(result.Message, "disk limit") {
+			t.Errorf("the writer gave %+v", result)
+		}
+		awaitReason(t, box, proto.StateRunning, proto.ReasonDiskPressure)
+		box.Sh(t, "rm /big")
+		box.Await(t, "healthy", func(s *proto.Sandbox) bool { return s.Health == proto.Healthy && s.Resources.DiskLimit == proto.DiskSoft })
+		if got := harness.Must(box.Command(harness.Context(t), innocent.ID, proto.CommandQuery{}))(t); got.State != proto.CommandRunning {
+			t.Errorf("a command that had stopped writing is %+v", got.Result)
+		}
+	})
+	t.Run("running work is not idle", func(t *testing.T) {
+		t.Parallel()
+		box := sup.Create(t, harness.Busybox, proto.Spec{IdleTimeout: proto.MillisOf(time.Second), HealthCommand: "true", Command: []string{"sleep", "1d"}})
+		// On a slow machine it can expire between any two calls.
+		harness.Eventually(t, "work that outlasts the timeout", func() error {
+			harness.Must(box.Start(harness.Context(t)))(t)
+			_, err := box.Detach(harness.Context(t), proto.ExecRequest{Script: "sleep 3; echo " + box.Name() + " > marker"})
+			return err
+		})
+		hint := awaitReason(t, box, proto.StateStopped, proto.ReasonExpired).Hint
+		harness.Eventually(t, "an extension", func() error {
+			sup.Shell(t, hint).OK(t)
+			status, err := box.Extend(harness.Context(t), time.Hour)
+			if err == nil && (status.State != proto.StateRunning || time.Until(status.ExpiresAt) < time.Hour/2) {
+				err = fmt.Errorf("it is %s, and expires at %s", status.State, status.ExpiresAt)
+			}
+			return err
+		})
+		expectMarker(t, box)
+	})
+	t.Run("a TTL deletes, and retention ends", func(t *testing.T) {
+		t.Parallel()
+		box := sup.Create(t, harness.Busybox, proto.Spec{TTL: proto.MillisOf(time.Second), OnExpiry: proto.ExpiryDelete})
+		harness.Eventually(t, "the record's end", func() error {
+			if status, err := box.Status(harness.Context(t)); !errors.Is(err, proto.CodeSandboxNotFound) {
+				return fmt.Errorf("status gives %+v, %v", status, err)
+			}
+			return nil
+		})
+		if left := slices.Concat(containersOf(t, sup, box.Name()), volumesOf(t, sup, box.Name())); len(left) > 0 || !strings.Contains(sup.Log(), "TTL of 1s ran out") {
+			t.Errorf("it left %v, or did not say why it went", left)
+		}
+	})
+}
+
+func TestOperationsQueueAndSurvive(t *testing.T) {
+	t.Parallel()
+	// A registry that accepts connections and never answers.
+	silent := harness.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
+	defer silent.Close()
+	stuck := silent.Addr().String() + "/" + harness.Name("stuck")
+	const config = "[lifecycle]\nworkers = 1\nmax_queued = 1\n"
+	sup := harness.StartSupervisor(t, harness.Options{Config: config})
+	create := func(name, image string) (*proto.Operation, error) {
+		return sup.Client.Create(harness.Context(t), proto.Spec{Name: name, Image: image, Network: proto.NetworkNone}, client.NoWait())
+	}
+	outcome := func(op *proto.Operation) *proto.Operation {
+		return harness.Must(sup.Client.Operation(harness.Context(t), op.ID, harness.Patience/2))(t)
+	}
+	first, second := sup.Sandbox(t, "first"), sup.Sandbox(t, "second")
+	image := sup.Image(t, harness.Busybox)
+
+	pulling := harness.Must(create("first", stuck))(t)
+	awaitReason(t, first, proto.StatePending, proto.ReasonPulling)
+	queued := harness.Must(create("second", image))(t)
+	awaitReason(t, second, proto.StatePending, proto.ReasonQueued)
+	if _, err := create("third", image); !errors.Is(err, proto.CodeBusy) {
+		t.Errorf("with the queue full, create gave %v", err)
+	}
+	sup.Kill()
+	sup.Start(t)
+	harness.Must(first.Delete(harness.Context(t)))(t)
+	if op := outcome(pulling); !errors.Is(op.Error, proto.CodeSuperseded) {
+		t.Errorf("the create of a deleted sandbox gave %+v", op)
+	}
+	if op := outcome(queued); op.State != proto.OpSucceeded || op.QueueWait == 0 || op.Duration == 0 {
+		t.Errorf("the create that was queued gave %+v", op)
+	}
+
+	t.Log("a refused create leaves nothing, and frees its name")
+	_, err := sup.Client.Create(harness.Context(t), proto.Spec{Name: "first", Image: image, Network: harness.Name("absent")})
+	if left := slices.Concat(containersOf(t, sup, "first"), volumesOf(t, sup, "first")); err == nil || len(left) > 0 {
+		t.Errorf("with no such network, create gave %v and left %v", err, left)
+	}
+
+	t.Log("one that makes no progress fails, and can be started later")
+	sup.Options.Config = config + `pending_deadline = "1s"`
+	sup.Restart(t)
+	if op := outcome(harness.Must(create("first", stuck))(t)); !errors.Is(op.Error, proto.CodeDeadline) {
+		t.Errorf("a pull that is stuck gave %+v", op)
+	}
+	sup.Options.Config = config
+	sup.Restart(t)
+	sup.Docker(t, "tag", image, stuck)
+	sup.Shell(t, awaitReason(t, first, proto.StateFailed, proto.ReasonPullFailed).Hint).OK(t)
+	first.Sh(t, "true")
+}
