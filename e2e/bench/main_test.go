@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -57,11 +58,13 @@ func timed(work func()) time.Duration {
 // noTarget is for a figure that is only shown.
 const noTarget = 0
 
+var table strings.Builder
+
 func row(measure, got, baseline, ratio, target string, met bool) {
 	if !met {
 		target += ", **missed**"
 	}
-	fmt.Printf("| %s | %s | %s | %s | %s |\n", measure, got, baseline, ratio, target)
+	fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", measure, got, baseline, ratio, target)
 }
 
 // ratio prints a time that should be at most target times its baseline.
@@ -86,7 +89,9 @@ func span(d time.Duration) string {
 
 // BenchmarkBulkhead prints one table. Run it with -benchtime 1x: each part repeats itself.
 func BenchmarkBulkhead(b *testing.B) {
-	fmt.Println("| Measure | Bulkhead | Baseline | Ratio | Target |\n|---|---|---|---|---|")
+	defer func() {
+		fmt.Print("\n| Measure | Bulkhead | Baseline | Ratio | Target |\n|---|---|---|---|---|\n", &table, "\n")
+	}()
 	b.Run("agent", benchAgent)
 	b.Run("supervisor", benchSupervisor)
 	b.Run("lifecycle", benchLifecycle)
