@@ -143,7 +143,9 @@ func TestHealthAndExpiry(t *testing.T) {
 		}
 		awaitReason(t, box, proto.StateRunning, proto.ReasonDiskPressure)
 		box.Sh(t, "rm /big")
-		box.Await(t, "healthy", func(s *proto.Sandbox) bool { return s.Health == proto.Healthy && s.Resources.DiskLimit == proto.DiskSoft })
+		box.Await(t, "healthy", func(s *proto.Sandbox) bool {
+			return s.Health == proto.Healthy && s.Resources.DiskLimit == proto.DiskSoft
+		})
 		if got := harness.Must(box.Command(harness.Context(t), innocent.ID, proto.CommandQuery{}))(t); got.State != proto.CommandRunning {
 			t.Errorf("a command that had stopped writing is %+v", got.Result)
 		}
@@ -173,7 +175,7 @@ func TestHealthAndExpiry(t *testing.T) {
 		box := sup.Create(t, harness.Busybox, proto.Spec{TTL: proto.MillisOf(time.Second), OnExpiry: proto.ExpiryDelete})
 		harness.Eventually(t, "the record's end", func() error {
 			if status, err := box.Status(harness.Context(t)); !errors.Is(err, proto.CodeSandboxNotFound) {
-				return fmt.Errorf("status gives %+v, %v", status, err)
+				return errors.Join(fmt.Errorf("its status is %+v", status), err)
 			}
 			return nil
 		})

@@ -188,7 +188,8 @@ func (r *Record) stall(c *driver.Container) (*proto.Error, proto.ReasonCode) {
 	why := proto.Reason{Code: proto.ReasonStartFailed, Message: "its agent does not answer"}
 	if c.State == driver.Stopping {
 		why.Message = "the engine is still stopping its container"
-	} else if c.State == driver.Pending {
+	}
+	if c.State == driver.Pending {
 		why.Message = cmp.Or(r.waiting.Message, "its container does not run")
 		if r.waiting.Code == proto.ReasonPullFailed || r.waiting.Code == proto.ReasonUnschedulable {
 			why.Code = r.waiting.Code

@@ -38,6 +38,14 @@ func (r *Record) Standing(f Facts) Standing {
 		return Standing{State: proto.StateStopping, Reason: &why}
 	case r.Goal == Stopped:
 		return Standing{State: proto.StateStopped, Reason: &why, Hint: start}
+	}
+	return r.wantedUp(f, start)
+}
+
+// wantedUp is the standing of a sandbox that should be running or paused.
+func (r *Record) wantedUp(f Facts, start string) Standing {
+	c, why := f.Current(), r.Why
+	switch {
 	case r.Hold != nil:
 		return Standing{State: r.Hold.State, Reason: r.Hold.Reason, Hint: start}
 	case is(c, driver.Paused) && r.Goal == Paused:
