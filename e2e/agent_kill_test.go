@@ -12,7 +12,7 @@ import (
 
 func TestAgentKillsExactly(t *testing.T) {
 	t.Parallel()
-	b := startAgentBox(t, harness.Debian, harness.AgentOptions{Limits: proto.Limits{PIDs: 200, CPUs: 1}})
+	b := startAgentBox(t, harness.Debian, harness.AgentOptions{Limits: proto.Limits{PIDs: 100, CPUs: 1}})
 	bystander := b.script(t, "setsid sleep 600 &").ID
 	// Asking /proc, not the agent, shows a process that has lost its mark too.
 	onlyBystander := func(t *testing.T) {
@@ -77,7 +77,7 @@ while time.time() < end:
         if os.fork() == 0: os.setsid()
     except OSError:
         os.write(1, b"full\n")
-        time.sleep(0.01)`}})
+        time.sleep(0.05)`}})
 			b.expect(t, id, "full")
 			agentOutcome(t, b.kill(t, id, 20).Result, proto.OutcomeCanceled, 130, proto.LimitPIDs)
 			onlyBystander(t)

@@ -42,9 +42,10 @@ func TestAgentOutlivesMemoryFaults(t *testing.T) {
 		if p := health.Pressure; health.Health != proto.Degraded || len(p) != 1 || p[0].Resource != proto.LimitMemory {
 			t.Errorf("got %+v, with memory %+v", health, health.Resources.Memory)
 		}
-		if p := b.event(t, proto.EventPressureRaised, proto.LimitMemory); p.Top[0].CommandID != id || p.Holders[0].CommandID != id {
-			t.Errorf("got %+v", p)
-		}
+		harness.Eventually(t, "an event that names the command", func() error {
+			p := b.event(t, proto.EventPressureRaised, proto.LimitMemory)
+			return agentWant(len(p.Holders) > 0 && p.Top[0].CommandID == id && p.Holders[0].CommandID == id, "got %+v", p)
+		})
 		b.kill(t, id, 0)
 		b.event(t, proto.EventPressureCleared, proto.LimitMemory)
 		r := b.health(t).Resources
@@ -54,9 +55,9 @@ func TestAgentOutlivesMemoryFaults(t *testing.T) {
 	})
 	t.Run("many small workers", func(t *testing.T) {
 		for range *agentRepeat {
-			// Each holds its memory until the last has been started, or the script is killed.
-			id := b.detach(t, proto.ExecRequest{Script: `for i in $(seq 60); do (dd if=/dev/zero bs=6M count=1 status=none | sleep 600) & done; wait`})
 			before := b.health(t).Resources.Memory.OOMKills
+			// Each holds its memory while it waits on a pipe that nobody reads.
+			id := b.detach(t, proto.ExecRequest{Script: `for i in $(seq 60); do (dd if=/dev/zero bs=6M count=1 status=none | sleep 600) & done; wait`})
 			harness.Eventually(t, "an OOM kill", func() error {
 				c := harness.Must(b.Command(harness.Context(t), id, proto.CommandQuery{}))(t)
 				return agentWant(b.health(t).Resources.Memory.OOMKills > before+5 || c.Result != nil, "too few")

@@ -214,8 +214,8 @@ func (s *Server) malformed(request *fasthttp.RequestCtx, err error) {
 
 func (s *Server) logAccess(c *Call, err error) {
 	status := c.HTTP.Response.StatusCode()
-	// A probe that succeeds says nothing, and there is one every few seconds for ever.
-	if status == fasthttp.StatusOK && c.Path == prefix+proto.RouteHealth.Path {
+	// A probe comes every few seconds for ever, and reading the logs must not add to them.
+	if status == fasthttp.StatusOK && (c.Path == prefix+proto.RouteHealth.Path || c.Path == prefix+proto.RouteJournal.Path) {
 		return
 	}
 	record := &proto.LogRecord{

@@ -15,10 +15,10 @@ import (
 // topSize is how many processes, and how many commands, an event names.
 const topSize = 5
 
-// withDeparted adds the processes that have just gone, since a limit's victim is among them.
+// withDeparted adds the processes that have just gone, since the one that ran into a limit is often among them.
 func withDeparted(now, earlier []process.Entry, c change) []process.Entry {
 	all := slices.Clone(now)
-	if c.event != proto.EventLimitHit {
+	if c.event == proto.EventPressureCleared {
 		return all
 	}
 	for _, e := range earlier {

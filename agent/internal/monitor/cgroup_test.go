@@ -7,6 +7,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -93,4 +94,12 @@ func FuzzCgroupFiles(f *testing.F) {
 			t.Errorf("got %+v and %+v", r.Memory, r.CPU)
 		}
 	})
+}
+
+func TestNetworkBytesLeaveOutLoopback(t *testing.T) {
+	root := writeTree(t, map[string]string{"dev": "Inter-|   Receive\n face |bytes packets\n" +
+		"    lo: 900 1 0 0 0 0 0 0 900 1 0 0 0 0 0 0\n  eth0:100 1 0 0 0 0 0 0 23 1 0 0 0 0 0 0\n"})
+	if got := networkBytes(threads.OpenKernelFile(root + "/dev")); got != 123 {
+		t.Errorf("got %d", got)
+	}
 }

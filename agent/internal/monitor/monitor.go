@@ -5,7 +5,6 @@ package monitor
 
 import (
 	"context"
-	"math"
 	"os"
 	"slices"
 	"sync"
@@ -14,10 +13,10 @@ import (
 
 	"github.com/containerd/cgroups/v3"
 	"github.com/prometheus/procfs"
-	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -51,11 +50,12 @@ type Monitor struct {
 	tree      *process.Tree
 	journal   *journal.Journal
 	cgroup    *cgroup
+	devices   *threads.KernelFile
 	diskPaths []string
 	threshold float64
 	label     func(process.Mark) Label
 	wake      chan struct{}
-	// began is set when a command begins, and alert while the monitor looks every busyPeriod.
+	// began is set when there is work that no census has seen, and alert while the monitor looks every busyPeriod.
 	began, alert atomic.Bool
 	starved      atomic.Bool
 	uploaded     atomic.Int64
@@ -92,6 +92,7 @@ func New(config Config, tree *process.Tree, log *journal.Journal) *Monitor {
 		cgroup:    openCgroup("/sys/fs/cgroup", string(membership), cgroups.Mode() == cgroups.Unified),
 		diskPaths: diskPaths(config.Disks, mounts),
 		reserve:   newReserve(),
+		devices:   threads.OpenKernelFile("/proc/net/dev"),
 		census:    census{watches: map[process.Mark]*Watch{}},
 	}
 	m.announced = m.cgroup.hits()
@@ -237,17 +238,24 @@ type Status struct {
 
 // Status takes a fresh look.
 func (m *Monitor) Status() Status {
-	if m.look(false) {
+	active, news := m.sample(false)
+	if active || news {
+		m.began.Store(true)
 		m.rouse()
 	}
 	m.sampling.Lock()
 	status := Status{Resources: m.figures, Pressure: slices.Clone(m.raised)}
 	m.sampling.Unlock()
+	// Opening files in /proc takes memory, and can stall for seconds where that is short.
+	// A probe must not, so the census is then left to the monitor's own loop.
+	if !slices.ContainsFunc(status.Pressure, sameResource(proto.Pressure{Resource: proto.LimitMemory})) && !news {
+		m.count(m.began.Load(), false)
+	}
 	status.Written = m.census.written(m.tree) + m.uploaded.Load()
 	status.GroupOOM = m.cgroup.groupOOM.Number("") == 1
 
 	r := &status.Resources
-	r.Time, r.Stalls, r.Network = r.Time.UTC(), m.cgroup.stalls(), m.network()
+	r.Time, r.Stalls, r.Network = r.Time.UTC(), m.cgroup.stalls(), networkBytes(m.devices)
 	for _, figure := range []struct {
 		missing bool
 		why     string
@@ -275,37 +283,3 @@ func (m *Monitor) rouse() {
 
 // AddWritten counts bytes that the agent itself writes for a caller.
 func (m *Monitor) AddWritten(n int) { m.uploaded.Add(int64(n)) }
-
-// network counts the bytes that have passed every interface but loopback.
-func (m *Monitor) network() (total int64) {
-	m.sampling.Lock()
-	defer m.sampling.Unlock()
-	proc, _ := procfs.NewDefaultFS()
-	devices, _ := proc.NetDev() // with none, the count is zero
-	for name, device := range devices {
-		if name != "lo" {
-			total += int64(device.RxBytes + device.TxBytes)
-		}
-	}
-	return total
-}
-
-func ownCPU() time.Duration {
-	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &now) // fails only for a bad argument
-	return time.Duration(now.Nano())
-}
-
-// A cpuMeter turns a counter into a rate over at least a second.
-type cpuMeter struct {
-	at     time.Time
-	used   time.Duration
-	latest float64
-}
-
-func (c *cpuMeter) percent(now time.Time, used time.Duration) float64 {
-	if elapsed := now.Sub(c.at); elapsed >= time.Second {
-		*c = cpuMeter{at: now, used: used, latest: math.Round(1000*float64(used-c.used)/float64(elapsed)) / 10}
-	}
-	return c.latest
-}
