@@ -54,7 +54,7 @@ func (s *Server) recall(x *exchange, id string, err error) *proto.Call {
 	case first == nil || first.Result != nil:
 		return first
 	case died:
-		first.Result = history.Lost(id, first.Time, err.Error())
+		first.Result = x.lost(id, first.Time, err)
 	case forgotten && !s.History.Attended(x.box.ID, first.Seq):
 		first.Result = history.Lost(id, first.Time, history.Forgotten)
 	default:

@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
@@ -87,8 +88,7 @@ func (s *Server) start(x *exchange, l *launch) (result *proto.Result, err error)
 
 	_, refused := errors.AsType[*guard.RefusedError](err)
 	if _, lost := errors.AsType[lostError](err); lost {
-		result, err = history.Lost(l.req.ID, x.arrived, err.Error()), nil
-		result.Message += " Run `bulkhead diagnose " + x.box.Name + "` to see why."
+		result, err = x.lost(l.req.ID, x.arrived, err), nil
 	}
 	switch {
 	case result != nil && l.transcript != nil && result.Stdout+result.Stderr == "":
@@ -102,6 +102,14 @@ func (s *Server) start(x *exchange, l *launch) (result *proto.Result, err error)
 		}
 	}
 	return result, err
+}
+
+// lost is the result of a command whose sandbox ended, as err tells.
+func (x *exchange) lost(id string, started time.Time, err error) *proto.Result {
+	cause := strings.Replace(err.Error(), "cannot finish the call to "+x.box.Name+": it", "the sandbox", 1)
+	result := history.Lost(id, started, cause)
+	result.Message += " Run `bulkhead diagnose " + x.box.Name + "` to learn more."
+	return result
 }
 
 // recordLaunch returns the call that had the same id before, if there is one.

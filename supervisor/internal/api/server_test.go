@@ -2,10 +2,13 @@ package api
 
 import (
 	"context"
+	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/rockapi"
 )
 
 func TestEveryRouteHasAHandler(t *testing.T) {
@@ -13,6 +16,21 @@ func TestEveryRouteHasAHandler(t *testing.T) {
 	for _, route := range proto.Routes() {
 		if handlers[route] == nil {
 			t.Errorf("%s has none", route.Name)
+		}
+	}
+}
+
+func TestNoMountedRouteIsReachedWithoutAToken(t *testing.T) {
+	s := New(Options{Tokens: NewTokens([]string{"full"}, nil)})
+	s.Mount(rockapi.Prefix+"/", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }))
+	for _, route := range rockapi.Routes() {
+		method, path, _ := strings.Cut(route, " ")
+		for token, want := range map[string]int{"": http.StatusUnauthorized, "full": http.StatusTeapot} {
+			r, reply := httptest.NewRequest(method, path, nil), httptest.NewRecorder()
+			r.Header.Set("XRL-Authorization", "Bearer "+token)
+			if s.mux.ServeHTTP(reply, r); reply.Code != want {
+				t.Errorf("%s with %q: got %d, want %d", route, token, reply.Code, want)
+			}
 		}
 	}
 }

@@ -120,8 +120,7 @@ func (e *Entry) queue() {
 	if e.call.Seq == 0 {
 		return
 	}
-	call := e.call
-	e.history.unwritten = append(e.history.unwritten, store.CallWrite{SandboxID: e.sandboxID, Call: &call})
+	e.history.unwritten = append(e.history.unwritten, store.SandboxCall{SandboxID: e.sandboxID, Call: e.call})
 	wake(e.history.dirty)
 }
 

@@ -21,9 +21,9 @@ import (
 )
 
 const (
-	// flushDelay is how long a command's result waits to share a commit with the next call. If
-	// the supervisor is killed meanwhile, the next one gets the result from the agent.
-	flushDelay = 10 * time.Millisecond
+	// flushDelay is how long a command's result waits to share a commit with others. If the
+	// supervisor is killed meanwhile, the next one gets the result from the agent.
+	flushDelay = 25 * time.Millisecond
 	// retryDelay is the time between attempts to write to a store that failed.
 	retryDelay = time.Second
 	// maxUnwritten bounds the ends that are held while the store fails.
@@ -67,15 +67,15 @@ type History struct {
 	dirty, crowded chan struct{}
 	sincePrune     atomic.Int64
 
-	// claiming makes one step of looking for an id and recording it, and writing orders
-	// commits. The locks are taken in the order in which they stand here.
+	// claiming makes one step of looking for an id and recording it, and flushing keeps
+	// ends in order. The locks are taken in the order in which they stand here.
 	claiming sync.Mutex
-	writing  sync.Mutex
+	flushing sync.Mutex
 
 	mu sync.Mutex
 	// commands holds each command that has no end yet, by sandbox id.
 	commands  map[string]*openCommands
-	unwritten []store.CallWrite
+	unwritten []store.SandboxCall
 	forgotten []string
 	failure   error
 	failedAt  time.Time
@@ -101,7 +101,7 @@ func Open(ctx context.Context, config Config, g guard.Guard, db *store.Store, lo
 	}
 	h.life, h.end = context.WithCancel(context.WithoutCancel(ctx))
 	for _, write := range pending {
-		if entry := h.track(write.SandboxID, *write.Call); write.Call.Kind == proto.CallExec {
+		if entry := h.track(write.SandboxID, write.Call); write.Call.Kind == proto.CallExec {
 			entry.unattended, entry.inherited = true, true
 		} else {
 			write.Call.State = proto.CallLost
@@ -133,11 +133,11 @@ func (h *History) Run(ctx context.Context) error {
 
 // Begin records a call that is about to be made. The caller must end the entry, or have it followed.
 func (h *History) Begin(box sandbox.Identity, call proto.Call) *Entry {
-	call.RunID, call.State = box.RunID, proto.CallPending
+	call.RunID, call.Time = box.RunID, time.Now()
 	if len(call.Request) > maxRequest {
 		call.Request = nil
 	}
-	h.write(store.CallWrite{SandboxID: box.ID, Call: &call})
+	h.note(h.writer.Add(context.Background(), box.ID, &call), 1)
 	return h.track(box.ID, call)
 }
 
@@ -153,28 +153,36 @@ func (h *History) BeginCommand(box sandbox.Identity, call proto.Call, chosen boo
 }
 
 // flush writes the ends that are waiting, and reports whether it could.
-func (h *History) flush() bool { return h.write() }
-
-// write commits fresh calls together with the ends that are waiting.
-func (h *History) write(fresh ...store.CallWrite) bool {
-	h.writing.Lock()
-	defer h.writing.Unlock()
+func (h *History) flush() bool {
+	h.flushing.Lock()
+	defer h.flushing.Unlock()
 	h.mu.Lock()
 	ends := h.unwritten
 	h.unwritten = nil
 	h.mu.Unlock()
-	for _, write := range fresh {
-		write.Call.Time = time.Now() // under the lock, so that times rise with sequence numbers
-	}
-	writes := append(ends[:len(ends):len(ends)], fresh...)
-	if len(writes) == 0 {
+	if len(ends) == 0 {
 		return true
 	}
-	err := h.writer.Write(context.Background(), writes)
-	if err == nil {
-		h.grew(writes)
+	err := h.writer.Update(context.Background(), ends)
+	if h.note(err, 0); err == nil {
+		h.grew(ends)
+		return true
 	}
+	for i := range ends {
+		if call := &ends[i].Call; call.Upload != nil {
+			call.Upload = &proto.Upload{Size: call.Upload.Size} // it may be what does not fit
+		}
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	ends = append(ends, h.unwritten...)
+	h.unwritten = ends[max(len(ends)-maxUnwritten, 0):]
+	wake(h.dirty)
+	return false
+}
 
+// note keeps track of whether the store can be written. If err is set, it cost so many calls.
+func (h *History) note(err error, calls int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if err == nil {
@@ -182,24 +190,14 @@ func (h *History) write(fresh ...store.CallWrite) bool {
 			h.log.Info("history is being recorded again", "calls_missed", h.missed)
 		}
 		h.recovered = true
-		return true
+		return
 	}
 	if h.problem() == "" {
 		h.missed = 0
 		h.log.Error("history cannot be recorded, and commands go on without it", "error", err)
 	}
 	h.failure, h.failedAt, h.recovered = err, time.Now(), false
-	h.missed += int64(len(fresh))
-	for _, end := range ends {
-		if upload := end.Call.Upload; upload != nil {
-			end.Call.Upload = &proto.Upload{Size: upload.Size} // it may be what does not fit
-		}
-	}
-	if h.unwritten = append(ends, h.unwritten...); len(h.unwritten) > 0 {
-		h.unwritten = h.unwritten[max(len(h.unwritten)-maxUnwritten, 0):]
-		wake(h.dirty)
-	}
-	return false
+	h.missed += calls
 }
 
 // Problem says why calls are not being recorded, or is empty.

@@ -17,7 +17,7 @@ const (
 	typicalCall = 400
 )
 
-func (h *History) grew(writes []store.CallWrite) {
+func (h *History) grew(writes []store.SandboxCall) {
 	var bytes int
 	for _, write := range writes {
 		call := write.Call

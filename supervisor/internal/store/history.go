@@ -31,20 +31,21 @@ type CallWriter struct {
 	mu sync.Mutex
 	// lastID holds the id of each history's latest call, by sandbox id.
 	lastID map[string]int64
+	now    func() time.Time
 }
 
-// A CallWrite adds a call, if it has no Seq yet, or else replaces all but its request.
-type CallWrite struct {
+// A SandboxCall is a call, and the history that it belongs to.
+type SandboxCall struct {
 	SandboxID string
-	Call      *proto.Call
+	Call      proto.Call
 }
 
 // CallWriter returns a writer, of which a store must have only one. It is closed with the store.
 func (s *Store) CallWriter(ctx context.Context) (*CallWriter, error) {
-	w := &CallWriter{db: s.recordWriter, lastID: map[string]int64{}}
+	w := &CallWriter{db: s.recordWriter, lastID: map[string]int64{}, now: time.Now}
 	var errs [3]error
-	w.insert, errs[0] = w.db.PrepareContext(ctx, `INSERT INTO calls (id, span, command_id, bytes, body, upload, started_at, kind, request_id, request)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`)
+	w.insert, errs[0] = w.db.PrepareContext(ctx, `INSERT INTO calls (span, bytes, id, command_id, body, upload, started_at, kind, request_id, request)
+		VALUES (-1, 0, ?, ?, ?, ?, ?, ?, ?, ?)`)
 	w.update, errs[1] = w.db.PrepareContext(ctx, `UPDATE calls
 		SET span = ?2, command_id = ?3, bytes = ?4 + coalesce(octet_length(request), 0), body = ?5, upload = ?6 WHERE id = ?1`)
 	w.command, errs[2] = w.db.PrepareContext(ctx, `SELECT id, body, request, NULL FROM calls INDEXED BY calls_by_command
@@ -52,58 +53,58 @@ func (s *Store) CallWriter(ctx context.Context) (*CallWriter, error) {
 	return w, unavailable("open the history", errors.Join(errs[:]...))
 }
 
-// Write makes all the writes or none. It gives each new call its Seq, which is used up
-// even if the write fails, so that the loss shows as a gap.
-func (w *CallWriter) Write(ctx context.Context, writes []CallWrite) error {
+// Add writes a call that is about to be made, in one statement, and gives it its Seq. The
+// number is used up even if the write fails, so that the loss shows as a gap.
+func (w *CallWriter) Add(ctx context.Context, sandboxID string, call *proto.Call) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	ids := make([]int64, len(writes))
-	for i, write := range writes {
-		last, err := w.last(ctx, write.SandboxID)
-		if err != nil {
-			return unavailable("record a call", err)
-		}
-		if ids[i] = last&^maxSeq | write.Call.Seq; write.Call.Seq == 0 {
-			ids[i], w.lastID[write.SandboxID] = last+1, last+1
-		}
+	id, err := w.last(ctx, sandboxID)
+	if err != nil {
+		return unavailable("record a call", err)
 	}
-	err := transact(ctx, w.db, func(tx *sql.Tx) error {
-		for i, write := range writes {
-			if err := w.write(ctx, tx, ids[i], *write.Call); err != nil {
+	id++
+	w.lastID[sandboxID] = id
+	call.Time, call.State = w.now(), proto.CallPending // under the lock, so that times rise with sequence numbers
+	body, upload := bodyOfCall(*call)
+	request := sql.NullString{String: string(call.Request), Valid: call.Request != nil}
+	_, err = w.insert.ExecContext(ctx, id, startedCommand(call), body, upload, call.Time.UnixNano(), string(call.Kind), call.RequestID, request)
+	if err == nil {
+		call.Seq = id & maxSeq
+	}
+	return unavailable("record a call", err)
+}
+
+// Update replaces all but the request of each call, in one commit.
+func (w *CallWriter) Update(ctx context.Context, calls []SandboxCall) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	ids := make([]int64, len(calls))
+	for i, c := range calls {
+		last, err := w.last(ctx, c.SandboxID)
+		if err != nil {
+			return unavailable("record the end of a call", err)
+		}
+		ids[i] = last&^maxSeq | c.Call.Seq
+	}
+	return unavailable("record the end of a call", transact(ctx, w.db, func(tx *sql.Tx) error {
+		update := tx.StmtContext(ctx, w.update)
+		for i, c := range calls {
+			body, upload := bodyOfCall(c.Call)
+			if _, err := update.ExecContext(ctx, ids[i], spanOf(&c.Call), startedCommand(&c.Call), rowOverhead+len(body)+len(upload), body, upload); err != nil {
 				return err
 			}
 		}
 		return nil
-	})
-	if err != nil {
-		return unavailable("record a call", err)
-	}
-	for i, write := range writes {
-		write.Call.Seq = ids[i] & maxSeq
-	}
-	return nil
+	}))
 }
 
-func (w *CallWriter) write(ctx context.Context, tx *sql.Tx, id int64, call proto.Call) error {
-	request := sql.NullString{String: string(call.Request), Valid: call.Request != nil}
-	call.Request = nil
-	var upload []byte
-	if call.Upload != nil {
+// bodyOfCall leaves out what has a column of its own.
+func bodyOfCall(call proto.Call) (body string, upload []byte) {
+	if call.Request = nil; call.Upload != nil {
 		upload, call.Upload = call.Upload.Data, &proto.Upload{Size: call.Upload.Size, Kept: call.Upload.Kept}
 	}
-	body, err := json.Marshal(&call)
-	if err != nil {
-		return err
-	}
-	size := rowOverhead + len(body) + len(upload)
-	command := sql.NullString{String: call.CommandID, Valid: mayHaveRun(&call)}
-	if call.Seq != 0 {
-		_, err = tx.StmtContext(ctx, w.update).ExecContext(ctx, id, spanOf(&call), command, size, string(body), upload)
-		return err
-	}
-	_, err = tx.StmtContext(ctx, w.insert).ExecContext(ctx, id, spanOf(&call), command, size+len(request.String), string(body), upload,
-		call.Time.UnixNano(), string(call.Kind), call.RequestID, request)
-	return err
+	text, _ := json.Marshal(&call) // its one time is the clock's
+	return string(text), upload
 }
 
 func (w *CallWriter) last(ctx context.Context, sandboxID string) (int64, error) {
@@ -111,7 +112,7 @@ func (w *CallWriter) last(ctx context.Context, sandboxID string) (int64, error) 
 	if known {
 		return id, nil
 	}
-	err := w.db.QueryRowContext(ctx, "SELECT number << 40 | last_seq FROM histories WHERE sandbox_id = ?", sandboxID).Scan(&id)
+	err := w.db.QueryRowContext(ctx, "SELECT number << 40 | max(dropped, "+lastSeq+") FROM histories WHERE sandbox_id = ?1", sandboxID).Scan(&id)
 	if errors.Is(err, sql.ErrNoRows) {
 		var added sql.Result
 		if added, err = w.db.ExecContext(ctx, "INSERT INTO histories (sandbox_id) VALUES (?)", sandboxID); err == nil {
@@ -154,14 +155,13 @@ func (w *CallWriter) Forget(ctx context.Context, sandboxID string) error {
 	}))
 }
 
-func mayHaveRun(call *proto.Call) bool {
-	if call.Kind != proto.CallExec || call.CommandID == "" {
-		return false
-	}
+// startedCommand is the id of the command that a call may have started.
+func startedCommand(call *proto.Call) sql.NullString {
+	ran := call.State != proto.CallAnswered
 	if call.Result != nil {
-		return call.Result.Outcome != proto.OutcomeNotStarted
+		ran = call.Result.Outcome != proto.OutcomeNotStarted
 	}
-	return call.State != proto.CallAnswered
+	return sql.NullString{String: call.CommandID, Valid: ran && call.Kind == proto.CallExec}
 }
 
 func spanOf(call *proto.Call) int {

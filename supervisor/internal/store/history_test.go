@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
@@ -27,6 +28,20 @@ func openHistory(t testing.TB) (*Store, *CallWriter) {
 	return s, w
 }
 
+// writeCalls records calls as they are, with their own times.
+func writeCalls(ctx context.Context, w *CallWriter, box string, calls []proto.Call) error {
+	ends := make([]SandboxCall, len(calls))
+	for i, call := range calls {
+		w.now = func() time.Time { return calls[i].Time }
+		if err := w.Add(ctx, box, &call); err != nil {
+			return err
+		}
+		calls[i].Seq = call.Seq
+		ends[i] = SandboxCall{box, calls[i]}
+	}
+	return w.Update(ctx, ends)
+}
+
 func callSeqs(calls []proto.Call) (seqs []int64) {
 	for _, call := range calls {
 		seqs = append(seqs, call.Seq)
@@ -41,7 +56,6 @@ func TestHistoryQueriesAgreeWithAPlainFilter(t *testing.T) {
 		boxes++
 		box, now := fmt.Sprint("box-", boxes), historyEpoch
 		calls := make([]proto.Call, rapid.IntRange(0, 25).Draw(t, "calls"))
-		var writes []CallWrite
 		for i := range calls {
 			now = now.Add(time.Duration(rapid.IntRange(0, 5000).Draw(t, "gap")) * time.Millisecond)
 			calls[i] = proto.Call{
@@ -49,9 +63,8 @@ func TestHistoryQueriesAgreeWithAPlainFilter(t *testing.T) {
 				Kind:  rapid.SampledFrom([]proto.CallKind{proto.CallExec, proto.CallFile}).Draw(t, "kind"),
 				State: rapid.SampledFrom([]proto.CallState{proto.CallAnswered, proto.CallPending}).Draw(t, "state"),
 			}
-			writes = append(writes, CallWrite{box, &calls[i]})
 		}
-		if err := w.Write(ctx, writes); err != nil {
+		if err := writeCalls(ctx, w, box, calls); err != nil {
 			t.Fatal(err)
 		}
 		from := historyEpoch.Add(time.Duration(rapid.IntRange(0, 30_000).Draw(t, "from")) * time.Millisecond)
@@ -83,11 +96,11 @@ func TestHistoryQueriesAgreeWithAPlainFilter(t *testing.T) {
 
 func TestACrowdOfShortCallsHidesNoLongOne(t *testing.T) {
 	s, w := openHistory(t)
-	writes := []CallWrite{{"box", &proto.Call{Time: historyEpoch, State: proto.CallAnswered, Duration: 3_600_000}}}
+	writes := []proto.Call{{Time: historyEpoch, State: proto.CallAnswered, Duration: 3_600_000}}
 	for range 2 * pageCalls {
-		writes = append(writes, CallWrite{"box", &proto.Call{Time: historyEpoch.Add(time.Minute), State: proto.CallAnswered, Duration: 1}})
+		writes = append(writes, proto.Call{Time: historyEpoch.Add(time.Minute), State: proto.CallAnswered, Duration: 1})
 	}
-	if err := w.Write(t.Context(), writes); err != nil {
+	if err := writeCalls(t.Context(), w, "box", writes); err != nil {
 		t.Fatal(err)
 	}
 	got, err := s.CallsOverlapping(t.Context(), "box", historyEpoch.Add(time.Minute), historyEpoch.Add(time.Minute), 3)
@@ -109,12 +122,12 @@ func TestACrowdOfShortCallsHidesNoLongOne(t *testing.T) {
 func BenchmarkHistory(b *testing.B) {
 	s, w := openHistory(b)
 	ctx, written := b.Context(), 0
-	next := func() CallWrite {
+	next := func() proto.Call {
 		written++
-		return CallWrite{"box", &proto.Call{
+		return proto.Call{
 			Time: historyEpoch.Add(time.Duration(written) * 10 * time.Millisecond), Kind: proto.CallExec, State: proto.CallLost,
 			CommandID: fmt.Sprintf("cmd-%x", uint64(written)*0x9e3779b97f4a7c15), Duration: proto.Millis(written % 40), Request: []byte(`{"argv":["true"]}`),
-		}}
+		}
 	}
 	must := func(err error) {
 		if err != nil {
@@ -122,13 +135,14 @@ func BenchmarkHistory(b *testing.B) {
 		}
 	}
 	for _, size := range []int{10_000, 1_000_000} {
-		for written < size {
-			batch := make([]CallWrite, 5000)
-			for i := range batch {
-				batch[i] = next()
-			}
-			must(w.Write(ctx, batch))
-		}
+		// One statement makes what a million commits would.
+		must(writeCalls(ctx, w, "box", []proto.Call{next()}))
+		_, err := s.recordWriter.ExecContext(ctx, `WITH RECURSIVE n(i) AS (SELECT ?1 + 1 UNION ALL SELECT i + 1 FROM n WHERE i < ?2)
+			INSERT INTO calls SELECT id + i - 1, started_at + (i - 1) * 10000000, i % 3, kind, request_id, hex(randomblob(10)), bytes, body, request, upload
+			FROM n, (SELECT * FROM calls ORDER BY id LIMIT 1)`, written, size)
+		must(err)
+		written = size
+		clear(w.lastID)
 		middle := historyEpoch.Add(time.Duration(size/2) * 10 * time.Millisecond)
 		b.Run(fmt.Sprint("overlapping/", size), func(b *testing.B) {
 			for b.Loop() {
@@ -144,10 +158,9 @@ func BenchmarkHistory(b *testing.B) {
 			}
 		})
 		b.Run(fmt.Sprint("record/", size), func(b *testing.B) {
-			for last := next(); b.Loop(); {
-				fresh := next()
-				must(w.Write(ctx, []CallWrite{last, fresh}))
-				last = fresh
+			for b.Loop() {
+				call := next()
+				must(w.Add(context.Background(), "box", &call))
 			}
 		})
 	}

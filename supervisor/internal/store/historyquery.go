@@ -18,6 +18,7 @@ const (
 	// historyNumber and firstID are those of the sandbox that is a query's first argument.
 	historyNumber = "(SELECT number FROM histories WHERE sandbox_id = ?1)"
 	firstID       = "(" + historyNumber + " << 40)"
+	lastSeq       = "(SELECT coalesce(max(id), 0) & 0xffffffffff FROM calls WHERE id BETWEEN " + firstID + " AND " + firstID + " + 0xffffffffff)"
 
 	// A page ends at either bound. No read is held open while a slow caller takes one.
 	pageCalls = 256
@@ -60,7 +61,7 @@ func (s *Store) Calls(ctx context.Context, sandboxID string, q proto.TimelineQue
 // seqRange narrows q's times to sequence numbers, through the index. The end is fixed
 // here, so that reading a busy history comes to an end.
 func (s *Store) seqRange(ctx context.Context, sandboxID string, q proto.TimelineQuery) (after, through int64, err error) {
-	err = s.recordReader.QueryRowContext(ctx, "SELECT coalesce(max(last_seq), 0) FROM histories WHERE sandbox_id = ?", sandboxID).Scan(&through)
+	err = s.recordReader.QueryRowContext(ctx, "SELECT "+lastSeq, sandboxID).Scan(&through)
 	after = min(q.After, maxSeq)
 	if err != nil || q.Since.IsZero() && q.Until.IsZero() {
 		return after, through, err
@@ -99,12 +100,12 @@ func (s *Store) CallsOverlapping(ctx context.Context, sandboxID string, from, to
 }
 
 // PendingCalls returns every call that has no end on record.
-func (s *Store) PendingCalls(ctx context.Context) ([]CallWrite, error) {
+func (s *Store) PendingCalls(ctx context.Context) ([]SandboxCall, error) {
 	histories, err := s.HistorySizes(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var pending []CallWrite
+	var pending []SandboxCall
 	for _, history := range histories {
 		for after := int64(0); ; {
 			page, err := s.callPage(ctx, pageCalls, `SELECT id, body, request, upload FROM calls INDEXED BY calls_by_time
@@ -116,7 +117,7 @@ func (s *Store) PendingCalls(ctx context.Context) ([]CallWrite, error) {
 				break
 			}
 			for _, call := range page {
-				pending, after = append(pending, CallWrite{history.SandboxID, &call}), call.Seq
+				pending, after = append(pending, SandboxCall{history.SandboxID, call}), call.Seq
 			}
 		}
 	}

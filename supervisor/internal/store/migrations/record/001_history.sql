@@ -3,7 +3,8 @@
 CREATE TABLE histories (
     number     INTEGER PRIMARY KEY AUTOINCREMENT,
     sandbox_id TEXT NOT NULL UNIQUE,
-    last_seq   INTEGER NOT NULL DEFAULT 0,
+    -- The highest sequence number that was dropped, so that none is used twice.
+    dropped    INTEGER NOT NULL DEFAULT 0,
     bytes      INTEGER NOT NULL DEFAULT 0
 ) STRICT;
 
@@ -18,6 +19,7 @@ CREATE TABLE calls (
     request_id TEXT NOT NULL,
     -- Set only where the call may have started that command.
     command_id TEXT,
+    -- Zero until the call's end is written, which spares the write that its caller waits for a page.
     bytes      INTEGER NOT NULL,
     body       TEXT NOT NULL,
     request    TEXT,
@@ -28,12 +30,9 @@ CREATE TABLE calls (
 CREATE INDEX calls_by_time ON calls (id >> 40, span, started_at);
 CREATE INDEX calls_by_command ON calls (id >> 40, command_id) WHERE command_id IS NOT NULL;
 
-CREATE TRIGGER call_added AFTER INSERT ON calls BEGIN
-    UPDATE histories SET bytes = bytes + new.bytes, last_seq = max(last_seq, new.id & 0xffffffffff) WHERE number = new.id >> 40;
-END;
 CREATE TRIGGER call_changed AFTER UPDATE ON calls BEGIN
     UPDATE histories SET bytes = bytes + new.bytes - old.bytes WHERE number = new.id >> 40;
 END;
 CREATE TRIGGER call_dropped AFTER DELETE ON calls BEGIN
-    UPDATE histories SET bytes = bytes - old.bytes WHERE number = old.id >> 40;
+    UPDATE histories SET bytes = bytes - old.bytes, dropped = max(dropped, old.id & 0xffffffffff) WHERE number = old.id >> 40;
 END;
