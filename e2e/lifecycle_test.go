@@ -220,9 +220,10 @@ func TestOperationsQueueAndSurvive(t *testing.T) {
 	}
 
 	t.Log("a refused create leaves nothing, and frees its name")
-	_, err := sup.Client.Create(harness.Context(t), proto.Spec{Name: "first", Image: image, Network: harness.Name("absent")})
-	if left := slices.Concat(containersOf(t, sup, "first"), volumesOf(t, sup, "first")); err == nil || len(left) > 0 {
-		t.Errorf("with no such network, create gave %v and left %v", err, left)
+	_, err := sup.Client.Create(harness.Context(t), proto.Spec{Name: "first", Image: image, Network: proto.NetworkNone, User: "absent"})
+	left := slices.Concat(containersOf(t, sup, "first"), volumesOf(t, sup, "first"))
+	if !errors.Is(err, proto.CodeStartFailed) || !strings.Contains(err.Error(), "absent") || len(left) > 0 {
+		t.Errorf("with no such user, create gave %v and left %v", err, left)
 	}
 
 	t.Log("one that makes no progress fails, and can be started later")

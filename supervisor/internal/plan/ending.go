@@ -2,10 +2,12 @@ package plan
 
 import (
 	"fmt"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
 )
@@ -62,6 +64,24 @@ func explainExit(end driver.End) *proto.Reason {
 		return reason(proto.ReasonUnknown, "it ended, and the engine does not say how%s", detail)
 	}
 	return reason(proto.ReasonAgentCrashed, "its agent exited with status %d%s", end.ExitCode, detail)
+}
+
+// stillborn is the error for a run that ended before its agent answered, in the agent's own words if it left any.
+func (r *Record) stillborn(outage *Outage, lastWords []string) *proto.Error {
+	const mostText = 300
+	err := r.startError("it ended before it was ready: %s", outage.Reason.Message)
+	if outage.Reason.Code != proto.ReasonAgentCrashed {
+		return err
+	}
+	for _, line := range lastWords {
+		line = human.Cut(line, mostText)
+		if cause, ok := strings.CutPrefix(line, "bulkhead-agent: "); ok {
+			err = r.startError("%s", cause)
+		} else if hint, ok := strings.CutPrefix(line, "hint: "); ok {
+			err = err.WithHint("%s", hint)
+		}
+	}
+	return err
 }
 
 func signalName(signal int) string {

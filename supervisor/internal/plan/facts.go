@@ -15,6 +15,8 @@ type Facts struct {
 	driver.Observation
 	// Agent is about the run of the current container.
 	Agent Agent
+	// LastWords are the lines that the agent printed, if a run on trial has ended.
+	LastWords []string
 }
 
 // Agent says how an agent answers its probes.

@@ -56,7 +56,7 @@ func (r *Record) ended(f Facts) *Outage {
 	blameless := outage.Reason.Code == proto.ReasonHostReboot || outage.Reason.Code == proto.ReasonEngineRestart
 	if run.Trial {
 		if !blameless {
-			r.fail(r.startError("it ended before it was ready: %s", outage.Reason.Message), proto.ReasonStartFailed)
+			r.fail(r.stillborn(outage, f.LastWords), proto.ReasonStartFailed)
 		}
 		return nil
 	}

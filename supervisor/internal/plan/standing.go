@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -121,9 +122,12 @@ func (s Standing) Refusal(verb, name string) *proto.Error {
 	if s.Reason != nil {
 		because = " (" + s.Reason.Message + ")"
 	}
-	state := string(s.State)
-	if s.State == proto.StateUnknown {
-		state = "in an unknown state"
-	}
-	return code.Errorf("cannot %s %s: it is %s%s", verb, name, state, because).WithHint("%s", hint)
+	return code.Errorf("cannot %s %s: %s%s", verb, name, cmp.Or(phraseOf[s.State], "it is "+string(s.State)), because).WithHint("%s", hint)
+}
+
+var phraseOf = map[proto.State]string{
+	proto.StateCrashed:  "it has crashed",
+	proto.StateFailed:   "it has failed",
+	proto.StateUnknown:  "its state is unknown",
+	proto.StateDeleting: "it is being deleted",
 }

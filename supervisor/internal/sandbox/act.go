@@ -67,6 +67,9 @@ func (b *box) act(ctx context.Context, step plan.Step) error {
 // change takes a step that is one call of the engine.
 func (b *box) change(ctx context.Context, step plan.Step) error {
 	if step.Action == plan.Stop || step.Action == plan.Remove {
+		if step.Container.State == driver.Paused || b.facts.Agent >= plan.Unresponsive {
+			b.unlink(b.cutOff()) // or the drain would wait for an agent that is frozen
+		}
 		b.drain(ctx, step.Container.ID)
 	}
 	b.due.within(stepTimeout)

@@ -59,6 +59,8 @@ type box struct {
 	interrupt context.CancelCauseFunc
 	calls     int
 	activeAt  time.Time
+	// sessions has the agent's boot in which each was last used.
+	sessions map[string]string
 }
 
 // A view is what the loop has published. It never changes, and its Swap must not be read.

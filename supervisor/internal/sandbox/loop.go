@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/plan"
 )
 
@@ -45,7 +46,7 @@ func (b *box) run(ctx context.Context) {
 
 // observe brings the facts up to date, and takes in what has happened.
 func (b *box) observe(ctx context.Context) {
-	b.due.within(lookTimeout + drainTimeout)
+	b.due.within(lookTimeout + 2*drainTimeout)
 	if b.stale.Swap(false) && !b.record.Gone() {
 		b.lookedAt = time.Now()
 		look, cancel := context.WithTimeout(ctx, lookTimeout)
@@ -58,6 +59,7 @@ func (b *box) observe(ctx context.Context) {
 	}
 	b.facts.Now, b.facts.Agent = time.Now(), b.agentState()
 	run := b.record.Run
+	b.facts.LastWords = b.lastWords(ctx)
 	outage := b.record.Notice(b.facts)
 	if outage != nil {
 		b.announceOutage(outage)
@@ -66,6 +68,21 @@ func (b *box) observe(ctx context.Context) {
 	if run.Container != "" && (outage != nil || run.Trial && b.record.Run.Container == "") {
 		b.drain(ctx, run.Container)
 	}
+}
+
+// lastWords is what an agent printed, if it has ended while a request waited for it.
+func (b *box) lastWords(ctx context.Context) (lines []string) {
+	c := b.facts.Current()
+	if !b.record.Run.Trial || c == nil || c.State != driver.Exited {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	console, _ := b.m.engine.Console(ctx, c.Ref, c.StartedAt.Add(-time.Second)) // without them, the exit status has to do
+	for _, line := range console {
+		lines = append(lines, line.Text)
+	}
+	return lines
 }
 
 // take runs one step, and takes in how it went.
