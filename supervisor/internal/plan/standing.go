@@ -128,6 +128,6 @@ func (s Standing) Refusal(verb, name string) *proto.Error {
 var phraseOf = map[proto.State]string{
 	proto.StateCrashed:  "it has crashed",
 	proto.StateFailed:   "it has failed",
-	proto.StateUnknown:  "its state is unknown",
+	proto.StateUnknown:  "it is in an unknown state",
 	proto.StateDeleting: "it is being deleted",
 }

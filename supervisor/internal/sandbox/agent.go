@@ -15,6 +15,9 @@ import (
 // replyLimit bounds what an agent may answer to the supervisor's own questions.
 const replyLimit = 8 << 20
 
+// maxSessions bounds the names of sessions that are remembered for a sandbox.
+const maxSessions = 256
+
 // An Agent is the link to one run of a sandbox's agent.
 type Agent struct {
 	Identity
@@ -29,11 +32,27 @@ type Agent struct {
 	Dial      func(context.Context) (net.Conn, error)
 	Token     string
 
+	box  *box
 	life context.Context
 }
 
 // Context ends when the agent is gone.
 func (a *Agent) Context() context.Context { return a.life }
+
+// LostSession notes a use of a session, and returns a notice if the shell that last had its name ended with an earlier run.
+func (a *Agent) LostSession(name string) (notice string) {
+	b := a.box
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	boot, known := b.sessions[name]
+	if b.sessions == nil || !known && len(b.sessions) >= maxSessions {
+		b.sessions = map[string]string{}
+	}
+	if b.sessions[name] = a.Boot; !known || boot == a.Boot {
+		return ""
+	}
+	return "the sandbox has restarted since this session was last used, so its shell was lost and this is a fresh one"
+}
 
 // A link is the loop's hold on the agent of one run.
 type link struct {
@@ -47,7 +66,7 @@ type link struct {
 }
 
 func (b *box) newLink(ctx context.Context, c *driver.Container) *link {
-	agent := &Agent{Identity: b.Identity, Container: c.ID, Cgroup: c.Cgroup, Token: c.Token}
+	agent := &Agent{Identity: b.Identity, Container: c.ID, Cgroup: c.Cgroup, Token: c.Token, box: b}
 	l := &link{agent: agent, container: c, memory: b.newMemory(c)}
 	agent.life, l.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	agent.Dial = func(ctx context.Context) (net.Conn, error) {

@@ -15,8 +15,6 @@ const (
 	recheckWait = time.Second
 	// explainWait is how long a broken call waits for the engine to say why.
 	explainWait = 5 * time.Second
-	// maxSessions bounds the names of sessions that are remembered for a sandbox.
-	maxSessions = 256
 )
 
 // A Call is one use of an agent. Until it is closed, the sandbox is not idle.
@@ -113,21 +111,6 @@ func (c *Call) Explain(err error) error {
 		return standing.Refusal("finish the call to", b.Name)
 	}
 	return proto.CodeAgentUnreachable.Errorf("lost the connection to the agent of %s: %w", b.Name, err).WithHint("run `bulkhead diagnose %s`", b.Name)
-}
-
-// LostSession notes a use of a session, and returns a notice if the shell that last had its name ended with an earlier run.
-func (c *Call) LostSession(name string) (notice string) {
-	b := c.box
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	boot, known := b.sessions[name]
-	if b.sessions == nil || !known && len(b.sessions) >= maxSessions {
-		b.sessions = map[string]string{}
-	}
-	if b.sessions[name] = c.Agent.Boot; !known || boot == c.Agent.Boot {
-		return ""
-	}
-	return "the sandbox has restarted since this session was last used, so its shell was lost and this is a fresh one"
 }
 
 // Passive keeps a call that only looks from counting as activity.
