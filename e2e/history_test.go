@@ -127,6 +127,19 @@ func TestHistory(t *testing.T) {
 		}
 	})
 
+	t.Run("a pause loses nothing", func(t *testing.T) {
+		waiting := historyStart(t, harness.Context(t), box, "frozen", false)
+		harness.Must(box.Pause(harness.Context(t)))(t)
+		if r := <-waiting; !errors.Is(r.err, proto.CodeSandboxPaused) || !strings.Contains(proto.ErrorOf(r.err).Hint, "attach") {
+			t.Errorf("got %+v, %v", r.result, r.err)
+		}
+		harness.Must(box.Start(harness.Context(t)))(t)
+		box.Sh(t, "touch frozen.go")
+		if got := historyAwait(t, box, "frozen", proto.CallAnswered).Result; got.ExitStatus() != 7 {
+			t.Errorf("got %+v", got)
+		}
+	})
+
 	t.Run("a command under which the sandbox dies is lost, and never runs twice", func(t *testing.T) {
 		ctx := harness.Context(t)
 		box.Sh(t, "touch done.go")

@@ -106,10 +106,7 @@ func (s *Server) start(x *exchange, l *launch) (result *proto.Result, err error)
 
 // lost is the result of a command whose sandbox ended, as err tells.
 func (x *exchange) lost(id string, started time.Time, err error) *proto.Result {
-	cause := strings.Replace(err.Error(), "cannot finish the call to "+x.box.Name+": it", "the sandbox", 1)
-	result := history.Lost(id, started, cause)
-	result.Message += " Run `bulkhead diagnose " + x.box.Name + "` to learn more."
-	return result
+	return history.Lost(id, started, strings.Replace(err.Error(), "cannot finish the call to "+x.box.Name+": it", "the sandbox", 1))
 }
 
 // recordLaunch returns the call that had the same id before, if there is one.
@@ -174,7 +171,7 @@ func recordedResult(call *proto.Call, encoding proto.Encoding) *proto.Result {
 	stdout, stderr := history.OutputsOf(call.Result)
 	result := history.WithOutputs(call.Result, stdout, stderr, encoding)
 	if result.Truncated && result.Message == "" {
-		result.Message = "The sandbox no longer has this result, and history kept only the start and end of its output."
+		result.Message = "the sandbox no longer has this result, and history kept only the start and end of its output"
 	}
 	return result
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -15,7 +16,7 @@ import (
 func (s *Server) recordFile(x *exchange) (proto.FileQuery, error) {
 	q, err := queryOf[proto.FileQuery](x)
 	if err == nil {
-		s.record(x, x.describe(nil, q.Path))
+		s.record(x, x.describe(nil, cmp.Or(q.Path, ".")))
 	}
 	return q, err
 }

@@ -104,6 +104,8 @@ func (s *Server) admit(x *exchange) (err error) {
 	x.w.Header().Set(proto.HeaderRequestID, x.requestID)
 	if x.caller, err = s.authenticate(x.r); err != nil {
 		x.w.Header().Set("WWW-Authenticate", "Bearer")
+		// A stranger must not hold a connection by sending a body slowly.
+		_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(linger))
 		return err
 	}
 	if !x.route.ReadOnly {

@@ -128,7 +128,7 @@ func (e *Entry) queue() {
 func Lost(commandID string, started time.Time, cause string) *proto.Result {
 	return &proto.Result{
 		ID: commandID, Outcome: proto.OutcomeLost, LimitsHit: []proto.Limit{},
-		Message: "The command was lost: " + cause + ".", Duration: proto.MillisOf(time.Since(started)),
+		Message: "the command was lost: " + cause, Duration: proto.MillisOf(time.Since(started)),
 	}
 }
 

@@ -50,12 +50,18 @@ func newPlan(export *Export, q proto.ReplayQuery, now time.Time) (*plan, error) 
 		p.warn("the original's host mounts are left out: --with-mounts adds them, and lets the replay write to them")
 		p.spec.Mounts = nil
 	}
+	rest := export.Calls[len(calls):]
+	next := slices.IndexFunc(rest, func(c proto.Call) bool { return matters(&c) })
 	var missing, last int64
 	for i := range calls {
-		call := &calls[i]
+		call := calls[i]
 		missing, last = missing+call.Seq-last-1, call.Seq
-		if matters(call) {
-			p.steps = append(p.steps, p.stepFor(call))
+		// A command that was running where the replay stops may owe its end to a step that is left out.
+		if next >= 0 && call.Result != nil && !endedBefore(&call, &rest[next]) {
+			call.Result = nil
+		}
+		if matters(&call) {
+			p.steps = append(p.steps, p.stepFor(&call))
 		}
 	}
 	if missing > 0 {

@@ -115,7 +115,7 @@ func (r *runner) begin(ctx context.Context, s *step) {
 		r.down = errors.Is(err, proto.CodeSandboxNotRunning)
 	case s.call.Result == nil:
 		s.judge("")
-		s.report.Detail = "it was started, and the record has no result to compare"
+		s.report.Detail = "it was still running at this point of the record, so it was only started"
 		r.running = append(r.running, s)
 	case command.Result != nil && command.Result.ExitCode == nil:
 		r.compare(s, command.Result)

@@ -83,6 +83,15 @@ func TestUntil(t *testing.T) {
 	}
 }
 
+func TestACommandThatRunsPastTheLastStepIsNotWaitedFor(t *testing.T) {
+	text := strings.Replace(sample, `"seq":2,`, `"seq":2,"duration_ms":90000,"result":{"outcome":"canceled"},"summary":"harmless",`, 1)
+	for limit, waited := range map[string]bool{"2": false, "3": true, "": true} {
+		if first := planOf(t, text, proto.ReplayQuery{Until: limit}).steps[0]; (first.call.Result != nil) != waited || first.report.Summary != "echo é" {
+			t.Errorf("until %q: got %+v, %+v", limit, first.report, first.call.Result)
+		}
+	}
+}
+
 func TestAnExportIsReadAsEditorsSaveIt(t *testing.T) {
 	want, _ := Read(strings.NewReader(sample))
 	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)

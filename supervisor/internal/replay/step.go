@@ -40,6 +40,9 @@ func (p *plan) stepFor(call *proto.Call) *step {
 	if err != nil {
 		return &step{call: call, report: proto.ReplayStep{Seq: call.Seq, Summary: s.report.Summary, Verdict: proto.VerdictSkipped, Detail: err.Error()}}
 	}
+	if s.command != nil {
+		s.report.Summary = human.CommandText(s.command) // an edited export may say otherwise than it does
+	}
 	if s.command != nil && (call.Result == nil || call.Result.Outcome != proto.OutcomeNotStarted) {
 		p.started[s.command.ID] = call.Seq
 	}
