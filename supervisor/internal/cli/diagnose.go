@@ -185,7 +185,7 @@ func (p *diagnosisPage) fit(s style, text string, taken int) styled {
 // wrap escapes text and breaks it between words.
 func wrap(text string, width int) []string {
 	var lines []string
-	for _, word := range strings.Fields(human.Escape(text)) {
+	for word := range strings.FieldsSeq(human.Escape(text)) {
 		last := len(lines) - 1
 		if last >= 0 && utf8.RuneCountInString(lines[last]+word) < width {
 			lines[last] += " " + word

@@ -29,7 +29,7 @@ func (a *app) logPrinter(s *logSearch) *logPrinter {
 func (p *logPrinter) array() bool { return p.app.json() && !p.query.Follow && !p.raw }
 
 func (p *logPrinter) print(match *proto.LogMatch) error {
-	text := ""
+	var text string
 	if p.raw || p.app.json() {
 		var line bytes.Buffer
 		encoder := json.NewEncoder(&line)

@@ -79,7 +79,7 @@ func TestNoIncident(t *testing.T) {
 		{"a typo after a harmless change to /etc", func(s *story) {
 			s.run("echo x >> /etc/hosts")
 			s.end(s.begin("pyhton"), notStarted(proto.CodeProgramNotFound))
-			s.end(s.begin("sh -c mkae"), complains(127, "sh: 1: mkae: not found"))
+			s.end(s.begin("sh -c gti"), complains(127, "sh: 1: gti: not found"))
 		}, verdict{}},
 		{"a program of the user's own that is gone", func(s *story) {
 			s.run("./a.out")
@@ -109,9 +109,10 @@ func TestLimits(t *testing.T) {
 		{"a tmpfs that was filled earlier", func(s *story) {
 			s.Sandbox.Spec.Tmpfs = []proto.Tmpfs{{Path: "/scratch"}}
 			s.end(s.begin("cp big /scratch"), exited(0, proto.Usage{Written: 240 * mib}))
+			s.report(proto.EventPressureRaised, proto.LimitMemory)
 			s.wait(time.Minute)
 			s.end(s.begin("cc"), killed(12*mib))
-		}, verdict{causes: "oom", suspects: "cp big /scratch"}},
+		}, verdict{causes: "oom", suspects: "cp big /scratch", next: "bulkhead file ls box /scratch"}},
 		{"the agent is killed too", func(s *story) {
 			s.report(proto.EventLimitHit, proto.LimitMemory, proto.Holder{CommandID: s.begin("train"), Amount: 250 * mib})
 			s.crash(proto.ReasonOOM, proto.Exit{Code: 137, OOM: true})
@@ -212,6 +213,10 @@ func TestOutages(t *testing.T) {
 			s.run("rm /etc/passwd")
 			s.become(proto.StateFailed, proto.ReasonStartFailed)
 		}, verdict{causes: "start_failed", suspects: "rm /etc/passwd"}},
+		{"a create that was undone", func(s *story) {
+			s.become(proto.StateDeleting, proto.ReasonPullFailed)
+			s.become(proto.StateDeleted, proto.ReasonPullFailed)
+		}, verdict{causes: "start_failed", next: "bulkhead events sbx-1"}},
 		{"no evidence, not even an event", func(s *story) {
 			s.Sandbox.State, s.Sandbox.ChangedAt = proto.StateCrashed, s.Now
 		}, verdict{causes: "unknown", suspects: "", next: "bulkhead start box"}},

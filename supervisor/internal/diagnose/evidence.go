@@ -114,7 +114,9 @@ func (r *Record) evidence(in *incident, commands []*command) []string {
 		facts = append(facts, r.limitFacts(in, commands)...)
 	}
 	facts = append(facts, abridge(harm(in, in.victims), "calls were hit")...)
-	facts = append(facts, r.aftermath(in)...)
+	for _, later := range r.aftermath(in) {
+		facts = append(keep(facts, func(fact string) bool { return !strings.Contains(later, fact) }), later)
+	}
 	if !r.At.IsZero() && r.distance(in) > slack {
 		facts = append(facts, "nothing was recorded at the very time asked about; this was "+relative(in.at, r.At))
 	}

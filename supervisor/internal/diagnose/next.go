@@ -17,6 +17,9 @@ func (r *Record) next(in *incident, ranked []suspect) (command, advice string) {
 	box := r.Sandbox
 	switch box.State {
 	case proto.StateDeleted, proto.StateDeleting:
+		if in.cause == proto.CauseStartFailed && endsInDeletion(in.change) {
+			return r.bulkhead("events"), "The create was undone, so the name is free. Mend what the evidence names, and create it again."
+		}
 		return r.bulkhead("history"), "The sandbox is gone, but its calls are kept, and `bulkhead replay` runs them again in a fresh one."
 	case proto.StateUnknown:
 		return "bulkhead doctor", "This checks the engine. Once that answers, the sandbox is seen to without your help."
@@ -47,6 +50,8 @@ func (r *Record) nextWhileRunning(in *incident, ranked []suspect) (command, advi
 		return r.bulkhead("kill", id), "This ends the first suspect and all that it started. It works even when nothing can be spawned."
 	}
 	switch {
+	case len(ranked) > 0 && ranked[0].tmpfs != "" && r.pressureBefore(r.Now, proto.LimitMemory) != nil:
+		return r.listFiles(ranked[0].tmpfs), "This lists the files that still hold the memory, and `bulkhead file rm` frees it."
 	case in.cause == proto.CauseOOM && limits.Memory > 0:
 		return r.bulkhead("rebuild", "--memory", fmt.Sprintf("%dm", 2*limits.Memory>>20), "--yes"), "If the work needs that much, this doubles the limit. " + rebuildCost
 	case in.cause == proto.CausePIDLimit && limits.PIDs > 0:
@@ -54,7 +59,7 @@ func (r *Record) nextWhileRunning(in *incident, ranked []suspect) (command, advi
 	case in.cause == proto.CauseOOM, in.cause == proto.CausePIDLimit:
 		return r.bulkhead("ps"), "This shows what runs now, and what each process uses."
 	case in.cause == proto.CauseDiskFull:
-		return "bulkhead file ls " + human.Quote(r.Sandbox.Name, cmp.Or(in.path(), proto.Workspace)), "This lists what takes the space, and `bulkhead file rm` frees it. Both work on a full disk."
+		return r.listFiles(cmp.Or(in.path(), proto.Workspace)), "This lists what takes the space, and `bulkhead file rm` frees it. Both work on a full disk."
 	case in.cause == proto.CauseSystemDamage:
 		return r.bulkhead("rebuild", "--yes"), "This gives the sandbox its image's files again. " + rebuildCost
 	case in.cause == proto.CauseAgentCrashed, in.cause == proto.CauseUnknown:
@@ -64,6 +69,14 @@ func (r *Record) nextWhileRunning(in *incident, ranked []suspect) (command, advi
 		return r.bulkhead("history", "--since", stamp(in.victims[0].start)), "The sandbox is back, with its workspace. This lists the calls that may have to be made again."
 	}
 	return r.bulkhead("events", "--since", stamp(in.at)), "The sandbox is back, with its workspace. This shows how."
+}
+
+func endsInDeletion(change *proto.Event) bool {
+	return change.To == proto.StateDeleting || change.To == proto.StateDeleted
+}
+
+func (r *Record) listFiles(dir string) string {
+	return human.Quote("bulkhead", "file", "ls", r.Sandbox.Name, dir)
 }
 
 // stillHolds names the first suspect if its processes still keep the sandbox at its limit.

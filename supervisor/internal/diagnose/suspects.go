@@ -22,6 +22,8 @@ type suspect struct {
 	why string
 	// amount is how much of the resource it used.
 	amount int64
+	// tmpfs is where its files hold memory, if that is known.
+	tmpfs string
 }
 
 // suspects ranks the commands that may have caused an incident. It would rather name
@@ -147,22 +149,29 @@ func (r *Record) memoryUsers(in *incident, commands []*command, held map[string]
 		if c.result.Outcome == proto.OutcomeOOMKilled {
 			why += ", and was the one killed"
 		}
-		ranked = append(ranked, suspect{c, why, amount})
+		ranked = append(ranked, suspect{command: c, why: why, amount: amount})
 	}
 	if len(r.Sandbox.Spec.Tmpfs) == 0 {
 		return ranked
 	}
 	// Files in a tmpfs are memory that no process holds.
 	for _, c := range commands {
-		if written := c.result.Usage.Written; written > 0 && written >= limit/5 && !c.start.Before(r.lifeStart(in.at)) && (in.present(c) || r.writesToTmpfs(c)) {
-			ranked = append(ranked, suspect{c, "wrote " + human.Size(written) + ", and files in a tmpfs count as memory", written})
+		written, tmpfs := c.result.Usage.Written, r.tmpfsNamedBy(c)
+		if written > 0 && written >= limit/5 && !c.start.Before(r.lifeStart(in.at)) && (in.present(c) || tmpfs != "") {
+			why := "wrote " + human.Size(written) + ", and files in a tmpfs count as memory"
+			ranked = append(ranked, suspect{command: c, why: why, amount: written, tmpfs: tmpfs})
 		}
 	}
 	return ranked
 }
 
-func (r *Record) writesToTmpfs(c *command) bool {
-	return slices.ContainsFunc(r.Sandbox.Spec.Tmpfs, func(t proto.Tmpfs) bool { return strings.Contains(c.script(), t.Path) })
+func (r *Record) tmpfsNamedBy(c *command) string {
+	for _, tmpfs := range r.Sandbox.Spec.Tmpfs {
+		if strings.Contains(c.script(), tmpfs.Path) {
+			return tmpfs.Path
+		}
+	}
+	return ""
 }
 
 func (r *Record) processUsers(in *incident, commands []*command, held map[string]holding) []suspect {
@@ -180,7 +189,7 @@ func (r *Record) processUsers(in *incident, commands []*command, held map[string
 		if !c.end.IsZero() && c.end.Before(in.at.Add(-slack)) {
 			why += ", which it left running when it ended " + relative(c.end, in.at)
 		}
-		ranked = append(ranked, suspect{c, why, amount})
+		ranked = append(ranked, suspect{command: c, why: why, amount: amount})
 	}
 	return ranked
 }
@@ -204,10 +213,10 @@ func (r *Record) diskUsers(in *incident, commands []*command, held map[string]ho
 			if !in.present(c) && !c.end.IsZero() {
 				why += ", and ended " + relative(c.end, in.at)
 			}
-			writers, mostWritten = append(writers, suspect{c, why, written}), max(mostWritten, written)
+			writers, mostWritten = append(writers, suspect{command: c, why: why, amount: written}), max(mostWritten, written)
 		}
 		if grown := r.diskGrowth(c); grown >= 1<<20 {
-			growers, mostGrown = append(growers, suspect{c, "the disk grew by " + human.Size(grown) + " while it ran", grown}), max(mostGrown, grown)
+			growers, mostGrown = append(growers, suspect{command: c, why: "the disk grew by " + human.Size(grown) + " while it ran", amount: grown}), max(mostGrown, grown)
 		}
 	}
 	// Growth convicts whoever else was running too, so it only counts where writes do not

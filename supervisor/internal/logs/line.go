@@ -45,9 +45,10 @@ func cutScalar(text []byte) (value, rest []byte) {
 		return text[:end], text[end:]
 	}
 	for end := 1; end < len(text); end++ {
-		if text[end] == '\\' {
+		switch text[end] {
+		case '\\':
 			end++
-		} else if text[end] == '"' {
+		case '"':
 			return text[:end+1], text[end+1:]
 		}
 	}

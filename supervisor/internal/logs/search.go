@@ -176,7 +176,7 @@ type readerQueue []*reader
 func (q readerQueue) Len() int           { return len(q) }
 func (q readerQueue) Less(i, j int) bool { return q[i].hits[0].time.Before(q[j].hits[0].time) }
 func (q readerQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *readerQueue) Push(r any)        { *q = append(*q, r.(*reader)) }
+func (q *readerQueue) Push(r any)        { *q = append(*q, r.(*reader)) } //nolint:errcheck // only merge pushes
 
 func (q *readerQueue) Pop() any {
 	last := (*q)[len(*q)-1]

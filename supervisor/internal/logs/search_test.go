@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -190,6 +191,14 @@ func FuzzQuery(f *testing.F) {
 	})
 }
 
+// cpuTime tells the cost of a search from the load of the machine.
+func cpuTime(b *testing.B) time.Duration {
+	b.Helper()
+	var use syscall.Rusage
+	must(b, syscall.Getrusage(syscall.RUSAGE_SELF, &use))
+	return time.Duration(use.Utime.Nano() + use.Stime.Nano())
+}
+
 // BenchmarkSearch searches a million lines. "read" only reads the same files, as a floor.
 func BenchmarkSearch(b *testing.B) {
 	const lines = 1_000_000
@@ -230,6 +239,8 @@ func BenchmarkSearch(b *testing.B) {
 		b.Run(c.name, func(b *testing.B) {
 			q, err := ParseQuery(c.query)
 			must(b, err)
+			before := cpuTime(b)
+			defer func() { b.ReportMetric((cpuTime(b)-before).Seconds()/float64(b.N), "cpu-s/op") }()
 			for b.Loop() {
 				found := 0
 				must(b, a.Search(context.Background(), "box", q, sinkFunc(func(Hit) error { found++; return nil })))

@@ -124,6 +124,9 @@ func (s *shelf) append(name proto.LogName, line []byte) error {
 		log.close() // opening it again cuts off the part that was written
 		return err
 	}
+	if !slices.Contains(agentLogs, name) {
+		log.close() // these are seldom written, and at any time in a sandbox's life
+	}
 	newest.modified = time.Now()
 	s.resize(newest, newest.size+int64(len(line)))
 	for s.size > s.archive.budget.Sandbox && s.shedLocked() {

@@ -2,11 +2,16 @@ package recorder
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/sandbox"
 )
+
+// salvagePatience is how long an engine that hangs may hold up a reader.
+const salvagePatience = 5 * time.Second
 
 // A silenced is a container whose agent cannot be asked.
 type silenced struct {
@@ -31,9 +36,6 @@ func (r *Recorder) Drain(ctx context.Context, box sandbox.Identity, container st
 	if err := r.pullConsole(ctx, box, container); err != nil {
 		r.log.Debug("cannot collect a container's output", "sandbox", box.Name, "error", err)
 	}
-	if r.find(box.ID) == nil {
-		r.archive.Rest(box.ID)
-	}
 }
 
 // salvageIfDue reads a dead agent's log files through the engine, once.
@@ -45,7 +47,14 @@ func (r *Recorder) salvageIfDue(ctx context.Context, id string) {
 	if !due {
 		return
 	}
-	if err := r.salvage(ctx, dead); err != nil {
+	ctx, cancel := context.WithTimeout(ctx, salvagePatience)
+	defer cancel()
+	err := r.salvage(ctx, dead)
+	if err != nil && (ctx.Err() != nil || errors.Is(err, proto.CodeEngineUnreachable)) {
+		r.mu.Lock()
+		r.unsalvaged[id] = dead // for the next reader
+		r.mu.Unlock()
+	} else if err != nil {
 		r.Logger().Info("cannot read the agent's own log files, so its last lines may be missing",
 			"sandbox", dead.box.Name, "sandbox_id", id, "run_id", dead.box.RunID, "error", err)
 	}

@@ -72,12 +72,7 @@ func (t *timeline) wake(id string) {
 }
 
 // Event records an entry of a sandbox's timeline.
-func (r *Recorder) Event(event proto.Event) {
-	r.addEvent(event, "")
-	if r.find(event.SandboxID) == nil {
-		r.archive.Rest(event.SandboxID) // the line that goes with the event has opened its log
-	}
-}
+func (r *Recorder) Event(event proto.Event) { r.addEvent(event, "") }
 
 func (r *Recorder) addEvent(event proto.Event, source string) {
 	const trimEvery = keptEvents / 10

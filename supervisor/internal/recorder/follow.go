@@ -138,9 +138,9 @@ func (r *Recorder) frozen(id string) bool {
 
 // catchUp lets a reader see what it has just caused. An agent that is slow to answer only makes the record older.
 func (r *Recorder) catchUp(ctx context.Context, id string) {
+	r.salvageIfDue(ctx, id)
 	ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
 	defer cancel()
-	r.salvageIfDue(ctx, id)
 	sandboxes := []*tracked{r.find(id)}
 	if id == logs.Everyone {
 		sandboxes = r.tracked()
