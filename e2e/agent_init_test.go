@@ -125,7 +125,7 @@ func TestAgentInAnyImage(t *testing.T) {
 			t.Errorf("shell text gave %+v", r)
 		}
 		r := b.Do(t, proto.ExecRequest{Argv: []string{"/busybox", "yes"}, Timeout: 500, MaxOutput: 4})
-		if agentOutcome(t, r, proto.OutcomeTimedOut, 124); !strings.HasPrefix("y\ny\n", r.Stdout) {
+		if agentOutcome(t, r, proto.OutcomeTimedOut, 124); r.Stdout != "y\ny\n"[:min(4, r.StdoutBytes)] {
 			t.Errorf("got %q", r.Stdout)
 		}
 	})
@@ -167,6 +167,15 @@ func TestAgentInAnyImage(t *testing.T) {
 		if usage := b.kill(t, id, 0).Result.Usage; usage.Written < 3*agentMiB || usage.PeakProcesses < 1 {
 			t.Errorf("got %+v", usage)
 		}
+	})
+	t.Run("no cgroup to read", func(t *testing.T) {
+		t.Parallel()
+		b := startAgentBox(t, harness.Busybox, harness.AgentOptions{DockerFlags: []string{"--tmpfs", "/sys/fs/cgroup"}})
+		r := b.health(t).Resources
+		if agentSays(t, fmt.Sprint(r.Unavailable), "memory:", "pids:", "cpu:"); r.Memory != nil || r.PIDs != nil || r.CPU != nil || len(r.Disks) == 0 {
+			t.Errorf("got %+v", r)
+		}
+		b.unharmed(t)
 	})
 	t.Run("the image's files deleted", func(t *testing.T) {
 		t.Parallel()
