@@ -67,7 +67,7 @@ func (s scene) wholeContainerOOM(t *testing.T) {
 	hog := box.Do(t, proto.ExecRequest{ID: "hog", Argv: []string{"dd", "if=/dev/zero", "of=/memory/file", "bs=64k"}})
 	want(t, "outcome", hog.Outcome, proto.OutcomeLost)
 	wantBack(t, box)
-	neutral.AwaitFinding(t, box, proto.CauseOOM, "hog")
+	wantText(t, neutral.AwaitFinding(t, box, proto.CauseOOM, "hog").Next, "--memory")
 }
 
 // startWaiter starts a command that lasts until finish is called, which checks that nothing disturbed it.

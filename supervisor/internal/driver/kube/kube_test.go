@@ -121,7 +121,6 @@ func TestDescribe(t *testing.T) {
 		"OOM":                      {started, ended(137, "OOMKilled"), nil, "exited oom"},
 		"OOM, then cleared away":   {started, nil, ended(137, "OOMKilled"), "exited oom"},
 		"ended, reason to come":    {started, ended(exitStopped, "", untold), nil, "stopping"},
-		"stopped from inside":      {started, ended(exitStopped, ""), nil, "exited stopped"},
 		"node went down":           {started, ended(255, "Unknown"), nil, "exited restarted"},
 		"failed with no status":    {started, &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed}}, nil, "exited"},
 	} {

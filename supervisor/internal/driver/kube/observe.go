@@ -169,7 +169,10 @@ func endOf(pod *corev1.Pod) *driver.End {
 		}
 	}
 	if last != nil {
-		end.At, end.ExitCode, end.Message = last.FinishedAt.Time, int(last.ExitCode), cmp.Or(end.Message, last.Message)
+		end.At, end.ExitCode, end.Message = latest(last.FinishedAt.Time), int(last.ExitCode), cmp.Or(end.Message, last.Message)
+	}
+	if end.ExitCode == exitStopped {
+		end.ExitCode = 0 // as on any other engine
 	}
 	if disruption := condition(pod, corev1.DisruptionTarget, corev1.ConditionTrue); disruption != nil {
 		end.Preempted, end.Message = true, "the pod was evicted: "+cmp.Or(disruption.Message, disruption.Reason)
@@ -187,8 +190,16 @@ func endOf(pod *corev1.Pod) *driver.End {
 	// A runtime says OOMKilled after any kill of the run, so the agent must have been killed too.
 	end.OOM = end.ExitCode == exitKilled && last.Reason == "OOMKilled"
 	end.EngineRestarted = end.ExitCode == exitLost
-	end.Stopped = end.ExitCode == exitStopped
 	return end
+}
+
+// latest is the end of the second that the API gives, so that a command which began in
+// that second does not seem to come after it.
+func latest(second time.Time) time.Time {
+	if second.IsZero() {
+		return second
+	}
+	return second.Add(time.Second - time.Millisecond)
 }
 
 func hasEnded(pod *corev1.Pod) bool {
