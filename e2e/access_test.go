@@ -117,7 +117,8 @@ func TestAccess(t *testing.T) {
 			}
 			req.Header.Set(header, "Bearer "+token)
 		}
-		resp := harness.Must(web.Do(req))(t)
+		resp, err := web.Do(req)
+		harness.Check(t, err)
 		defer resp.Body.Close()
 		body, _ := io.ReadAll(resp.Body)
 		return resp.StatusCode, body

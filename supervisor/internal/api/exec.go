@@ -74,7 +74,9 @@ func (s *Server) start(x *exchange, l *launch) (result *proto.Result, err error)
 			}
 		}
 		target = agent
-		result, err = l.send(ctx, agent)
+		if result, err = l.send(ctx, agent); l.req.Session != "" {
+			tellOfLostSession(agent, l.req.Session, result)
+		}
 		return err
 	})
 	if absent(err) && earlier != nil {
@@ -102,6 +104,16 @@ func (s *Server) start(x *exchange, l *launch) (result *proto.Result, err error)
 		}
 	}
 	return result, err
+}
+
+// tellOfLostSession explains a fresh shell under the name of one that an earlier agent had.
+func tellOfLostSession(agent *sandbox.Agent, name string, result *proto.Result) {
+	if notice := agent.LostSession(name); notice != "" && result != nil && result.Session != nil && result.Session.Fresh {
+		if result.Session.Notice != "" {
+			notice += "; " + result.Session.Notice
+		}
+		result.Session.Notice = notice
+	}
 }
 
 // lost is the result of a command whose sandbox ended, as err tells.

@@ -219,7 +219,13 @@ func (s *Server) createSession(x *exchange) error {
 	}
 	s.record(x, x.describe(req, req.Name))
 	wait := max(req.StartupTimeout.Duration(), slowWork)
-	session, err := ask(s, x, x.request("", req, wait, guard.ResultLimit(0)), guard.CheckSession)
+	var session *proto.Session
+	err = s.withAgent(x, func(ctx context.Context, agent *sandbox.Agent) (err error) {
+		if session, err = guard.Object(ctx, s.Guard, agent, x.request("", req, wait, guard.ResultLimit(0)), guard.CheckSession); err == nil {
+			agent.LostSession(req.Name) // whoever makes a session expects a fresh one
+		}
+		return err
+	})
 	return x.answer(http.StatusCreated, session, err)
 }
 

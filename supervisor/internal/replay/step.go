@@ -35,7 +35,7 @@ func (p *plan) stepFor(call *proto.Call) *step {
 		s.act, err = p.actionOf(call)
 	}
 	if call.Error != nil && call.State != proto.CallLost && (call.Kind == proto.CallExec || slices.Contains(neverArrived, call.Error.Code)) {
-		err = fmt.Errorf("it was refused at the time (%s)", call.Error.Code)
+		err = fmt.Errorf("it was refused at the time (%w)", call.Error.Code)
 	}
 	if err != nil {
 		return &step{call: call, report: proto.ReplayStep{Seq: call.Seq, Summary: s.report.Summary, Verdict: proto.VerdictSkipped, Detail: err.Error()}}
