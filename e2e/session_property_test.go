@@ -40,7 +40,7 @@ func (m scriptMaker) command(depth int) string {
 	}
 	return strings.NewReplacer("ONE", m.command(depth-1), "TWO", m.command(depth-1), "SIMPLE", m.simple()).Replace(m.pick(
 		"ONE; TWO", "ONE\nTWO", "ONE && TWO", "ONE || TWO", "{ ONE; } 2>&1 3>&1 | cat", "( ONE )", "{ ONE; } >/dev/null", "if ONE; then TWO; fi",
-		"for i in 1 2; do ONE; done", "case $a in '') ONE;; *) TWO;; esac", "g() { local a=inner; SIMPLE; }", "b=$(SIMPLE)",
+		"for i in 1 2; do ONE; done", "case $a in '') ONE;; *) TWO;; esac", "g() { local a=inner; SIMPLE; }", "b=$( SIMPLE )",
 		"{ cat <<E\n\t$a $(echo sub) ! '\nE\n}", "{ cat <<-'E'\n\t$a \"\n\tE\n}", "{ # it's a remark\nONE\n}",
 	))
 }
@@ -51,7 +51,7 @@ func TestSessionAgreesWithBash(t *testing.T) {
 	t.Parallel()
 	box := harness.Shared(t).Create(t, harness.Debian, proto.Spec{})
 	const opening = `exec 2>&1 3>&1; f() { echo "f $*"; return 2; }; g() { :; }`
-	const note = `note() { local s=$?; printf '<%d>' $s; return $s; }`
+	const note = `note() { local s=$?; printf '<%d>' "$s"; return "$s"; }`
 	for seed := range uint64(40) {
 		maker := scriptMaker{rand.New(rand.NewPCG(seed, 4))}
 		commands := []string{opening}

@@ -270,7 +270,9 @@ func TestSessionLifecycle(t *testing.T) {
 		term.expect(t, "5999")
 		term.press(t, "\x1a")
 		term.expect(t, "Stopped")
-		term.press(t, "kill -9 %1; wait; exit 3\r")
+		term.press(t, "fg; exit 3\r")
+		term.expect(t, "5999")
+		term.press(t, "q")
 		term.expectEnd(t, 3)
 		script := sup.Command(t, "shell", box.Name())
 		script.Stdin = strings.NewReader("echo $((6*7))")
@@ -314,7 +316,7 @@ func TestSessionInSpareImages(t *testing.T) {
 		box := harness.StartAgent(t, harness.Busybox, harness.AgentOptions{})
 		// The second agent listens beside the first, where the test can reach it.
 		box.Sh(t, fmt.Sprintf("trap '' INT; %s --listen unix://%s2 >/dev/null 2>&1 &", harness.AgentPath, harness.AgentSocket))
-		inner := harness.Must(client.New("unix://" + box.Socket + "2"))(t).Agent()
+		inner := harness.Must(client.NewAgent("unix://" + box.Socket + "2"))(t)
 		var id string
 		harness.Eventually(t, "the second agent", func() error {
 			started, err := inner.Detach(harness.Context(t), proto.ExecRequest{Argv: []string{"tail", "-f", "/dev/null"}, Terminal: &proto.WindowSize{}})

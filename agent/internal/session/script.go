@@ -32,6 +32,10 @@ type grammar struct {
 	reclaim string
 	// suspend prints the commands that would bring back the hooks that it then removes.
 	suspend string
+	// socketAtExit lists where an EXIT trap may find the socket. Bash runs that trap with
+	// a command's redirections still in place, so it is given a copy of the socket, by
+	// keepSocket, and hideSocket has it moved to some descriptor just above.
+	socketAtExit, keepSocket, hideSocket string
 	// endPrologue puts the command's text on line 1.
 	endPrologue string
 }
@@ -48,19 +52,23 @@ var bash = grammar{
 		`[[ ${__bulkhead_probe+set} ]] && { POSIXLY_CORRECT=1; \unset -f builtin; \unset POSIXLY_CORRECT __bulkhead_probe; }`,
 	suspend: `\builtin declare -p PROMPT_COMMAND TMOUT >&0; \builtin trap -p DEBUG >&0; \builtin trap - DEBUG; ` +
 		`\builtin unset PROMPT_COMMAND TMOUT; \builtin set +o emacs +o vi; \builtin shopt -u promptvars`,
-	endPrologue: " <&$((LINENO=0))\n",
+	socketAtExit: "45 46 47 48 49 50 51 52",
+	keepSocket:   "45>&1",
+	hideSocket:   "45>&-",
+	endPrologue:  ` <&"$((LINENO=0))"` + "\n",
 }
 
 var posix = grammar{
-	flags:       []string{"-i"},
-	checkFlags:  []string{"-n"},
-	firstSlot:   6, // it need know no descriptor above 9
-	own:         `\command`,
-	pass:        `\:`,
-	abort:       `\: "${__bulkhead?}"`,
-	reclaim:     `\unset -f command`,
-	suspend:     `\:`,
-	endPrologue: "; ",
+	flags:        []string{"-i"},
+	checkFlags:   []string{"-n"},
+	firstSlot:    6, // it need know no descriptor above 9
+	own:          `\command`,
+	pass:         `\:`,
+	abort:        `\: "${__bulkhead?}"`,
+	reclaim:      `\unset -f command`,
+	suspend:      `\:`,
+	socketAtExit: "0",
+	endPrologue:  "; ",
 }
 
 // A dialect writes for one shell.
@@ -83,18 +91,20 @@ func newDialect(path, tag string) *dialect {
 	return &dialect{grammar: g, tag: tag, words: strings.NewReplacer(
 		"@OUT", slot(0), "@ERR", slot(1), "@TEXT", slot(2), "@INPUT", slot(3),
 		"@OWN", g.own, "@PASS", g.pass, "@ABORT", g.abort, "@RECLAIM", g.reclaim, "@SUSPEND", g.suspend,
+		"@PLACES", g.socketAtExit, "@KEEP", g.keepSocket, "@HIDE", g.hideSocket,
 		"@LABEL", g.own+` printf >&0 '\000`+tag+` %s\000'`, "@QUIET", ">&- 2>&-",
 	)}
 }
 
 // opening is typed on the terminal, and moves the shell over to the socket.
 func (d *dialect) opening() string {
-	return d.words.Replace(`\exec @OUT>&0 @ERR>&0 @TEXT<&3 @INPUT<&4 3<&- 4<&- <&1` + "\n")
+	return d.words.Replace(`\exec @OUT>&0 @ERR>&0 @TEXT<&3 @INPUT<&4 3<&- 4<&- <&1 @KEEP` + "\n")
 }
 
 // setup is the shell's first command. Its trap tells what an exit leaves for the next shell.
 func (d *dialect) setup() string {
-	lastWords := d.words.Replace(`{ @OWN test -S /dev/fd/0 && { @LABEL "` + labelDir + ` 0 ${PWD-}"; ` + exports + `; }; } @QUIET || @PASS`)
+	lastWords := d.words.Replace(`{ for __bulkhead in @PLACES; do @OWN test -S "/dev/fd/$__bulkhead" && ` +
+		`{ @OWN unset __bulkhead; @LABEL "` + labelDir + ` 0 ${PWD-}"; ` + exports + `; @OWN break; } <&"$__bulkhead"; done; } @QUIET || @PASS`)
 	return d.words.Replace(`@OWN set +m; @OWN unset HISTFILE MAILCHECK; @OWN trap `) + quote(lastWords) + " EXIT"
 }
 
@@ -113,7 +123,7 @@ const (
 // stderr is noted last, so that "exec >file" holds for the next one.
 func (d *dialect) run(n int, stdin source) string {
 	return d.words.Replace(fmt.Sprintf(`@LABEL "%[2]s %[1]d"; { `+
-		`{ @OWN . /dev/fd/@TEXT && { @PASS; } @QUIET; } <%[3]s @TEXT</dev/fd/@TEXT @OUT>&- @ERR>&- @INPUT<&-; %[4]s; `+
+		`{ @OWN . /dev/fd/@TEXT && { @PASS; } @QUIET; } <%[3]s @TEXT</dev/fd/@TEXT @OUT>&- @ERR>&- @INPUT<&- @HIDE; %[4]s; `+
 		`@OWN true @ERR>&2 2>&- @OUT>&1 && \command exec @OUT>&1 @ERR>&2 @QUIET; @PASS; `+
 		`} >&@OUT 2>&@ERR || @LABEL "%[5]s %[1]d"`+"\n", n, labelStarted, stdin, reportTemplate(n), labelBroken))
 }
