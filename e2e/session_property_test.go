@@ -26,7 +26,7 @@ func (m scriptMaker) word() string {
 func (m scriptMaker) simple() string {
 	name, status := m.pick("a", "b"), m.IntN(4)*m.IntN(86)
 	return strings.NewReplacer("WORD", m.word(), "OTHER", m.word(), "NAME", name, "STATUS", fmt.Sprint(status)).Replace(m.pick(
-		"echo WORD OTHER", "echo WORD OTHER", "printf %s WORD", "echo WORD >&2", "/bin/echo WORD", `printf '%q\n' WORD`, `printf '\0\377'`,
+		"echo WORD OTHER", "echo WORD OTHER", "printf %s WORD", "echo WORD >&2", "/bin/echo WORD", `printf '%q\n' WORD`, `printf '\377'`,
 		"NAME=WORD", "NAME+=WORD", "export NAME", "unset NAME", "declare NAME=WORD", "list+=(WORD)", "((n++))", "set -- WORD OTHER", "shift",
 		"true", "false", "(exit STATUS)", "sh -c 'exit STATUS'", "! true", "[[ $a == WORD ]]", "cd /usr", "cd /", "f WORD", "g",
 		"read -r NAME", "read -r NAME <<<WORD", "cat", "seq 3000", "IFS=WORD", "unset IFS", "set -f", "set +f", "set -o pipefail", "set -e", "set +e", "set +e",

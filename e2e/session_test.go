@@ -280,8 +280,8 @@ func TestSessionLifecycle(t *testing.T) {
 			t.Errorf("a script on stdin printed %q", out)
 		}
 	})
-	t.Run("a session does not hold up a stop", func(t *testing.T) {
-		run(t, "last", "trap 'echo bye >/workspace/bye' EXIT")
+	t.Run("a stop lets jobs clean up", func(t *testing.T) {
+		run(t, "last", `sh -c 'trap "echo bye >bye; exit" TERM; touch set; sleep 600 & wait' & until test -e set; do sleep 0.01; done`)
 		sup.CLI(t, "stop", box.Name()).OK(t)
 		sup.CLI(t, "start", box.Name()).OK(t)
 		if out := box.Sh(t, "cat bye"); out != "bye\n" {
@@ -302,6 +302,15 @@ func TestSessionInSpareImages(t *testing.T) {
 			}
 		})
 	}
+	t.Run("busybox outlives jobs that end between commands", func(t *testing.T) {
+		t.Parallel()
+		agent := harness.StartAgent(t, harness.Busybox, harness.AgentOptions{})
+		jobs := agent.Do(t, proto.ExecRequest{Session: "s", Script: "V=kept; for i in $(seq 60); do sleep 600 & echo $!; done"})
+		agent.Sh(t, fmt.Sprintf("for job in $(echo '%s'); do kill $job; while grep -qs '^State:.[SR]' /proc/$job/status; do :; done; done", jobs.Stdout))
+		if got := agent.Do(t, proto.ExecRequest{Session: "s", Script: "echo $V"}); got.Stdout != "kept\n" {
+			t.Errorf("%+v, %+v", got, got.Session)
+		}
+	})
 	t.Run("no shell", func(t *testing.T) {
 		t.Parallel()
 		agent := harness.StartAgent(t, harness.Static, harness.AgentOptions{})

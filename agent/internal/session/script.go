@@ -32,6 +32,8 @@ type grammar struct {
 	reclaim string
 	// suspend prints the commands that would bring back the hooks that it then removes.
 	suspend string
+	// idle ends each line, and waits for the lone # that comes before the next.
+	idle string
 	// socketAtExit lists where an EXIT trap may find the socket. Bash runs that trap with
 	// a command's redirections still in place, so it is given a copy of the socket, by
 	// keepSocket, and hideSocket has it moved to some descriptor just above.
@@ -59,14 +61,16 @@ var bash = grammar{
 }
 
 var posix = grammar{
-	flags:        []string{"-i"},
-	checkFlags:   []string{"-n"},
-	firstSlot:    6, // it need know no descriptor above 9
-	own:          `\command`,
-	pass:         `\:`,
-	abort:        `\: "${__bulkhead?}"`,
-	reclaim:      `\unset -f command`,
-	suspend:      `\:`,
+	flags:      []string{"-i"},
+	checkFlags: []string{"-n"},
+	firstSlot:  6, // it need know no descriptor above 9
+	own:        `\command`,
+	pass:       `\:`,
+	abort:      `\: "${__bulkhead?}"`,
+	reclaim:    `\unset -f command`,
+	suspend:    `\set -o ignoreeof`,
+	// At its prompt, busybox takes the signal that a job has ended for the end of its input.
+	idle:         `; while \command read -r __bulkhead && \command test "$__bulkhead" != '#'; do \:; done; \unset __bulkhead`,
 	socketAtExit: "0",
 	endPrologue:  "; ",
 }
@@ -122,15 +126,23 @@ const (
 // run is the line that runs the nth command. Where the command leaves its stdout and
 // stderr is noted last, so that "exec >file" holds for the next one.
 func (d *dialect) run(n int, stdin source) string {
-	return d.words.Replace(fmt.Sprintf(`@LABEL "%[2]s %[1]d"; { `+
+	return d.line(fmt.Sprintf(`@LABEL "%[2]s %[1]d"; { `+
 		`{ @OWN . /dev/fd/@TEXT && { @PASS; } @QUIET; } <%[3]s @TEXT</dev/fd/@TEXT @OUT>&- @ERR>&- @INPUT<&- @HIDE; %[4]s; `+
 		`@OWN true @ERR>&2 2>&- @OUT>&1 && \command exec @OUT>&1 @ERR>&2 @QUIET; @PASS; `+
-		`} >&@OUT 2>&@ERR || @LABEL "%[5]s %[1]d"`+"\n", n, labelStarted, stdin, reportTemplate(n), labelBroken))
+		`} >&@OUT 2>&@ERR || @LABEL "%[5]s %[1]d"`, n, labelStarted, stdin, reportTemplate(n), labelBroken))
 }
 
 // report is the line that asks about the nth command, in case the shell has dropped
 // the rest of that command's line, as it does on Ctrl-C. It is harmless if not.
-func (d *dialect) report(n int) string { return "\n" + d.words.Replace(reportTemplate(n)) + "\n" }
+func (d *dialect) report(n int) string { return d.line(reportTemplate(n)) }
+
+func (d *dialect) line(template string) string {
+	text := d.words.Replace(template)
+	if d.idle != "" {
+		return "#\n" + text + d.idle + "\n"
+	}
+	return text + "\n"
+}
 
 func reportTemplate(n int) string {
 	return fmt.Sprintf(`{ __bulkhead="$? $-"; @RECLAIM; @OWN set +xv; @OWN trap - URG; @LABEL "%[2]s %[1]d"; @SUSPEND; `+
