@@ -55,8 +55,8 @@ func (r *Record) damages(commands []*command) []*incident {
 	worked := map[string]*command{}
 	var changers []*command
 	for _, c := range commands {
-		if rebuilt := r.lastRebuild(c.start); rebuilt.After(since) {
-			since, current, changers = rebuilt, nil, nil
+		if refreshed := r.lastRefresh(c.start); refreshed.After(since) {
+			since, current, changers = refreshed, nil, nil
 			clear(worked)
 		}
 		if s, ok := symptomOf(c); ok {
@@ -80,15 +80,22 @@ func (r *Record) damages(commands []*command) []*incident {
 	return found
 }
 
-// lastRebuild is when the sandbox last got fresh system files, up to t.
-func (r *Record) lastRebuild(t time.Time) (rebuilt time.Time) {
+// lastRefresh is when the sandbox last got fresh system files, up to t. Some engines make them afresh at each recovery.
+func (r *Record) lastRefresh(t time.Time) (refreshed time.Time) {
 	for _, event := range r.Events {
-		replaced := event.Type == proto.EventOperationSucceeded && event.Operation != nil && event.Operation.Kind == proto.OpRebuild
-		if (replaced || event.RecoveredVia == proto.RecoveryRecreated) && !event.Time.After(t) {
-			rebuilt = event.Time
+		if (isRebuild(event) || event.RecoveredVia == proto.RecoveryRecreated) && !event.Time.After(t) {
+			refreshed = event.Time
 		}
 	}
-	return rebuilt
+	return refreshed
+}
+
+func (r *Record) rebuiltSince(t time.Time) bool {
+	return slices.ContainsFunc(r.Events, func(event proto.Event) bool { return isRebuild(event) && event.Time.After(t) })
+}
+
+func isRebuild(event proto.Event) bool {
+	return event.Type == proto.EventOperationSucceeded && event.Operation != nil && event.Operation.Kind == proto.OpRebuild
 }
 
 // program is the system's program that it starts with. It is empty for one of the user's

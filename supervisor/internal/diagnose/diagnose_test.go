@@ -117,6 +117,10 @@ func TestLimits(t *testing.T) {
 			s.report(proto.EventLimitHit, proto.LimitMemory, proto.Holder{CommandID: s.begin("train"), Amount: 250 * mib})
 			s.crash(proto.ReasonOOM, proto.Exit{Code: 137, OOM: true})
 		}, verdict{causes: "oom", suspects: "train", says: "killed its agent"}},
+		{"a recovery that makes a new container is no rebuild", func(s *story) {
+			s.crash(proto.ReasonOOM, proto.Exit{Code: 137, OOM: true})
+			s.Events[len(s.Events)-1].RecoveredVia = proto.RecoveryRecreated
+		}, verdict{causes: "oom", next: "bulkhead rebuild box --memory 512m"}},
 		{"processes left behind", func(s *story) {
 			storm := s.begin("spawn")
 			s.end(storm, exited(0, proto.Usage{}))

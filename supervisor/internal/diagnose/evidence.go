@@ -281,7 +281,7 @@ func (r *Record) useAt(t time.Time) []string {
 // limitAt is the limit that held at t, which a rebuild may have changed since.
 func (r *Record) limitAt(t time.Time, limit proto.Limit) int64 {
 	memory, pids := r.Sandbox.Resources.Memory, r.Sandbox.Resources.PIDs
-	if sample, ok := r.sampleAt(t); ok && r.lastRebuild(r.Now).After(t) {
+	if sample, ok := r.sampleAt(t); ok && r.rebuiltSince(t) {
 		memory, pids = sample.MemoryLimit, sample.PIDLimit
 	}
 	return map[proto.Limit]int64{proto.LimitMemory: memory, proto.LimitPIDs: pids}[limit]

@@ -36,14 +36,14 @@ func (r *Record) next(in *incident, ranked []suspect) (command, advice string) {
 	case in.cause == proto.CauseStartFailed:
 		return command, "Mend what the evidence names first, or it fails again."
 	case command == r.bulkhead("start"):
-		return command, "This brings the sandbox back with its files as they were."
+		return command, "This brings the sandbox back with its workspace."
 	}
 	return command, ""
 }
 
 func (r *Record) nextWhileRunning(in *incident, ranked []suspect) (command, advice string) {
 	limits := r.Sandbox.Resources.Limits
-	if r.lastRebuild(r.Now).After(in.at) {
+	if r.rebuiltSince(in.at) || in.damage != nil && r.lastRefresh(r.Now).After(in.at) {
 		return r.bulkhead("status"), "The sandbox has been rebuilt since."
 	}
 	if id, ok := r.stillHolds(in, ranked); ok {
@@ -64,7 +64,7 @@ func (r *Record) nextWhileRunning(in *incident, ranked []suspect) (command, advi
 		return r.bulkhead("rebuild", "--yes"), "This gives the sandbox its image's files again. " + rebuildCost
 	case in.cause == proto.CauseAgentCrashed, in.cause == proto.CauseUnknown:
 		return "bulkhead log search " + human.Quote(r.Sandbox.Name, "-s", stamp(in.at.Add(-10*time.Second)), "-e", stamp(in.at.Add(slack))),
-			"The sandbox is back, with its files. This shows its last moments."
+			"The sandbox is back, with its workspace. This shows its last moments."
 	case len(in.victims) > 0:
 		return r.bulkhead("history", "--since", stamp(in.victims[0].start)), "The sandbox is back, with its workspace. This lists the calls that may have to be made again."
 	}

@@ -48,7 +48,7 @@ func (r *Record) suspects(in *incident, commands []*command) []suspect {
 		ranked = byText(in, commands, attackOnEngine)
 	case proto.CauseStartFailed:
 		if in.change.Operation == nil {
-			ranked = systemChangers(in, commands, r.lastRebuild(in.at))
+			ranked = systemChangers(in, commands, r.lastRefresh(in.at))
 		}
 	case proto.CauseSystemDamage:
 		ranked = damagers(in, commands)
