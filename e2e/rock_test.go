@@ -79,7 +79,7 @@ const (
 func TestROCKAdminAPI(t *testing.T) {
 	t.Parallel()
 	sup := harness.StartSupervisor(t, harness.Options{})
-	image := `"image": "` + sup.Image(t, harness.Busybox) + `", "cpus": 1, "memory": "128m"`
+	image := `"image": "` + sup.Image(t, harness.Debian) + `", "cpus": 1, "memory": "128m"`
 	rock := rockCaller{sup, harness.Name("rock")}
 	box := sup.Sandbox(t, rock.id)
 
@@ -117,7 +117,7 @@ func TestROCKAdminAPI(t *testing.T) {
 		rock.expect(t, "POST /run_in_session", run("echo a; echo b"), rockSuccess+`\{"output":"a\\r\\nb","exit_code":0`)
 		rock.expect(t, "POST /run_in_session", run("echo $((6*7)); false"), rockFailed+`.*failed with exit code 1.*42.*"result":null`)
 
-		pid := rock.expect(t, "POST /run_in_session", run(`nohup sh -c 'until [ -e go ]; do sleep 0.1; done; echo done' < /dev/null > out 2>&1 & echo PIDSTART${!}PIDEND`), `PIDSTART(\d+)PIDEND`)[1]
+		pid := rock.expect(t, "POST /run_in_session", run(`nohup sh -c 'until [ -e go ]; do sleep 0.1; done; echo done' < /dev/null > out 2>&1 & echo PIDSTART${!}PIDEND;disown`), `PIDSTART(\d+)PIDEND`)[1]
 		rock.expect(t, "POST /run_in_session", run("kill -0 "+pid+" && touch go"), rockSuccess)
 		rock.await(t, "POST /run_in_session", run("kill -0 "+pid), rockFailed)
 		rock.expect(t, "POST /run_in_session", run("cat out"), `"output":"done"`)
@@ -160,7 +160,8 @@ func TestROCKAdminAPI(t *testing.T) {
 				t.Errorf("port %d: got %v, want close code %d", port, err, code)
 			}
 		}
-		harness.Must(box.Detach(harness.Context(t), proto.ExecRequest{Argv: []string{"nc", "-ll", "-p", "7000", "-e", "cat"}}))(t)
+		const echoServer = "import socket\ns = socket.create_server(('127.0.0.1', 7000))\nwhile c := s.accept()[0]: c.sendall(c.recv(64))"
+		harness.Must(box.Detach(harness.Context(t), proto.ExecRequest{Argv: []string{"python3", "-c", echoServer}}))(t)
 		harness.Eventually(t, "an echo", func() error {
 			if echo, err := exchange(7000); echo != "ping" {
 				return fmt.Errorf("got %q: %w", echo, err)
