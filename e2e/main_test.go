@@ -7,4 +7,4 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) { harness.Main(m, harness.Busybox, harness.Debian) }

@@ -73,14 +73,8 @@ func newStage(ctx context.Context, run *rig.Rig) (*stage, error) {
 	if err != nil {
 		return nil, err
 	}
-	image, err := engine.Load(ctx, rig.Debian)
-	if err != nil {
-		return nil, err
-	}
-	if os.Getenv(rig.BinVariable) == "" {
-		rig.Say("building the programs")
-	}
-	bin, err := run.ProgramDir()
+	rig.Say("getting the programs and an image ready; the first time, this takes a few minutes")
+	bin, images, err := run.Prepare(ctx, rig.Debian)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +83,7 @@ func newStage(ctx context.Context, run *rig.Rig) (*stage, error) {
 		return nil, err
 	}
 	address := "unix://" + filepath.Join(run.Dir, "api.sock")
-	s.env = rig.Env("BULKHEAD_HOST="+address, "DOCKER_HOST="+engine.Address, "IMAGE="+image, "PATH="+bin+":"+os.Getenv("PATH"))
+	s.env = rig.Env("BULKHEAD_HOST="+address, "DOCKER_HOST="+engine.Address, "IMAGE="+images[0], "PATH="+bin+":"+os.Getenv("PATH"))
 	if s.client, err = client.New(address); err != nil {
 		return nil, err
 	}

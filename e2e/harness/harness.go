@@ -26,8 +26,8 @@ package harness
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -57,23 +57,29 @@ var (
 	checker *conform.Checker
 )
 
-// Main is the body of a package's TestMain.
-func Main(m *testing.M) {
-	var err error
-	if run, err = rig.Start(); err == nil {
-		checker, err = conform.Load(filepath.Join(run.Root, "proto", "openapi.yaml"))
-	}
-	if err == nil {
-		status := m.Run()
-		if err = checker.Err(); err != nil {
-			err = fmt.Errorf("replies differ from openapi.yaml:\n%w", err)
+// Main is the body of a package's TestMain. When all of the package's tests are to
+// run, it first has the programs built and the images loaded, if any are named. On a
+// new machine that takes minutes, which then count against no test's deadline.
+func Main(m *testing.M, images ...Image) {
+	rig.Main(func(ctx context.Context, r *rig.Rig) (err error) {
+		run = r
+		if checker, err = conform.Load(filepath.Join(run.Root, "proto", "openapi.yaml")); err != nil {
+			return err
 		}
-		if err = errors.Join(err, run.Close()); err == nil {
-			os.Exit(status)
+		flag.Parse()
+		if all := flag.Lookup("test.run").Value.String()+flag.Lookup("test.list").Value.String() == ""; all && len(images) > 0 {
+			if _, _, err := run.Prepare(ctx, images...); err != nil {
+				return err
+			}
 		}
-	}
-	fmt.Fprintln(os.Stderr, "FAIL:", err)
-	os.Exit(1)
+		if m.Run() != 0 {
+			err = errors.New("some scenarios failed")
+		}
+		if differences := checker.Err(); differences != nil {
+			err = errors.Join(err, fmt.Errorf("replies differ from openapi.yaml:\n%w", differences))
+		}
+		return err
+	})
 }
 
 // Rig is the run, for what the harness has no shorter way to do.

@@ -17,6 +17,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // A Rig is one run: a scratch directory, and a janitor for all that the run makes.
@@ -73,6 +75,29 @@ func Main(job func(context.Context, *Rig) error) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+}
+
+// Prepare builds the programs and, meanwhile, loads the images into the engine. It
+// returns the programs' directory and the images' names.
+func (r *Rig) Prepare(ctx context.Context, images ...Image) (bin string, refs []string, err error) {
+	engine, err := r.Engine()
+	if err != nil {
+		return "", nil, err
+	}
+	var work errgroup.Group
+	work.Go(func() (err error) {
+		bin, err = r.ProgramDir()
+		return err
+	})
+	refs = make([]string, len(images))
+	for i, image := range images {
+		work.Go(func() (err error) {
+			refs[i], err = engine.Load(ctx, image)
+			return err
+		})
+	}
+	err = work.Wait()
+	return bin, refs, err
 }
 
 // Close undoes all that the run made, and reports whether anything is left.

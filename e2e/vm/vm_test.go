@@ -107,8 +107,12 @@ func (m *machine) status(t *testing.T, name string) proto.Sandbox {
 	return harness.JSON[proto.Sandbox](t, m.try(t, "bulkhead status -o json "+name))
 }
 
+// smallWorkers hold more than the limit between them, until the kernel has killed one.
+const smallWorkers = `for i in $(seq 12); do (dd if=/dev/zero bs=12M count=1 || touch killed) | sleep 600 & done
+until [ -e killed ]; do sleep 1; done; kill -9 -1`
+
 func (m *machine) limits(t *testing.T) {
-	m.create(t, "tight", "--network none --memory 128m --pids 64 --tmpfs /data:16m")
+	m.create(t, "tight", "--network none --memory 128m --pids 96 --tmpfs /data:16m")
 	run := func(script string) proto.Result {
 		t.Helper()
 		return harness.JSON[proto.Result](t, m.try(t, "bulkhead exec -o json tight -- sh -c '"+script+"'"))
@@ -119,7 +123,7 @@ func (m *machine) limits(t *testing.T) {
 		cause  proto.Cause
 	}{
 		{"exec dd if=/dev/zero of=/dev/null bs=400M count=1", proto.LimitMemory, proto.CauseOOM},
-		{`for i in $(seq 40); do (head -c 6m /dev/zero | dd bs=6M iflag=fullblock 2>/dev/null | sleep 600) & [ $i -lt 12 ] || break; done; dd if=/dev/zero of=/dev/null bs=100M count=1; killall sleep dd; wait`, proto.LimitMemory, proto.CauseOOM},
+		{smallWorkers, proto.LimitMemory, proto.CauseOOM},
 		{"(for i in $(seq 100); do sleep 600 & done); kill -9 -1", proto.LimitPIDs, proto.CausePIDLimit},
 		{"head -c 32m /dev/zero >/data/f", proto.LimitDisk, proto.CauseDiskFull},
 	} {
