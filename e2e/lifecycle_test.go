@@ -101,6 +101,21 @@ func TestWorkspace(t *testing.T) {
 		}
 	})
 
+	t.Run("rebuild with nowhere to put the backup", func(t *testing.T) {
+		t.Parallel()
+		sup := harness.StartSupervisor(t, harness.Options{})
+		box := markedBox(t, sup, proto.Spec{Storage: proto.StorageEphemeral})
+		harness.Check(t, os.Remove(filepath.Join(sup.StateDir, "workspaces")))
+		if _, err := box.Rebuild(harness.Context(t), proto.RebuildRequest{}); !errors.Is(err, proto.CodeBackupFailed) {
+			t.Fatalf("rebuild gave %v", err)
+		}
+		expectMarker(t, box)
+		op := harness.Must(box.Rebuild(harness.Context(t), proto.RebuildRequest{Force: true}))(t)
+		if !strings.Contains(fmt.Sprint(op.Warnings), "empty") || box.Sh(t, "ls") != "" {
+			t.Errorf("the forced rebuild gave %+v", op)
+		}
+	})
+
 	t.Run("rebuild of a workspace in memory", func(t *testing.T) {
 		t.Parallel()
 		box := markedBox(t, sup, proto.Spec{Tmpfs: []proto.Tmpfs{{Path: proto.Workspace, Size: 8 << 20}}})

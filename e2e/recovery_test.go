@@ -192,9 +192,13 @@ func TestRecoveryByItself(t *testing.T) {
 			box.Sh(t, fmt.Sprintf("until [ $(wc -l < runs) = %d ]; do sleep 0.05; done", times))
 		}
 		mainRan(1)
+		box.Do(t, proto.ExecRequest{Session: "shell", Script: "true"})
 		sup.Docker(t, "kill", container)
 		awaitRestarts(t, box, 1)
 		mainRan(2)
+		if report := box.Do(t, proto.ExecRequest{Session: "shell", Script: "true"}).Session; !strings.Contains(report.Notice, "lost") {
+			t.Errorf("the old session is reported as %+v", report)
+		}
 		sup.Docker(t, "stop", container)
 		if via := awaitRestarts(t, box, 2).RecoveredVia; via != proto.RecoveryStarted {
 			t.Errorf("it recovered via %q", via)

@@ -167,7 +167,7 @@ func (r *Record) abandon(err *proto.Error) {
 // unsaved handles a workspace that could not be copied out.
 func (r *Record) unsaved(err *proto.Error) {
 	if r.Swap.Force {
-		r.Swap.Carry = false
+		r.Swap.Carry, r.Loss = false, "the workspace could not be backed up, so it is now empty: "+err.Message
 		return
 	}
 	r.abandon(proto.CodeBackupFailed.Errorf("cannot rebuild %s: its workspace could not be backed up: %w", r.Spec.Name, err).

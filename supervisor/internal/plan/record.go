@@ -64,6 +64,8 @@ type Record struct {
 	Hold *Standing `json:"hold,omitempty"`
 	// Failure is why the latest operation did not do what was asked.
 	Failure *proto.Error `json:"failure,omitempty"`
+	// Loss says what the latest operation gave up, because it was forced.
+	Loss string `json:"loss,omitempty"`
 
 	Run Run `json:"run,omitzero"`
 	// Down is an end that nobody asked for, until the sandbox is back.

@@ -28,7 +28,7 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 	if r.Swap != nil && !r.Swap.Verified {
 		r.Swap.Abandoned = true // it outlived its operation, while the engine was away
 	}
-	r.Failure, r.RetryAt, r.progressAt, r.attempts, r.stuck = nil, time.Time{}, f.Now, 0, false
+	r.Failure, r.Loss, r.RetryAt, r.progressAt, r.attempts, r.stuck = nil, "", time.Time{}, f.Now, 0, false
 	switch req.Kind {
 	case proto.OpCreate, proto.OpStart:
 		r.Unborn = r.Goal == ""

@@ -128,14 +128,17 @@ func (b *box) finish(ctx context.Context, op *operation, failure *proto.Error) b
 	return true
 }
 
-// afterthoughts warns of a sandbox that came up degraded.
-func (b *box) afterthoughts() []string {
+// afterthoughts warns of a sandbox that came up without its workspace, or degraded.
+func (b *box) afterthoughts() (warnings []string) {
+	if b.record.Loss != "" {
+		warnings = append(warnings, b.record.Loss)
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.pulse.trouble == nil {
-		return nil
+	if b.pulse.trouble != nil {
+		warnings = append(warnings, b.pulse.trouble.Message)
 	}
-	return []string{b.pulse.trouble.Message}
+	return warnings
 }
 
 // report says what the operation under way is doing.
