@@ -70,7 +70,9 @@ func scrapeMetrics(t *testing.T, sup *harness.Supervisor) string {
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(sup.Address, "unix://"))
 	}}
-	reply := harness.Must(transport.RoundTrip(harness.Must(http.NewRequestWithContext(harness.Context(t), http.MethodGet, "http://supervisor/metrics", nil))(t)))(t)
+	request := harness.Must(http.NewRequestWithContext(harness.Context(t), http.MethodGet, "http://supervisor/metrics", nil))(t)
+	reply, err := transport.RoundTrip(request)
+	harness.Check(t, err)
 	defer reply.Body.Close()
 	return string(harness.Must(io.ReadAll(reply.Body))(t))
 }
