@@ -159,6 +159,13 @@ func TestSessionCommands(t *testing.T) {
 			t.Errorf("one long line came as %d bytes", len(out))
 		}
 	})
+	t.Run("usage is the command's own", func(t *testing.T) {
+		busy, idle := box.Do(t, in(`python3 -c "import time
+while time.process_time() < 0.2: pass"; head -c 1M /dev/zero >written`)), box.Do(t, in("true"))
+		if busy.Usage.CPU < 150 || busy.Usage.Written < 1<<20 || idle.Usage.CPU > 100 || idle.Usage.Written > 0 {
+			t.Errorf("%+v, then %+v", busy.Usage, idle.Usage)
+		}
+	})
 	t.Run("running out of memory is named", func(t *testing.T) {
 		if got := box.Do(t, in("head -c 400M /dev/zero | tail -n1")); got.Outcome != proto.OutcomeOOMKilled || len(got.LimitsHit) != 1 {
 			t.Errorf("%+v", got)

@@ -98,6 +98,3 @@ func (c *Child) SetMark(mark Mark) error {
 	}
 	return nil
 }
-
-// Usage is what a live process and the children that it has waited for have used so far.
-func (c *Child) Usage() Usage { return c.tree.usage(c.PID) }

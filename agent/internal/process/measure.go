@@ -24,17 +24,6 @@ func (t *Tree) Measure(snapshot *Snapshot) []Entry {
 	return entries
 }
 
-func (t *Tree) usage(pid int) Usage {
-	e := Entry{PID: pid}
-	if proc, err := t.proc.Proc(pid); err == nil {
-		if stat, err := proc.Stat(); err == nil {
-			e = entryOf(&stat)
-		}
-	}
-	e.measure()
-	return e.Usage
-}
-
 // measure leaves zeros for a process that has gone or hides its counters.
 func (e *Entry) measure() {
 	var owner unix.Stat_t

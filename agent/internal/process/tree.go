@@ -150,13 +150,15 @@ func (t *Tree) Snapshot() (*Snapshot, error) {
 	return snapshot, nil
 }
 
+// clockTick is the unit of times in /proc.
+const clockTick = 10 * time.Millisecond
+
 func entryOf(stat *procfs.ProcStat) Entry {
-	const tick = 10 * time.Millisecond
 	return Entry{
 		PID: stat.PID, PPID: stat.PPID, Name: stat.Comm, State: stat.State, Threads: stat.NumThreads,
-		session: stat.Session, OwnCPU: time.Duration(stat.UTime+stat.STime) * tick,
+		session: stat.Session, OwnCPU: time.Duration(stat.UTime+stat.STime) * clockTick,
 		Usage: Usage{
-			CPU:    time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * tick,
+			CPU:    time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * clockTick,
 			Memory: int64(stat.ResidentMemory()),
 		},
 	}

@@ -22,7 +22,7 @@ import (
 const (
 	maxSessions = 256
 	// descriptorsEach is about four times what a session holds, which leaves most to commands and connections.
-	descriptorsEach = 20
+	descriptorsEach = 28
 	// interruptPatience is how long a command has to end on SIGINT, before it is killed.
 	interruptPatience = 2 * time.Second
 	maxStartupOutput  = 64 << 10

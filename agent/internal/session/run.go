@@ -124,7 +124,7 @@ func (r *run) wait() outcome {
 	unresponsive := r.await()
 	r.release()
 	if isClosed(r.ended) && !r.broken {
-		used := s.child.Usage()
+		used := s.meter.Read()
 		result := outcome{Exit: process.Exit{Code: s.reports.last().status, Usage: used.Since(s.used)}}
 		if s.used = used; r.abortStatus != 0 {
 			result.Code = r.abortStatus

@@ -32,6 +32,8 @@ type grammar struct {
 	reclaim string
 	// suspend prints the commands that would bring back the hooks that it then removes.
 	suspend string
+	// canPark guards the noting of where a command has left its stdout and stderr.
+	canPark string
 	// idle ends each line, and waits for the lone # that comes before the next.
 	idle string
 	// socketAtExit lists where an EXIT trap may find the socket. Bash runs that trap with
@@ -43,17 +45,16 @@ type grammar struct {
 }
 
 var bash = grammar{
-	flags:      []string{"--norc", "--noediting", "+H", "+o", "history", "-i"},
+	flags:      []string{"--norc", "--noediting", "+H", "+o", "history", "+O", "promptvars", "-i"},
 	checkFlags: []string{"-O", "extglob", "-n"},
 	firstSlot:  41,
 	own:        `\builtin`,
 	pass:       `((1))`,
 	abort:      `\builtin shift 1 2`,
 	// Only in POSIX mode does no function come before unset.
-	reclaim: `__bulkhead_probe=; \builtin unset __bulkhead_probe; ` +
-		`[[ ${__bulkhead_probe+set} ]] && { POSIXLY_CORRECT=1; \unset -f builtin; \unset POSIXLY_CORRECT __bulkhead_probe; }`,
-	suspend: `\builtin declare -p PROMPT_COMMAND TMOUT >&0; \builtin trap -p DEBUG >&0; \builtin trap - DEBUG; ` +
-		`\builtin unset PROMPT_COMMAND TMOUT; \builtin set +o emacs +o vi; \builtin shopt -u promptvars`,
+	reclaim: `_bulkhead=; \builtin unset _bulkhead; [[ ${_bulkhead+x} ]] && { POSIXLY_CORRECT=1; \unset -f builtin; \unset POSIXLY_CORRECT _bulkhead; }`,
+	suspend: `\builtin set +xv +o emacs +o vi; \builtin trap -p DEBUG >&0; \builtin trap - DEBUG URG; ` +
+		`[[ ${PROMPT_COMMAND+x}${TMOUT+x} ]] && { \builtin declare -p PROMPT_COMMAND TMOUT >&0; \builtin unset PROMPT_COMMAND TMOUT; }`,
 	socketAtExit: "45 46 47 48 49 50 51 52",
 	keepSocket:   "45>&1",
 	hideSocket:   "45>&-",
@@ -68,7 +69,9 @@ var posix = grammar{
 	pass:       `\:`,
 	abort:      `\: "${__bulkhead?}"`,
 	reclaim:    `\unset -f command`,
-	suspend:    `\set -o ignoreeof`,
+	suspend:    `\set +xv -o ignoreeof; \trap - URG`,
+	// Dash would lose the old one in trying to copy a closed descriptor.
+	canPark: `\command true 7>&2 2>&- 6>&1 && `,
 	// At its prompt, busybox takes the signal that a job has ended for the end of its input.
 	idle:         `; while \command read -r __bulkhead && \command test "$__bulkhead" != '#'; do \:; done; \unset __bulkhead`,
 	socketAtExit: "0",
@@ -95,7 +98,7 @@ func newDialect(path, tag string) *dialect {
 	return &dialect{grammar: g, tag: tag, words: strings.NewReplacer(
 		"@OUT", slot(0), "@ERR", slot(1), "@TEXT", slot(2), "@INPUT", slot(3),
 		"@OWN", g.own, "@PASS", g.pass, "@ABORT", g.abort, "@RECLAIM", g.reclaim, "@SUSPEND", g.suspend,
-		"@PLACES", g.socketAtExit, "@KEEP", g.keepSocket, "@HIDE", g.hideSocket,
+		"@CANPARK", g.canPark, "@PLACES", g.socketAtExit, "@KEEP", g.keepSocket, "@HIDE", g.hideSocket,
 		"@LABEL", g.own+` printf >&0 '\000`+tag+` %s\000'`, "@QUIET", ">&- 2>&-",
 	)}
 }
@@ -128,7 +131,7 @@ const (
 func (d *dialect) run(n int, stdin source) string {
 	return d.line(fmt.Sprintf(`@LABEL "%[2]s %[1]d"; { `+
 		`{ @OWN . /dev/fd/@TEXT && { @PASS; } @QUIET; } <%[3]s @TEXT</dev/fd/@TEXT @OUT>&- @ERR>&- @INPUT<&- @HIDE; %[4]s; `+
-		`@OWN true @ERR>&2 2>&- @OUT>&1 && \command exec @OUT>&1 @ERR>&2 @QUIET; @PASS; `+
+		`@CANPARK\command exec @ERR>&2 2>&- @OUT>&1 >&-; @PASS; `+
 		`} >&@OUT 2>&@ERR || @LABEL "%[5]s %[1]d"`, n, labelStarted, stdin, reportTemplate(n), labelBroken))
 }
 
@@ -145,7 +148,7 @@ func (d *dialect) line(template string) string {
 }
 
 func reportTemplate(n int) string {
-	return fmt.Sprintf(`{ __bulkhead="$? $-"; @RECLAIM; @OWN set +xv; @OWN trap - URG; @LABEL "%[2]s %[1]d"; @SUSPEND; `+
+	return fmt.Sprintf(`{ __bulkhead="$? $-"; @RECLAIM; @LABEL "%[2]s %[1]d"; @SUSPEND; `+
 		`@LABEL "%[3]s %[1]d $__bulkhead ${PWD-}"; @OWN unset __bulkhead; %[4]s; } @QUIET || @PASS`, n, labelEnded, labelStatus, exports)
 }
 

@@ -35,7 +35,8 @@ type shell struct {
 	// text and input are files in memory: the command, and the stdin that came with it.
 	text, input *os.File
 	// used is what the shell and its children had used when the last command ended.
-	used process.Usage
+	used  process.Usage
+	meter *process.Meter
 
 	current atomic.Pointer[run]
 	// gone is closed once the process has ended and all that it sent has been read.
@@ -57,6 +58,7 @@ func startShell(ctx context.Context, spawner *process.Spawner, spec process.Spec
 		s.closeFiles()
 		return nil, err
 	}
+	s.meter = s.child.Meter()
 	s.output = process.NewPump(s.master, io.Discard, func() {})
 	go s.bury(process.NewPump(s.socket, s.reports, func() {}))
 	write(s.master, s.opening())
@@ -114,6 +116,7 @@ func (s *shell) bury(reports *process.Pump) {
 	s.output.Switch(io.Discard)
 	reports.Switch(io.Discard)
 	s.closeFiles()
+	s.meter.Close()
 	close(s.gone)
 }
 

@@ -1,0 +1,51 @@
+package process
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+)
+
+// A Meter tells what a live process and the children that it has waited for have used.
+// It is read after each of a session's commands, so it keeps the process's files open.
+type Meter struct {
+	user     *User
+	stat, io *os.File
+}
+
+// Meter returns a meter that the caller must close. A process that hides a counter reads as zero.
+func (c *Child) Meter() *Meter {
+	m := &Meter{user: c.user}
+	_ = asPeer(c.user.UID, c.user.GID, func() error {
+		m.stat, _ = os.Open(procPath(c.PID, "stat"))
+		m.io, _ = os.Open(procPath(c.PID, "io"))
+		return nil
+	})
+	return m
+}
+
+// Read leaves out memory, which is no counter.
+func (m *Meter) Read() (usage Usage) {
+	var buffer [512]byte
+	n, _ := m.stat.ReadAt(buffer[:], 0)
+	// After the name, which may hold anything, come the state, ten more fields and four times.
+	const firstTime, times = 11, 4
+	if fields := bytes.Fields(buffer[bytes.LastIndexByte(buffer[:n], ')')+1 : n]); len(fields) >= firstTime+times {
+		for _, field := range fields[firstTime:][:times] {
+			ticks, _ := strconv.Atoi(string(field))
+			usage.CPU += time.Duration(ticks) * clockTick
+		}
+	}
+	_ = asPeer(m.user.UID, m.user.GID, func() error {
+		n, _ = m.io.ReadAt(buffer[:], 0)
+		usage.Stored, usage.Sent = threads.Field(buffer[:n], "write_bytes:"), threads.Field(buffer[:n], "wchar:")
+		return nil
+	})
+	return usage
+}
+
+// Close may be called during a Read.
+func (m *Meter) Close() { _, _ = m.stat.Close(), m.io.Close() }
