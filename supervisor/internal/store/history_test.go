@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -115,6 +116,16 @@ func TestACrowdOfShortCallsHidesNoLongOne(t *testing.T) {
 	}
 	if paged != len(writes) {
 		t.Errorf("read %d of %d calls", paged, len(writes))
+	}
+}
+
+func TestAQueryByTimeSeeksAndDoesNotScan(t *testing.T) {
+	s, _ := openHistory(t)
+	var id, parent, unused int
+	var step string
+	err := s.recordReader.QueryRow("EXPLAIN QUERY PLAN SELECT id"+byTime+" AND span = 1 AND started_at > 2", "box").Scan(&id, &parent, &unused, &step)
+	if err != nil || !strings.Contains(step, "(<expr>=? AND span=? AND started_at>?)") {
+		t.Errorf("got %q, %v", step, err)
 	}
 }
 

@@ -15,10 +15,13 @@ import (
 )
 
 const (
-	// historyNumber and firstID are those of the sandbox that is a query's first argument.
-	historyNumber = "(SELECT number FROM histories WHERE sandbox_id = ?1)"
+	// historyNumber and firstID are those of the sandbox that is a query's first argument. Adding zero
+	// drops the column's affinity, with which SQLite would not seek in an index on an expression.
+	historyNumber = "(SELECT number + 0 FROM histories WHERE sandbox_id = ?1)"
 	firstID       = "(" + historyNumber + " << 40)"
 	lastSeq       = "(SELECT coalesce(max(id), 0) & 0xffffffffff FROM calls WHERE id BETWEEN " + firstID + " AND " + firstID + " + 0xffffffffff)"
+	// byTime selects from the sandbox's calls through the index on span and start.
+	byTime = " FROM calls INDEXED BY calls_by_time WHERE id >> 40 = " + historyNumber
 
 	// A page ends at either bound. No read is held open while a slow caller takes one.
 	pageCalls = 256
@@ -67,8 +70,7 @@ func (s *Store) seqRange(ctx context.Context, sandboxID string, q proto.Timeline
 		return after, through, err
 	}
 	var first, last int64
-	const edge = `SELECT id & 0xffffffffff FROM calls INDEXED BY calls_by_time
-		WHERE id >> 40 = ` + historyNumber + ` AND span = spans.value AND started_at BETWEEN ?2 AND ?3 ORDER BY started_at`
+	const edge = `SELECT id & 0xffffffffff` + byTime + ` AND span = spans.value AND started_at BETWEEN ?2 AND ?3 ORDER BY started_at`
 	err = s.recordReader.QueryRowContext(ctx, `SELECT coalesce(min((`+edge+`, id LIMIT 1)), 0), coalesce(max((`+edge+` DESC, id DESC LIMIT 1)), 0)
 		FROM json_each('[-1, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9]') AS spans`,
 		sandboxID, nanosOr(q.Since, 0), nanosOr(q.Until, math.MaxInt64)).Scan(&first, &last)
@@ -86,8 +88,7 @@ func (s *Store) CallsOverlapping(ctx context.Context, sandboxID string, from, to
 		if span != pendingSpan {
 			earliest = nanosOr(from, 0) - int64(longest(span))
 		}
-		page, err := s.callPage(ctx, limit, `SELECT id, body, request, NULL FROM calls INDEXED BY calls_by_time
-			WHERE id >> 40 = `+historyNumber+` AND span = ?2 AND started_at BETWEEN ?3 AND ?4
+		page, err := s.callPage(ctx, limit, `SELECT id, body, request, NULL`+byTime+` AND span = ?2 AND started_at BETWEEN ?3 AND ?4
 			AND (span < 0 OR started_at + (body ->> 'duration_ms') * 1000000 >= ?5) ORDER BY started_at DESC`,
 			sandboxID, span, earliest, nanosOr(to, math.MaxInt64), nanosOr(from, 0))
 		if err != nil {
@@ -108,8 +109,7 @@ func (s *Store) PendingCalls(ctx context.Context) ([]SandboxCall, error) {
 	var pending []SandboxCall
 	for _, history := range histories {
 		for after := int64(0); ; {
-			page, err := s.callPage(ctx, pageCalls, `SELECT id, body, request, upload FROM calls INDEXED BY calls_by_time
-				WHERE id >> 40 = `+historyNumber+` AND span = -1 AND id & 0xffffffffff > ?2 ORDER BY id`, history.SandboxID, after)
+			page, err := s.callPage(ctx, pageCalls, `SELECT id, body, request, upload`+byTime+` AND span = -1 AND id & 0xffffffffff > ?2 ORDER BY id`, history.SandboxID, after)
 			if err != nil {
 				return nil, unavailable("read the history", err)
 			}
