@@ -109,7 +109,7 @@ func TestDiagnose(t *testing.T) {
 		if findings := p.diagnosis(t).Findings; findings == nil || len(findings) > 0 {
 			t.Fatalf("a healthy sandbox has the findings %+v", findings)
 		}
-		p.expect(t, proto.CauseUnknown, "", "created only", "--at", "1h")
+		p.expect(t, proto.CauseUnknown, "", "created only", "--at", time.Now().Add(-time.Hour).Format(time.DateTime))
 
 		sup.Docker(t, "pause", p.Container(t))
 		p.AwaitState(t, proto.StatePaused)
