@@ -24,6 +24,7 @@ type Backend interface {
 	Exec(context.Context, proto.ExecRequest) (*proto.Result, error)
 	Detach(context.Context, proto.ExecRequest) (*proto.Command, error)
 	Command(ctx context.Context, id string, q proto.CommandQuery) (*proto.Command, error)
+	Commands(context.Context) ([]proto.Command, error)
 	Expect(ctx context.Context, id string, req proto.ExpectRequest) (*proto.ExpectReply, error)
 	SendInput(ctx context.Context, id string, req proto.InputRequest) error
 
@@ -37,6 +38,7 @@ type Backend interface {
 	StatFile(context.Context, proto.FileQuery) (*proto.FileInfo, error)
 	Upload(context.Context, proto.FileQuery, io.Reader) error
 
+	Processes(context.Context) ([]proto.Process, error)
 	Resources(context.Context) (*proto.Resources, error)
 }
 

@@ -2,8 +2,14 @@ package dialect
 
 import (
 	"errors"
+	"fmt"
 	"strconv"
 	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 // The routes themselves are tested against a real agent, in e2e.
@@ -88,5 +94,22 @@ func TestMemoryIsBounded(t *testing.T) {
 	}
 	if n := len(call.Memory.sessions); n != memoryLimit || !call.note(strconv.Itoa(2*memoryLimit-1)).closed {
 		t.Errorf("%d notes are kept, or the newest is not", n)
+	}
+}
+
+func TestOnlyTheSDKsIdleSessionsAreClosedForRoom(t *testing.T) {
+	name := func(n int) string { return fmt.Sprintf("bash-%019d", n) }
+	sessions := []proto.Session{{Name: "bash-1", PID: 2}, {Name: "mine", PID: 3}, {Name: name(0), PID: 4, CommandID: "running"}}
+	for n := 1; n < 100; n++ {
+		sessions = append(sessions, proto.Session{Name: name(n), PID: 100 + n, CreatedAt: time.Unix(int64(n), 0)})
+	}
+	polled := []proto.Command{{Session: name(1), StartedAt: time.Unix(500, 0)}}
+	job := []proto.Process{{PID: 900, PPID: 102}}
+	var want []string
+	for n := range evictions {
+		want = append(want, name(3+n))
+	}
+	if diff := cmp.Diff(want, abandoned(sessions, polled, job)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

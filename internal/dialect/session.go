@@ -38,7 +38,7 @@ func (c Call) CreateSession(ctx context.Context, body *Body) (*SessionReply, err
 	if len(req.StartupFiles) == 0 {
 		req.StartupTimeout = 0
 	}
-	session, err := c.Backend.CreateSession(ctx, req)
+	session, err := c.createSession(ctx, req)
 	switch {
 	case errors.Is(err, proto.CodeSessionExists):
 		return nil, raise(classSessionExists, "session %s already exists", name)

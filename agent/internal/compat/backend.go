@@ -31,6 +31,13 @@ func (b backend) Command(ctx context.Context, id string, q proto.CommandQuery) (
 	return b.native.Commands.Command(ctx, id, q)
 }
 
+func (b backend) Commands(context.Context) (commands []proto.Command, err error) {
+	for _, command := range b.native.Commands.Commands() {
+		commands = append(commands, *command)
+	}
+	return commands, nil
+}
+
 func (b backend) Expect(ctx context.Context, id string, req proto.ExpectRequest) (*proto.ExpectReply, error) {
 	return b.native.Commands.Expect(ctx, id, req)
 }
@@ -72,6 +79,10 @@ func (b backend) StatFile(ctx context.Context, q proto.FileQuery) (*proto.FileIn
 
 func (b backend) Upload(ctx context.Context, q proto.FileQuery, archive io.Reader) error {
 	return b.native.Files.Upload(ctx, q, archive)
+}
+
+func (b backend) Processes(context.Context) ([]proto.Process, error) {
+	return b.native.Monitor.Processes()
 }
 
 func (b backend) Resources(context.Context) (*proto.Resources, error) {

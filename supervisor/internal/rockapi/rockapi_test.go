@@ -2,13 +2,11 @@ package rockapi
 
 import (
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -249,22 +247,5 @@ func TestListPagesAndFilters(t *testing.T) {
 		if got := (want{ids.String(), result.Total, result.HasMore}); got != expected {
 			t.Errorf("%s: got %+v, want %+v", query, got, expected)
 		}
-	}
-}
-
-func TestOnlyTheSDKsIdleSessionsAreClosedForRoom(t *testing.T) {
-	name := func(n int) string { return fmt.Sprintf("bash-%019d", n) }
-	sessions := []proto.Session{{Name: "bash-1", PID: 2}, {Name: "mine", PID: 3}, {Name: name(0), PID: 4, CommandID: "running"}}
-	for n := 1; n < 100; n++ {
-		sessions = append(sessions, proto.Session{Name: name(n), PID: 100 + n, CreatedAt: time.Unix(int64(n), 0)})
-	}
-	polled := []proto.Command{{Session: name(1), StartedAt: time.Unix(500, 0)}}
-	job := []proto.Process{{PID: 900, PPID: 102}}
-	var want []string
-	for n := range evictions {
-		want = append(want, name(3+n))
-	}
-	if diff := cmp.Diff(want, abandoned(sessions, polled, job)); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

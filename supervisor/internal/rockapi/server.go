@@ -56,7 +56,7 @@ func (s *server) routes() []route {
 		{post, "/sandboxes/batch", s.posted(s.batch)},
 
 		{post, "/execute", translated(s, dialect.Call.Execute)},
-		{post, "/create_session", s.onSandbox(s.createSession)},
+		{post, "/create_session", translated(s, dialect.Call.CreateSession)},
 		{post, "/run_in_session", translated(s, dialect.Call.RunInSession)},
 		{post, "/close_session", translated(s, dialect.Call.CloseSession)},
 		{post, "/read_file", translated(s, readFile)},

@@ -1,11 +1,13 @@
-package rockapi
+package dialect
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"regexp"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -14,29 +16,28 @@ import (
 // evictions is how many sessions are closed at a time, so that few calls pay for it.
 const evictions = 16
 
-// throwaway is the name that the SDK gives a session of its own: the time in nanoseconds.
-var throwaway = regexp.MustCompile(`^bash-\d{19}$`)
+// throwaway is the name that ROCK's SDK gives a session of its own: the time in nanoseconds.
+var throwaway = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^bash-\d{19}$`) })
 
-// createSession makes room if it must. For each arun with no session, the SDK makes
+// createSession makes room if it must. For each arun with no session, ROCK's SDK makes
 // one that it never closes, and a sandbox has a limit.
-func (s *server) createSession(r request) (any, error) {
-	ctx := r.Context()
-	reply, err := s.rocklet(r).CreateSession(ctx, r.body)
+func (c Call) createSession(ctx context.Context, req proto.SessionRequest) (*proto.Session, error) {
+	session, err := c.Backend.CreateSession(ctx, req)
 	if !errors.Is(err, proto.CodeBusy) {
-		return reply, err
+		return session, err
 	}
-	sessions, errSessions := r.box.Sessions(ctx)
-	commands, errCommands := r.box.Commands(ctx)
-	processes, errProcesses := r.box.Processes(ctx)
+	sessions, errSessions := c.Backend.Sessions(ctx)
+	commands, errCommands := c.Backend.Commands(ctx)
+	processes, errProcesses := c.Backend.Processes(ctx)
 	if err := cmp.Or(errSessions, errCommands, errProcesses); err != nil {
 		return nil, err
 	}
 	for _, name := range abandoned(sessions, commands, processes) {
-		if err := r.box.CloseSession(ctx, name); err != nil && !errors.Is(err, proto.CodeSessionNotFound) {
+		if err := c.Backend.CloseSession(ctx, name); err != nil && !errors.Is(err, proto.CodeSessionNotFound) {
 			return nil, err
 		}
 	}
-	return s.rocklet(r).CreateSession(ctx, r.body)
+	return c.Backend.CreateSession(ctx, req)
 }
 
 // abandoned names the SDK's own sessions that run nothing, have no job, and were used least recently.
@@ -47,7 +48,7 @@ func abandoned(sessions []proto.Session, commands []proto.Command, processes []p
 	}
 	used := map[string]time.Time{}
 	for _, session := range sessions {
-		if throwaway.MatchString(session.Name) && session.CommandID == "" && !hasChild[session.PID] {
+		if throwaway().MatchString(session.Name) && session.CommandID == "" && !hasChild[session.PID] {
 			used[session.Name] = session.CreatedAt
 		}
 	}
