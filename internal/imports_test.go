@@ -1,0 +1,101 @@
+// Package internal_test holds the rules on which package may import which.
+package internal_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/bulkhead-sandbox/bulkhead/"
+
+// A rule forbids the packages under from to use those under banned.
+type rule struct {
+	why             string
+	from, except    []string
+	banned, allowed []string
+	// direct rules look at a package's own imports, not at all that it links.
+	direct bool
+}
+
+// Roots that stand for every package of this module, and of any other.
+const (
+	ours     = "bulkhead"
+	external = "external"
+)
+
+var rules = []rule{
+	{why: "agent and supervisor never import each other", from: in("agent"), banned: in("supervisor")},
+	{why: "agent and supervisor never import each other", from: in("supervisor"), banned: in("agent")},
+	{why: "shared code knows neither side", from: in("internal", "proto"), banned: in("agent", "supervisor")},
+	{why: "no program links test code", from: in("agent", "supervisor", "proto", "internal"), banned: in("e2e")},
+	{why: "proto uses only the standard library", from: in("proto"), banned: []string{ours, external}, except: in("proto/client")},
+	{
+		why:     "the CLI knows only the public client",
+		from:    in("supervisor/cmd/bulkhead", "supervisor/internal/cli", "supervisor/internal/mcp"),
+		banned:  in("supervisor"),
+		allowed: in("supervisor/internal/cli", "supervisor/internal/mcp"),
+	},
+	{
+		why:    "only the supervisor's main names a concrete driver",
+		from:   in("supervisor"),
+		banned: in("supervisor/internal/driver/docker", "supervisor/internal/driver/kube"),
+		except: in("supervisor/cmd/bulkhead-supervisor"),
+	},
+	{why: "Kubernetes stays in its driver", from: []string{ours}, banned: []string{"k8s.io"}, except: in("supervisor/internal/driver/kube", "e2e"), direct: true},
+	{why: "Docker stays in its driver", from: []string{ours}, banned: []string{"github.com/moby"}, except: in("supervisor/internal/driver/docker", "e2e", "images"), direct: true},
+	{
+		why:    "compatibility routes only translate to native calls",
+		from:   in("agent/internal/compat", "supervisor/internal/rockapi", "internal/dialect"),
+		banned: append(in("agent/internal/reaper", "agent/internal/process", "supervisor/internal/store", "supervisor/internal/driver", "supervisor/internal/sandbox"), "os/exec", "syscall"),
+		direct: true,
+	},
+	{why: "decisions do no I/O", from: in("supervisor/internal/plan", "supervisor/internal/diagnose"), banned: []string{"os", "net", "database", "log", module + "supervisor/internal/store"}, direct: true},
+	{why: "only the reaper forks", from: in("agent"), banned: []string{"os/exec"}, direct: true},
+}
+
+func in(dirs ...string) []string {
+	paths := make([]string, len(dirs))
+	for i, dir := range dirs {
+		paths[i] = module + dir
+	}
+	return paths
+}
+
+func under(path string, roots []string) bool {
+	first, _, _ := strings.Cut(path, "/")
+	own := strings.HasPrefix(path, module)
+	return slices.ContainsFunc(roots, func(root string) bool {
+		return path == root || strings.HasPrefix(path, root+"/") || root == ours && own || root == external && !own && strings.Contains(first, ".")
+	})
+}
+
+func TestImportRules(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}};{{join .Imports " "}};{{join .Deps " "}}`, module+"...").Output()
+	if err != nil {
+		t.Fatalf("go list: %v", err)
+	}
+	for _, r := range rules {
+		checked := 0
+		for line := range strings.Lines(string(out)) {
+			fields := strings.Split(strings.TrimSpace(line), ";")
+			pkg, used := fields[0], fields[2]
+			if r.direct {
+				used = fields[1]
+			}
+			if !under(pkg, r.from) || under(pkg, r.except) {
+				continue
+			}
+			checked++
+			for dep := range strings.FieldsSeq(used) {
+				if under(dep, r.banned) && !under(dep, r.allowed) {
+					t.Errorf("%s uses %s, but %s", pkg, dep, r.why)
+				}
+			}
+		}
+		if checked == 0 {
+			t.Errorf("no package falls under the rule that %s", r.why)
+		}
+	}
+}
