@@ -10,8 +10,10 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -225,7 +227,7 @@ server.serve_forever()`}}, "ready")
 		t.Errorf("it listens on %s", open)
 	}
 	exchange := func(address string, request []byte) ([]byte, error) {
-		conn, err := new(net.Dialer).DialContext(harness.Context(t), "tcp", address)
+		conn, err := new(net.Dialer).DialTCP(harness.Context(t), "tcp", netip.AddrPort{}, netip.MustParseAddrPort(address))
 		if err != nil {
 			return nil, err
 		}
@@ -233,7 +235,7 @@ server.serve_forever()`}}, "ready")
 		if _, err := conn.Write(request); err != nil {
 			return nil, err
 		}
-		_ = conn.(*net.TCPConn).CloseWrite()
+		_ = conn.CloseWrite()
 		return io.ReadAll(conn)
 	}
 	if _, err := exchange(shut, nil); !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, syscall.EPIPE) {
@@ -243,7 +245,7 @@ server.serve_forever()`}}, "ready")
 		request := make([]byte, size)
 		harness.Must(rand.NewChaCha8([32]byte{}).Read(request))(t)
 		sum := sha256.Sum256(request)
-		if reply, err := exchange(open, request); err != nil || !bytes.Equal(reply, append(request, sum[:]...)) {
+		if reply, err := exchange(open, request); err != nil || !bytes.Equal(reply, slices.Concat(request, sum[:])) {
 			t.Errorf("%d bytes came back for %d: %v", len(reply), size, err)
 		}
 	}

@@ -130,7 +130,7 @@ func sessionCasesForAnyShell() sessionCases {
 			ok("sleep 0.1 &\necho after", "after\n"), ok("wait\necho done\n", "done\n"), ok("true & sleep 0.1\necho x\n", "x\n"),
 			ok("sleep 600 & pid=$!", ""), ok("jobs >/tmp/jobs; grep -c Running /tmp/jobs", "1\n"),
 		},
-		"SIGPIPE":              {ok("yes | head -1", "y\n")},
+		"no signal is ignored": {ok("yes | head -1", "y\n"), ok("grep SigIgn /proc/self/status", `~SigIgn:\s0+\n`)},
 		"stdin is empty":       {ok("sort; echo done", "done\n"), fails("read line", "", 1), ok("cat; test ! -t 0 && test ! -p /dev/stdin", "")},
 		"bytes are exact":      {ok(`printf '\n\nx\ry'`, "\n\nx\ry"), ok(`printf 'a\377\000b'`, "a\ufffd\x00b"), ok("echo a; echo b >&2; echo c", "a\nb\nc\n")},
 		"the terminal's modes": {ok("stty sane echo onlcr </dev/tty", ""), ok("echo a", "a\n"), ok("stty raw </dev/tty", ""), ok("echo b", "b\n")},
@@ -174,6 +174,9 @@ func sessionCasesForBash() sessionCases {
 			fails("local x", "bash: local: can only be used in a function\n", 1), fails("nope", "bash: nope: command not found\n", 127),
 			fails("set -u; echo $nope; echo no", "bash: nope: unbound variable\n", 1), ok("echo $n", "2\n"),
 			ok("ls -1 /proc/self/fd | xargs", `~0 1 \d\d 2 3 9\n`),
+		},
+		"a nested shell is killed": {
+			fails("PS1=ready bash --norc --noediting -i </dev/tty", "ready", sessionKilled), ok("stty -echo </dev/tty; echo $-", "~[^m]*"),
 		},
 		"jobs by number": {ok("/bin/true; sleep 600 &", ""), fails("kill %1; wait %1", "", 143), ok("jobs", "")},
 		"pipefail":       {ok("set -euo pipefail", ""), {"ls /absent | cat", "~ls: .*\n", 2, "ended"}, {"echo alive", "alive\n", 0, "fresh"}},

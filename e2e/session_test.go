@@ -287,6 +287,16 @@ func TestSessionLifecycle(t *testing.T) {
 			t.Errorf("a script on stdin printed %q", out)
 		}
 	})
+	t.Run("a person at a session's terminal", func(t *testing.T) {
+		term := startCLITerminal(t, sup.Command(t, "exec", "-it", box.Name(), "--session", "dev", "--", `stty size; read v`))
+		term.expect(t, "30 100\r\n")
+		term.press(t, "typed\r")
+		term.expect(t, "typed\r\n")
+		term.expectEnd(t, 0)
+		if out := run(t, "dev", "echo $v"); out != "typed\n" {
+			t.Errorf("got %q", out)
+		}
+	})
 	t.Run("a stop lets jobs clean up", func(t *testing.T) {
 		run(t, "last", `sh -c 'trap "echo bye >bye; exit" TERM; touch set; sleep 600 & wait' & until test -e set; do sleep 0.01; done`)
 		sup.CLI(t, "stop", box.Name()).OK(t)

@@ -38,9 +38,9 @@ func describe(t *testing.T, root string) map[string]string {
 		name, text := strings.TrimPrefix(path, root), info.Mode().String()
 		if target, err := os.Readlink(path); err == nil {
 			text += " -> " + target
-		} else if info.Mode().IsRegular() {
+		} else if stat, ok := info.Sys().(*syscall.Stat_t); ok && info.Mode().IsRegular() {
 			content, _ := os.ReadFile(path)
-			text += fmt.Sprintf(" %q links=%d %d", content, info.Sys().(*syscall.Stat_t).Nlink, info.ModTime().Unix())
+			text += fmt.Sprintf(" %q links=%d %d", content, stat.Nlink, info.ModTime().Unix())
 		}
 		tree[name] = text
 		return nil
@@ -55,15 +55,15 @@ func tarOf(t *testing.T, entries ...string) *bytes.Buffer {
 	w := tar.NewWriter(&buffer)
 	for _, entry := range entries {
 		header := &tar.Header{Name: entry, Mode: 0o6755, Typeflag: tar.TypeReg}
-		if name, target, ok := strings.Cut(entry, " -> "); ok {
-			header.Name, header.Linkname, header.Typeflag = name, target, tar.TypeSymlink
-		} else if name, target, ok := strings.Cut(entry, " => "); ok {
-			header.Name, header.Linkname, header.Typeflag = name, target, tar.TypeLink
-		} else if strings.HasSuffix(entry, "/") {
+		switch words := strings.Fields(entry); {
+		case len(words) == 3:
+			header.Name, header.Linkname = words[0], words[2]
+			header.Typeflag = map[string]byte{"->": tar.TypeSymlink, "=>": tar.TypeLink}[words[1]]
+		case strings.HasSuffix(entry, "/"):
 			header.Typeflag = tar.TypeDir
-		} else if strings.HasSuffix(entry, "|") {
+		case strings.HasSuffix(entry, "|"):
 			header.Typeflag = tar.TypeFifo
-		} else {
+		default:
 			header.Size = 3
 		}
 		must(t, w.WriteHeader(header))

@@ -66,6 +66,9 @@ func judge(e *evidence) proto.Result {
 	default:
 		r.Outcome, r.ExitCode = proto.OutcomeExited, new(e.exit.Code)
 	}
+	if r.Session != nil && r.Session.Ended {
+		clauses = append(clauses, r.Session.Notice)
+	}
 	if len(meanwhile) > 0 {
 		clauses = append(clauses, "while the command ran, "+strings.Join(meanwhile, ", and "))
 	}

@@ -36,7 +36,7 @@ func (s *System) Read(ctx context.Context, q proto.FileQuery, w io.Writer) error
 		if err != nil {
 			return err
 		}
-		defer unix.Close(fd) //nolint:errcheck // only read
+		defer unix.Close(fd)
 		if isAgentsEnvironment(fd) {
 			return unix.EACCES
 		}

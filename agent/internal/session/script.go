@@ -175,6 +175,9 @@ func (d *dialect) export(name, value string) string {
 	return d.own + " export " + quote(name+"="+value)
 }
 
+// retakeTerminal has bash run one job under job control, after which it puts itself in the foreground.
+const retakeTerminal = `\builtin set -m; ( ((1)) ); \builtin set +m`
+
 // include sources a startup file.
 func (d *dialect) include(path string) string {
 	word := quote(path)

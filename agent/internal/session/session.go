@@ -77,6 +77,9 @@ func (s *session) try(ctx context.Context, job *command.Job, report *proto.Sessi
 		report.Fresh, report.Notice = true, notice
 	}
 	if !first {
+		if err := s.shell.regainTerminal(ctx); err != nil {
+			return nil, err
+		}
 		if err := s.adapt(ctx, req); err != nil {
 			return nil, err
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -157,6 +158,16 @@ func (s *shell) setModes(forPerson bool) {
 		modes.Lflag |= unix.NOFLSH // or Ctrl-C would drop output
 	}
 	_ = process.Control(s.slave, func(fd int) error { return unix.IoctlSetTermios(fd, unix.TCSETS, &modes) }) // the shell has ended
+}
+
+// regainTerminal is for after a nested shell was killed, which leaves the terminal to
+// processes that are gone. Other shells than bash would wait for it for ever.
+func (s *shell) regainTerminal(ctx context.Context) error {
+	if process.Foreground(s.master) == s.child.PID || !isBash(s.path) || strings.Contains(s.reports.last().flags, "m") {
+		return nil
+	}
+	_, err := s.attempt(ctx, retakeTerminal, io.Discard)
+	return err
 }
 
 // dropInput keeps what was typed for one command from reaching the next.
