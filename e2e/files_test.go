@@ -109,6 +109,12 @@ func TestFiles(t *testing.T) {
 		box.Sh(t, "test ! -e w && test -e t/run")
 	})
 	t.Run("root writes a mounted file, and leaves an owner as it was", func(t *testing.T) {
+		// Acting for the user, as a session and the calls above do, must leave no thread weaker.
+		box.Do(t, proto.ExecRequest{Session: "s", Script: "true"})
+		harness.Eventually(t, "the same capabilities in each thread", func() error {
+			kinds := box.Sh(t, "grep -h CapEff /proc/1/task/*/status | sort -u")
+			return agentWant(strings.Count(kinds, "\n") == 1, "they have %q", kinds)
+		})
 		for _, path := range []string{"/etc/hostname", "new/dir/go"} {
 			harness.Must(box.WriteFile(harness.Context(t), proto.FileQuery{Path: path, User: "root"}, strings.NewReader("new\n")))(t)
 		}

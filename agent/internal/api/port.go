@@ -42,16 +42,7 @@ func (s *Server) forwardPort(c *Call) error {
 	}
 	raw, _ := server.SyscallConn() // fails only for a nil connection
 	t := &tunnel{socket: socket, server: server, raw: raw}
-	defer context.AfterFunc(s.base, t.cut)()
-	answered := make(chan struct{})
-	go func() {
-		defer close(answered)
-		t.fromServer()
-	}()
-	if t.toServer() != nil {
-		t.cut()
-	}
-	<-answered
+	t.carry(s.base)
 	return nil
 }
 
@@ -80,6 +71,20 @@ type tunnel struct {
 	raw    syscall.RawConn
 	// ends counts the directions that are done.
 	ends atomic.Int32
+}
+
+// carry returns once both directions are done, either side has gone or ctx has ended.
+func (t *tunnel) carry(ctx context.Context) {
+	defer context.AfterFunc(ctx, t.cut)()
+	answered := make(chan struct{})
+	go func() {
+		defer close(answered)
+		t.fromServer()
+	}()
+	if t.toServer() != nil {
+		t.cut()
+	}
+	<-answered
 }
 
 // cut ends both directions, in a way that neither side takes for a clean end.

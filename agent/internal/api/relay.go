@@ -1,8 +1,6 @@
 package api
 
 import (
-	"context"
-
 	"github.com/fasthttp/websocket"
 )
 
@@ -17,15 +15,6 @@ func (s *Server) Relay(socket *websocket.Conn, port uint16) error {
 	raw, _ := server.SyscallConn() // fails only for a nil connection
 	t := &tunnel{socket: socket, server: server, raw: raw}
 	t.directionDone()
-	defer context.AfterFunc(s.base, t.cut)()
-	answered := make(chan struct{})
-	go func() {
-		defer close(answered)
-		t.fromServer()
-	}()
-	if t.toServer() != nil {
-		t.cut()
-	}
-	<-answered
+	t.carry(s.base)
 	return nil
 }

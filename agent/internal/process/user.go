@@ -103,6 +103,10 @@ func asPeer(uid, gid int, call func() error) error {
 // setThreadIDs makes bare system calls, since Go's wrappers change every thread.
 func setThreadIDs(uid, gid int) error {
 	const keep = ^uintptr(0)
+	// Setresuid would reset this id too, but without giving back root's rights over files.
+	if err := unix.Setfsuid(agentUID); err != nil {
+		return err
+	}
 	for _, set := range [][2]int{{unix.SYS_SETRESGID, gid}, {unix.SYS_SETRESUID, uid}} {
 		if _, _, errno := unix.RawSyscall(uintptr(set[0]), uintptr(set[1]), keep, keep); errno != 0 {
 			return errno
