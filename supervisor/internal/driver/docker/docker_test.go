@@ -104,6 +104,8 @@ func TestMemoryDropsWhatIsOvertaken(t *testing.T) {
 	}{
 		"nothing":             {kept: true},
 		"another's event":     {after: func(m *memory) { m.note(events.Message{Actor: events.Actor{ID: "other"}}) }, kept: true},
+		"a list with it":      {after: func(m *memory) { m.retain([]container.Summary{summary}, m.now()) }, kept: true},
+		"a list without it":   {after: func(m *memory) { m.retain(nil, m.now()) }},
 		"an event":            {after: func(m *memory) { m.note(event) }},
 		"an event meanwhile":  {during: func(m *memory) { m.note(event) }},
 		"a break in watching": {after: func(m *memory) { m.setWatching(false); m.setWatching(true) }},

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"sync"
@@ -105,6 +106,18 @@ func (m *memory) keep(c *driver.Container, status container.ContainerState, desc
 	defer m.mu.Unlock()
 	r := m.of(c.ID)
 	r.description, r.status, r.described = c, status, described
+}
+
+// retain forgets the containers that a full list lacks, whose last event may have been
+// missed. One that had an event since the list was asked for is too new to be in it.
+func (m *memory) retain(listed []container.Summary, asked uint64) {
+	exists := make(map[string]bool, len(listed))
+	for _, summary := range listed {
+		exists[summary.ID] = true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.containers, func(id string, r *remembered) bool { return !exists[id] && r.changed <= asked })
 }
 
 // unchanged returns the kept description, if neither an event nor the summary says otherwise.

@@ -55,9 +55,13 @@ func (d *Driver) look(ctx context.Context, only string) (map[string]driver.Obser
 }
 
 func (d *Driver) containers(ctx context.Context, only string) ([]*driver.Container, error) {
+	before := d.memory.now()
 	listed, err := d.engine.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.names.filter(only)})
 	if err != nil {
 		return nil, d.failure("list containers", proto.CodeEngineUnreachable, err)
+	}
+	if only == "" {
+		d.memory.retain(listed.Items, before)
 	}
 	found := make([]*driver.Container, len(listed.Items))
 	var inspections errgroup.Group

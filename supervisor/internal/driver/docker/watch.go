@@ -44,7 +44,7 @@ func (d *Driver) follow(ctx context.Context, changed func(sandbox string)) {
 			if sandbox != "" && event.Action != events.ActionKill && event.Action != events.ActionOOM {
 				changed(sandbox)
 			}
-		case <-stream.Err:
+		case <-stream.Err: //nolint:errcheck // the look that follows finds the cause, and reports it
 			d.memory.setWatching(false)
 			if ctx.Err() == nil {
 				changed("")
