@@ -28,11 +28,21 @@ func (d *Driver) Start(ctx context.Context, ref driver.Ref) error {
 		return proto.CodeStartFailed.Errorf("cannot prepare the sandbox's link: %w", err)
 	}
 	_, err = d.engine.ContainerStart(ctx, ref.ID, client.ContainerStartOptions{})
-	if err != nil && !lostEngine(err) && strings.Contains(err.Error(), "network") {
-		return proto.CodeStartFailed.Errorf("cannot start the container: %s", engineSays(err)).
-			WithHint("use --network none, or one of those in: docker network ls")
+	return explainStart(d.failure("start the container", proto.CodeStartFailed, err))
+}
+
+// explainStart adds a next step to the refusals that a sandbox's settings can cause.
+func explainStart(err error) error {
+	switch refusal := proto.ErrorOf(err); {
+	case !errors.Is(err, proto.CodeStartFailed):
+		return err
+	case strings.Contains(refusal.Message, "mount"):
+		return refusal.WithHint("see that each mount's source exists, and that the image has no file in the way of its target")
+	case strings.Contains(refusal.Message, "network"):
+		return refusal.WithHint("use --network none, or one of those in: docker network ls")
+	default:
+		return refusal.WithHint("the engine's log may say more: journalctl -u docker")
 	}
-	return d.failure("start the container", proto.CodeStartFailed, err)
 }
 
 // restoreMounts puts back the sources of our own mounts, which a reboot or a lost state
