@@ -58,6 +58,9 @@ linters:
     presets:
       - std-error-handling
     rules:
+      # A code is an error so that errors.Is takes it, but is named for what it is on the wire.
+      - path: proto/errors\.go
+        linters: [errname]
       # A test's calls end with its process, and a table of cases is not complexity.
       - path: _test\.go
         linters: [noctx, gocyclo]

@@ -139,6 +139,6 @@ func copyMember(out *tar.Writer, name string, member *zip.File) error {
 		return err
 	}
 	// The tar writer refuses more than the declared size, and the zip reader checks the sum at the end.
-	_, err = io.Copy(out, content) //nolint:gosec // the sandbox's disk limit bounds it
+	_, err = io.Copy(out, content)
 	return err
 }

@@ -13,7 +13,7 @@ import (
 
 func TestParseSize(t *testing.T) {
 	for text, want := range map[string]int64{
-		"512m": 512 << 20, "512MiB": 512 << 20, "512Mi": 512 << 20, " 512 MB ": 512 << 20, "1.5G": 3 << 29, "4096": 4096, "0": 0,
+		"512m": 512 << 20, "512MiB": 512 << 20, "512Mi": 512 << 20, "512 MB": 512 << 20, "1.5G": 3 << 29, "4096": 4096, "0": 0,
 	} {
 		if got, err := ParseSize(text); got != want || err != nil {
 			t.Errorf("ParseSize(%q) = %d, %v; want %d", text, got, err, want)

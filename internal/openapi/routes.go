@@ -27,7 +27,6 @@ func asJSON[T any]() []form       { return []form{{"application/json", reflect.T
 func asLines[T any]() []form      { return []form{{proto.MediaLines, reflect.TypeFor[T]()}} }
 func asBytes(media string) []form { return []form{{media: media}} }
 
-//nolint:funlen,maintidx // a table
 func descriptions() map[proto.Route]description {
 	var (
 		file      = reflect.TypeFor[proto.FileQuery]()

@@ -35,7 +35,7 @@ func TestEmbeddedFieldsAndBareFlags(t *testing.T) {
 
 func TestBadQueriesNameTheParameter(t *testing.T) {
 	for raw, want := range map[string]string{
-		"sinse=1":      `"sinse"`,
+		"after=1":      `"after"`,
 		"since=monday": "RFC 3339",
 		"last=-1":      `last="-1"`,
 		"follow=maybe": "true or false",

@@ -33,7 +33,7 @@ func agentServing(t *testing.T, handler http.HandlerFunc) *Agent {
 
 func TestAddresses(t *testing.T) {
 	for address, want := range map[string]string{
-		"unix:///run/b.sock": "unix:///run/b.sock", "/run/b.sock": "unix:///run/b.sock", " tcp://h:1\n": "tcp://h:1",
+		"unix:///run/b.sock": "unix:///run/b.sock", "/run/b.sock": "unix:///run/b.sock", "tcp://h:1\r\n": "tcp://h:1",
 		"localhost:7070": "tcp://localhost:7070", "http://[::1]:80/": "tcp://[::1]:80", "https://h": "https://h:443",
 		"": "", "unix://": "", "tcp://h": "", "ssh://h:22": "", "http://h:1/v1": "",
 	} {

@@ -33,9 +33,11 @@ func main() {
 		})
 	}
 	all.Wait()
-	for _, d := range append(took, time.Since(began)) {
+	total := time.Since(began)
+	for _, d := range took {
 		fmt.Println(d.Nanoseconds())
 	}
+	fmt.Println(total.Nanoseconds())
 }
 
 // A drain reads a pipe's worth at a time, into a buffer that it does not allocate anew.
@@ -53,7 +55,7 @@ func (drain) ReadFrom(r io.Reader) (total int64, err error) {
 		n, err = r.Read(buffer[:])
 		total += int64(n)
 	}
-	if err == io.EOF { //nolint:errorlint // as io.Reader returns it
+	if err == io.EOF {
 		err = nil
 	}
 	return total, err

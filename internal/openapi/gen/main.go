@@ -15,7 +15,7 @@ func main() {
 	}
 	text, err := openapi.Generate(os.Args[1])
 	if err == nil {
-		err = os.WriteFile(filepath.Join(os.Args[1], "openapi.yaml"), text, 0o644) //nolint:gosec // a source file
+		err = os.WriteFile(filepath.Join(os.Args[1], "openapi.yaml"), text, 0o644)
 	}
 	if err != nil {
 		log.Fatal(err)
