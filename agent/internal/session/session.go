@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -41,6 +42,7 @@ type session struct {
 type execution struct {
 	*run
 	id      string
+	log     *output.Log
 	session *session
 	report  proto.SessionReport
 	// canceled is why the session, and not the registry, ended it.
@@ -51,7 +53,7 @@ type execution struct {
 
 // start runs a job once its turn has come. The turn passes on when the job ends.
 func (s *session) start(ctx context.Context, job *command.Job) (*execution, error) {
-	e := &execution{id: job.ID, session: s, report: proto.SessionReport{Name: s.request.Name}, done: make(chan struct{})}
+	e := &execution{id: job.ID, log: job.Output, session: s, report: proto.SessionReport{Name: s.request.Name}, done: make(chan struct{})}
 	err := errShellGone
 	// A shell that was killed a moment ago may still look alive.
 	for tries := 0; errors.Is(err, errShellGone) && tries < 2; tries++ {
@@ -134,7 +136,10 @@ func (e *execution) Wait() command.Exit {
 	if why := e.canceled.Load(); why != nil {
 		exit.Canceled = *why
 	}
-	e.report.SyntaxError = ended.Code == statusMisuse && ended.shellEnded == "" && e.shell.cannotParse(e.mark)
+	if ended.shellEnded == "" && e.suspectsSyntax(ended.Code) && e.shell.cannotParse(e.mark) {
+		e.report.SyntaxError, exit.Code = true, statusMisuse
+		e.shell.reports.setStatus(exit.Code)
+	}
 	if ended.shellEnded != "" {
 		e.report.Ended = true
 		e.report.Notice = joinClauses(e.report.Notice, ended.shellEnded+"; the next command gets a fresh one, with the same directory and exported variables")
@@ -143,6 +148,18 @@ func (e *execution) Wait() command.Exit {
 	defer s.mu.Unlock()
 	s.running = nil
 	return exit
+}
+
+// suspectsSyntax spares most failures a check. Older bash gives bad syntax in a sourced
+// file the status 1, but names that file in no other complaint.
+func (e *execution) suspectsSyntax(status int) bool {
+	if status != 1 {
+		return status == statusMisuse
+	}
+	var printed proto.Result
+	e.log.Fill(&printed)
+	file := e.shell.words.Replace("/dev/fd/@TEXT: ")
+	return strings.Contains(printed.Stdout, file) || strings.Contains(printed.StdoutTail, file)
 }
 
 func (s *session) describe() proto.Session {
