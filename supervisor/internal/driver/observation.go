@@ -82,6 +82,8 @@ type End struct {
 	Preempted bool
 	// Stopped is true if the engine was asked, by anyone, to stop it gracefully.
 	Stopped bool
+	// Unasked is true if the engine saw the end, and had sent no signal just before it.
+	Unasked bool
 	// Signal is the last that the engine was asked to send it, just before the end.
 	Signal int
 	// OOM is true if the kernel killed for memory just before the end. An earlier kill does not count.

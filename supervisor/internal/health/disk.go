@@ -18,34 +18,50 @@ const (
 	noise = 64 << 10
 	// rest is how many times as long as a measure took must pass before the next.
 	rest = 3
+	// fastWriter is the rate, in bytes a second, that the watch is paced for.
+	fastWriter = 1 << 30
+	// Measures of a sandbox that is at work come this far apart: the more room, the further.
+	leastAge, mostAge = time.Second, 10 * time.Second
 )
 
 // A Disk enforces a soft limit. Measuring walks the sandbox's files, so it is done only
 // when they may have changed. With a zero Limit it does nothing.
 type Disk struct {
 	Limit int64
-	// Used is the latest measure.
-	Used int64
+	// Used is the latest measure, which began at MeasuredAt.
+	Used       int64
+	MeasuredAt time.Time
 
-	measured, near, grew, stirred bool
+	near, stirred bool
 	// written is the sandbox's count of bytes written, at the latest measure.
 	written   int64
 	restUntil time.Time
-	// wrote is each command's count, from the latest look past the limit.
-	wrote map[string]proto.Holder
+	// wrote is each command's count when use, past the limit, stood at baseline.
+	wrote    map[string]proto.Holder
+	baseline int64
+}
+
+// TimeToFill is how soon a fast writer could reach the limit, up to ten seconds.
+func (d *Disk) TimeToFill() time.Duration {
+	return time.Duration(min(float64(max(d.Limit-d.Used, 0))/fastWriter, mostAge.Seconds()) * float64(time.Second))
 }
 
 // Due reports whether to measure now. active says that something has run since the last
 // probe, which may have removed or allocated files without writing a byte.
 func (d *Disk) Due(written int64, active bool, now time.Time) bool {
 	d.stirred = d.stirred || active
-	return d.Limit > 0 && !now.Before(d.restUntil) && (!d.measured || d.stirred || written-d.written >= noise)
+	if d.Limit == 0 || now.Before(d.restUntil) {
+		return false
+	}
+	since := written - d.written
+	mayBeOver := d.Used+since > d.Limit
+	aged := now.Sub(d.MeasuredAt) >= max(d.TimeToFill(), leastAge)
+	return d.MeasuredAt.IsZero() || (d.stirred || since >= noise) && (mayBeOver || aged)
 }
 
 // Note takes in a measure, and the count of bytes written when it began.
 func (d *Disk) Note(used, written int64, began, ended time.Time) {
-	d.grew = d.measured && used-d.Used >= noise
-	d.Used, d.written, d.measured, d.stirred = used, written, true, false
+	d.Used, d.MeasuredAt, d.written, d.stirred = used, began, written, false
 	d.restUntil = ended.Add(rest * ended.Sub(began))
 	d.near = d.percent() >= nearPercent || d.near && d.percent() >= clearPercent
 	if !d.Over() {
@@ -69,23 +85,26 @@ func (d *Disk) Pressure() proto.Pressure {
 	}
 }
 
-// Culprits is called after each measure past the limit. If use has grown, it returns the
-// commands that have written since the look before, the heaviest first. So a command that
-// wrote earlier, or that is cleaning up, is spared.
+// Culprits is called after each measure past the limit. Once use has grown further, however
+// slowly, it returns the commands that have written a real share of that, the heaviest first.
+// So a command that wrote earlier, that only logs a line, or that is cleaning up, is spared.
 func (d *Disk) Culprits(processes []proto.Process) []proto.Holder {
-	before, now := d.wrote, map[string]proto.Holder{}
+	before, growth := d.wrote, d.Used-d.baseline
+	if before != nil && growth >= 0 && growth < noise {
+		return nil
+	}
+	d.wrote, d.baseline = map[string]proto.Holder{}, d.Used
 	for _, p := range processes {
 		if p.CommandID != "" {
-			now[p.CommandID] = proto.Holder{CommandID: p.CommandID, Command: p.Command, Amount: now[p.CommandID].Amount + p.Written}
+			d.wrote[p.CommandID] = proto.Holder{CommandID: p.CommandID, Command: p.Command, Amount: d.wrote[p.CommandID].Amount + p.Written}
 		}
 	}
-	d.wrote = now
-	if before == nil || !d.grew {
+	if before == nil || growth < 0 {
 		return nil
 	}
 	var culprits []proto.Holder
-	for id, command := range now {
-		if command.Amount > before[id].Amount {
+	for id, command := range d.wrote {
+		if command.Amount-before[id].Amount >= min(growth/10, noise) {
 			culprits = append(culprits, command)
 		}
 	}

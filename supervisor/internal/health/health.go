@@ -10,9 +10,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// maxMessage bounds the text that a sandbox can put in its status.
-const maxMessage = 300
-
 // busyMain is the percentage of a core at which a main command is working and not just waiting.
 const busyMain = 5
 
@@ -45,6 +42,11 @@ func Trouble(answer *proto.AgentHealth, check *Check, disk *Disk) *proto.Reason 
 func Working(answer *proto.AgentHealth) bool {
 	mainRuns := answer.Main != nil && answer.Main.State == proto.CommandRunning
 	return answer.Running > 0 || mainRuns && answer.Resources.CPU != nil && answer.Resources.CPU.Percent >= busyMain
+}
+
+// Writing reports whether files were written between two answers, of which the first may be nil.
+func Writing(before, answer *proto.AgentHealth) bool {
+	return before != nil && answer.Written-before.Written >= noise
 }
 
 // A Check follows the runs of a health command. One success clears it.

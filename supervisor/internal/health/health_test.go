@@ -1,6 +1,9 @@
 package health
 
 import (
+	"encoding/json"
+	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -39,6 +42,44 @@ func TestADiskIsMeasuredOnlyWhenItMayHaveChanged(t *testing.T) {
 	}
 }
 
+func TestADiskIsWatchedMoreCloselyTheLessRoomItHas(t *testing.T) {
+	disk, now := Disk{Limit: 50 << 30}, time.Now()
+	disk.Note(mib, 0, now, now)
+	if disk.Due(1<<30, true, now.Add(5*time.Second)) || !disk.Due(1<<30, true, now.Add(mostAge)) {
+		t.Error("with plenty of room, it is measured too often or never")
+	}
+	disk.Note(disk.Limit-10*mib, 0, now, now)
+	if soon := now.Add(leastAge / 5); disk.Due(mib, true, soon) || !disk.Due(11*mib, true, soon) {
+		t.Error("it is not measured just when enough was written to fill it")
+	}
+}
+
+func TestASlowWriterIsACulpritToo(t *testing.T) {
+	disk := Disk{Limit: mib}
+	var blamed []proto.Holder
+	for written := int64(0); written <= noise && blamed == nil; written += 4096 {
+		disk.Note(2*mib+written, 0, time.Time{}, time.Time{})
+		blamed = disk.Culprits([]proto.Process{{CommandID: "slow", Written: written}})
+	}
+	if len(blamed) != 1 {
+		t.Errorf("it blames %v", blamed)
+	}
+}
+
+func TestAnAnswerIsCutToSize(t *testing.T) {
+	long := strings.Repeat("x", 100_000)
+	pressure := proto.Pressure{Message: long, Top: make([]proto.Process, 1000), Holders: slices.Repeat([]proto.Holder{{Command: long}}, 100)}
+	answer := proto.AgentHealth{
+		Version: long, Pressure: slices.Repeat([]proto.Pressure{pressure}, 100),
+		Main:      &proto.Command{Text: long, Result: &proto.Result{Stdout: long, Message: long}},
+		Resources: proto.Resources{Disks: make([]proto.DiskUse, 10_000), Unavailable: slices.Repeat([]string{long}, 100)},
+	}
+	Trim(&answer)
+	if text, err := json.Marshal(answer); err != nil || len(text) > 100_000 {
+		t.Errorf("it takes %d bytes: %v", len(text), err)
+	}
+}
+
 func TestOnlyCommandsThatStillAddAreCulprits(t *testing.T) {
 	disk := Disk{Limit: 100 * mib}
 	look := func(used, writer, cleaner int64) []proto.Holder {
@@ -50,10 +91,10 @@ func TestOnlyCommandsThatStillAddAreCulprits(t *testing.T) {
 	if got := look(110, 20, 0); got != nil {
 		t.Errorf("the first look blames %v", got)
 	}
-	if got := look(120, 30, 0); len(got) != 1 || got[0].CommandID != "writer" {
+	if got := look(120, 30, 4096); len(got) != 1 || got[0].CommandID != "writer" {
 		t.Errorf("the second look blames %v", got)
 	}
-	if got := look(105, 30, 4096); got != nil {
+	if got := look(105, 30, mib); got != nil {
 		t.Errorf("cleaning up is blamed on %v", got)
 	}
 	for used, near := range []bool{true, true, false, false} {

@@ -51,6 +51,8 @@ func explainExit(end driver.End) *proto.Reason {
 	switch {
 	case end.Preempted:
 		return reason(proto.ReasonPreempted, "the cluster took it away%s", detail)
+	case end.Unasked && end.ExitCode == 0:
+		return reason(proto.ReasonAgentCrashed, "its agent got its stop signal, and not from the engine")
 	case end.Stopped || end.ExitCode == 0:
 		return reason(proto.ReasonStoppedExternally, "its container was stopped from outside Bulkhead")
 	case end.Signal != 0 && end.ExitCode == 128+end.Signal:

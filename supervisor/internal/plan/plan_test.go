@@ -136,6 +136,8 @@ func TestEndsAreToldApart(t *testing.T) {
 		{ExitCode: 2, OOM: true}:                                   proto.ReasonAgentCrashed,
 		{ExitCode: 2, Signal: 15}:                                  proto.ReasonAgentCrashed,
 		{ExitCode: 0, Signal: 37}:                                  proto.ReasonStoppedExternally,
+		{ExitCode: 0}:                                              proto.ReasonStoppedExternally,
+		{ExitCode: 0, Unasked: true}:                               proto.ReasonAgentCrashed,
 		{ExitCode: 137, Stopped: true}:                             proto.ReasonStoppedExternally,
 		{ExitCode: 0, Stopped: true, EngineRestarted: true}:        proto.ReasonEngineRestart,
 		{ExitCode: 255, EngineRestarted: true}:                     proto.ReasonEngineRestart,

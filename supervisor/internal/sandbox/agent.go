@@ -12,8 +12,11 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/plan"
 )
 
-// replyLimit bounds what an agent may answer to the supervisor's own questions.
-const replyLimit = 8 << 20
+// Bounds on what an agent may answer to a probe, and to the supervisor's other questions.
+const (
+	probeLimit = 256 << 10
+	replyLimit = 8 << 20
+)
 
 // maxSessions bounds the names of sessions that are remembered for a sandbox.
 const maxSessions = 256
@@ -57,17 +60,18 @@ func (a *Agent) LostSession(name string) (notice string) {
 // A link is the loop's hold on the agent of one run.
 type link struct {
 	agent     *Agent
+	probes    *client.Agent
 	container *driver.Container
 	end       context.CancelCauseFunc
 	// period is the context of calls, which a pause ends too. It is nil during one.
 	period    context.Context
 	endPeriod context.CancelCauseFunc
-	memory
+	findings
 }
 
 func (b *box) newLink(ctx context.Context, c *driver.Container) *link {
 	agent := &Agent{Identity: b.Identity, Container: c.ID, Cgroup: c.Cgroup, Token: c.Token, box: b}
-	l := &link{agent: agent, container: c, memory: b.newMemory(c)}
+	l := &link{agent: agent, container: c, findings: b.newFindings(c)}
 	agent.life, l.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	agent.Dial = func(ctx context.Context) (net.Conn, error) {
 		if agent.life.Err() != nil {
@@ -75,12 +79,18 @@ func (b *box) newLink(ctx context.Context, c *driver.Container) *link {
 		}
 		return b.m.engine.Dial(ctx, c.Ref)
 	}
-	agent.Client, _ = client.NewAgent("tcp://agent:80", // the address is valid
-		client.WithDialer(agent.Dial), client.WithToken(c.Token), client.WithCaller(bySupervisor), client.WithReplyLimit(replyLimit),
-		client.WithTransport(func(pool http.RoundTripper) http.RoundTripper {
-			agent.Transport = pool
-			return pool
-		}))
+	connect := func(limit int, transport func(http.RoundTripper) http.RoundTripper) *client.Agent {
+		connected, _ := client.NewAgent("tcp://agent:80", // the address is valid
+			client.WithDialer(agent.Dial), client.WithToken(c.Token), client.WithCaller(bySupervisor),
+			client.WithReplyLimit(limit), client.WithTransport(transport))
+		return connected
+	}
+	// All share one pool of connections.
+	agent.Client = connect(replyLimit, func(pool http.RoundTripper) http.RoundTripper {
+		agent.Transport = pool
+		return pool
+	})
+	l.probes = connect(probeLimit, func(http.RoundTripper) http.RoundTripper { return agent.Transport })
 	return l
 }
 
@@ -148,7 +158,7 @@ func (b *box) unlink(cause error) {
 	b.link.end(cause)
 	b.link.agent.Client.Close()
 	b.link = nil
-	b.update(func() { b.pulse = pulse{diskUsed: b.pulse.diskUsed} })
+	b.update(func() { b.pulse = pulse{disk: measure{used: b.pulse.disk.used}} })
 }
 
 func (b *box) startProber(ctx context.Context) {

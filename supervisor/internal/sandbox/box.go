@@ -84,9 +84,11 @@ type pulse struct {
 
 	answer    *proto.AgentHealth
 	trouble   *proto.Reason
-	diskUsed  int64
+	disk      measure
 	working   bool
 	checkedAt time.Time
+	// dozing is true if there is a soft disk limit, and the next probe is far off.
+	dozing bool
 	// awaited is true if the loop wants to hear of the next answer.
 	awaited bool
 }
@@ -170,7 +172,7 @@ func (b *box) status() proto.Sandbox {
 		State: v.standing.State, StateReason: v.standing.Reason, Hint: v.standing.Hint,
 		RecoveredVia: v.RecoveredVia, Restarts: v.Restarts, Container: v.Container,
 		Image: v.Spec.Image, Storage: v.Spec.Storage, Spec: spec.Masked(v.Spec), ImageEntrypoint: v.Entrypoint,
-		Resources: proto.SandboxResources{Limits: v.Spec.Limits, DiskUsed: p.diskUsed},
+		Resources: proto.SandboxResources{Limits: v.Spec.Limits, DiskUsed: p.disk.used},
 		Endpoints: proto.Endpoints{API: "/v1/sandboxes/" + b.Name},
 		Warnings:  v.Warnings, CreatedAt: v.CreatedAt, ChangedAt: cmp.Or(v.ChangedAt, v.CreatedAt),
 		ExpiresAt: earliest(v.Deadlines(activity)),

@@ -44,8 +44,8 @@ func (m *Manager) Connect(ctx context.Context, ref string) (*Call, error) {
 		}
 		call.Agent, period = p.link, p.period
 		b.calls++
-		if b.view.Spec.Limits.Disk > 0 && time.Since(p.checkedAt) > softDiskInterval {
-			signal(b.probeNow) // it may be about to write, and an idle sandbox is probed seldom
+		if p.dozing {
+			signal(b.probeNow) // it may be about to write
 		}
 		return true
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
@@ -15,26 +14,24 @@ import (
 
 const (
 	// probeGap is the least time between two probes, however often one is asked for.
-	probeGap = 200 * time.Millisecond
-	// softDiskInterval is the most, while a sandbox with a soft disk limit is at work.
-	softDiskInterval = time.Second
-	checkOutput      = 1 << 10
+	probeGap    = 200 * time.Millisecond
+	checkOutput = 1 << 10
 )
 
-// memory is what probers keep for one run. Only one prober has it at a time.
-type memory struct {
+// findings are what probers keep for one run. Only one prober has them at a time.
+type findings struct {
 	healthCommand string
 	check         health.Check
 	checkedAt     time.Time
 	disk          health.Disk
 }
 
-func (b *box) newMemory(c *driver.Container) memory {
-	mem := memory{healthCommand: b.record.Spec.HealthCommand, check: health.Check{Threshold: b.m.config.FailureThreshold}}
+func (b *box) newFindings(c *driver.Container) findings {
+	found := findings{healthCommand: b.record.Spec.HealthCommand, check: health.Check{Threshold: b.m.config.FailureThreshold}}
 	if c.DiskLimit == proto.DiskSoft {
-		mem.disk.Limit = c.Settings.Spec.Limits.Disk
+		found.disk.Limit = c.Settings.Spec.Limits.Disk
 	}
-	return mem
+	return found
 }
 
 // A prober watches an agent while its container runs. It wakes the loop only with news.
@@ -72,10 +69,7 @@ func (p *prober) run(ctx context.Context) {
 func (p *prober) pause(ctx context.Context, active bool) bool {
 	interval := p.box.m.config.ProbeInterval
 	if p.link.disk.Limit > 0 && active {
-		interval = min(interval, softDiskInterval)
-	}
-	if p.link.disk.Over() && active {
-		interval = min(interval, probeGap)
+		interval = min(interval, max(p.link.disk.TimeToFill(), probeGap))
 	}
 	began := time.Now()
 	select {
@@ -132,11 +126,15 @@ func (p *prober) try(ctx context.Context, limit time.Duration) (*proto.AgentHeal
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	agent := p.link.agent
-	answer, err := agent.Client.Health(ctx)
-	if err == nil && (answer.Boot == "" || agent.Boot != "" && answer.Boot != agent.Boot) {
+	answer, err := p.link.probes.Health(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if answer.Boot == "" || agent.Boot != "" && answer.Boot != agent.Boot {
 		return nil, proto.CodeBadAgentReply.Errorf("the agent of another run answered")
 	}
-	return answer, err
+	health.Trim(answer)
+	return answer, nil
 }
 
 func (p *prober) missed(state plan.Agent, err error) {
@@ -160,11 +158,12 @@ func (p *prober) heard(answer *proto.AgentHealth, began, previous time.Time) (ac
 		if working || b.pulse.working {
 			b.activeAt = time.Now() // work that has ended did so since the probe before
 		}
-		active = b.calls > 0 || b.activeAt.After(previous)
+		active = b.calls > 0 || b.activeAt.After(previous) || health.Writing(b.pulse.answer, answer)
 		news = b.pulse.agent != plan.Answering || b.pulse.awaited || codeOf(trouble) != codeOf(b.pulse.trouble)
 		b.pulse = pulse{
 			agent: plan.Answering, link: agent, period: p.period,
-			answer: answer, trouble: trouble, diskUsed: b.pulse.diskUsed, working: working, checkedAt: began,
+			answer: answer, trouble: trouble, disk: b.pulse.disk, working: working, checkedAt: began,
+			dozing: p.link.disk.Limit > 0 && !active,
 		}
 	})
 	if news {
@@ -175,13 +174,14 @@ func (p *prober) heard(answer *proto.AgentHealth, began, previous time.Time) (ac
 
 // judge takes in what the disk and the health command added to an answer.
 func (p *prober) judge(answer *proto.AgentHealth) {
-	b, trouble := p.box, health.Trouble(answer, &p.link.check, &p.link.disk)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if codeOf(trouble) != codeOf(b.pulse.trouble) {
-		signal(b.wake)
-	}
-	b.pulse.trouble, b.pulse.diskUsed = trouble, p.link.disk.Used
+	b, disk := p.box, &p.link.disk
+	trouble := health.Trouble(answer, &p.link.check, disk)
+	b.update(func() {
+		if codeOf(trouble) != codeOf(b.pulse.trouble) {
+			signal(b.wake)
+		}
+		b.pulse.trouble, b.pulse.disk = trouble, measure{used: disk.Used, over: disk.Over(), at: disk.MeasuredAt}
+	})
 }
 
 // runCheck runs between two probes, so that no probe takes the health command for work.
@@ -199,51 +199,4 @@ func (p *prober) runCheck(ctx context.Context) {
 		l.check.Note(result, err)
 		l.checkedAt = time.Now()
 	}
-}
-
-// guardDisk enforces a soft limit.
-func (p *prober) guardDisk(ctx context.Context, answer *proto.AgentHealth, active bool) {
-	b, disk, began := p.box, &p.link.disk, time.Now()
-	if !disk.Due(answer.Written, active, began) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
-	defer cancel()
-	used, err := b.m.engine.DiskUsed(ctx, p.link.container.Ref)
-	if err != nil {
-		b.log.Debug("cannot measure the disk", "error", err)
-		return
-	}
-	wasNear, wasOver := disk.Near(), disk.Over()
-	disk.Note(used, answer.Written, began, time.Now())
-	pressure := disk.Pressure()
-	if disk.Near() && !wasNear {
-		p.announce(proto.EventPressureRaised, pressure)
-	} else if wasNear && !disk.Near() {
-		p.announce(proto.EventPressureCleared, pressure)
-	}
-	if !disk.Over() {
-		return
-	}
-	p.judge(answer)
-	ctx, cancel = context.WithTimeout(ctx, b.m.config.ProbeTimeout+driver.StopGrace)
-	defer cancel()
-	if processes, err := p.link.agent.Client.Processes(ctx); err == nil {
-		pressure.Holders = disk.Culprits(processes)
-	}
-	if !wasOver || len(pressure.Holders) > 0 {
-		p.announce(proto.EventLimitHit, pressure)
-	}
-	for _, culprit := range pressure.Holders {
-		why := "it kept writing past the sandbox's disk limit of " + human.Size(disk.Limit)
-		if _, err := p.link.agent.Client.Kill(ctx, culprit.CommandID, proto.KillRequest{Grace: proto.MillisOf(probeGap), Reason: why}); err != nil {
-			b.log.Warn("cannot cancel a command that fills the disk", "command_id", culprit.CommandID, "error", err)
-		}
-	}
-}
-
-func (p *prober) announce(kind proto.EventType, pressure proto.Pressure) {
-	const mostNamed = 5
-	pressure.Holders = pressure.Holders[:min(len(pressure.Holders), mostNamed)]
-	p.box.emit(&proto.Event{Type: kind, Who: bySupervisor, Message: pressure.Message, Pressure: &pressure})
 }

@@ -44,6 +44,7 @@ func (e ending) judge() *driver.End {
 		end.Signal = e.signal
 	}
 	witnessed := e.diedAt.After(started)
+	end.Unasked = witnessed && end.Signal == 0
 	if end.ExitCode == exitKilled && end.Signal == 0 {
 		// The engine's flag is set by any kill of the run. It tells of this one only if no
 		// earlier one was seen, and the event for this one has yet to come.
