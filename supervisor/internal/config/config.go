@@ -170,5 +170,9 @@ func Load(flags *pflag.FlagSet, env Environment) (*Config, error) {
 		}
 	}
 	c.RunDir = cmp.Or(c.RunDir, filepath.Join(env.runtimeDir(), c.Sandbox.Namespace))
+	if c.Driver == Kubernetes && c.Kubernetes.AgentImage == "" {
+		return nil, proto.CodeInvalidRequest.Errorf("cannot run pods with no image to copy the agent from").
+			WithHint("set agent_image under [kubernetes] in the config file")
+	}
 	return c, c.Access.load(c.Listen, env)
 }

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"math"
 	"net"
+	"os/user"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/spec"
 )
 
 // A setting is one key of the file. Its variable and, if it has a usage, its flag are named after it.
@@ -43,7 +45,7 @@ func (c *Config) settings() []setting {
 		{"namespace", value(&box.Namespace, parseNamespace), "touch only the containers of this `name` (default: default)"},
 		{"driver", oneOf(&c.Driver, map[string]string{Docker: Docker, Kubernetes: Kubernetes}), "run sandboxes on this `engine`: docker or kubernetes (default: docker)"},
 		{"agent_binary", path(&c.AgentBinary), "put this `program` in each sandbox (default: bulkhead-agent beside this one)"},
-		{"socket_group", text(&c.SocketGroup), ""},
+		{"socket_group", value(&c.SocketGroup, parseGroup), ""},
 		{"log_level", oneOf(&c.LogLevel, levels), "log from this `level` up: debug, info, warn or error (default: info)"},
 		{"log_format", oneOf(&c.LogJSON, map[string]bool{"text": false, "json": true}), ""},
 
@@ -52,10 +54,10 @@ func (c *Config) settings() []setting {
 		{"tls_cert", path(&c.Access.TLSCert), "serve TCP over TLS, with the certificate chain in this PEM `file`"},
 		{"tls_key", path(&c.Access.TLSKey), "the certificate's private key, in a PEM `file`"},
 
-		{"defaults.memory", size(&box.Limits.Memory, 16<<20), ""},
+		{"defaults.memory", size(&box.Limits.Memory, spec.MinMemory), ""},
 		{"defaults.cpus", value(&box.Limits.CPUs, parseCPUs), ""},
-		{"defaults.pids", count(&box.Limits.PIDs, 32), ""},
-		{"defaults.disk", size(&box.Limits.Disk, 0), ""},
+		{"defaults.pids", count(&box.Limits.PIDs, spec.MinPIDs), ""},
+		{"defaults.disk", value(&box.Limits.Disk, parseDisk), ""},
 		{"defaults.network", text(&box.Network), ""},
 
 		{"lifecycle.probe_interval", period(&box.ProbeInterval), ""},
@@ -181,10 +183,28 @@ func count[N int | int64](field *N, least N) parser {
 
 func parseCPUs(text string) (float64, error) {
 	cpus, err := strconv.ParseFloat(text, 64)
-	if sane := cpus >= 0 && cpus < 1<<16; err != nil || !sane {
-		return 0, fmt.Errorf("%q is not a number of cores, such as 1.5", text)
+	if err != nil || spec.CheckLimits(proto.Limits{CPUs: cpus}) != nil {
+		return 0, fmt.Errorf("%q is not a number of cores, such as 1.5, or 0 for no limit", text)
 	}
 	return cpus, nil
+}
+
+func parseDisk(text string) (int64, error) {
+	bytes, err := human.ParseSize(text)
+	if err == nil && spec.CheckLimits(proto.Limits{Disk: bytes}) != nil {
+		err = proto.CodeInvalidRequest.Errorf("%s is too little for a sandbox", human.Size(bytes)).
+			WithHint("a bare number is bytes: write it like 10g, or 0 for no limit")
+	}
+	return bytes, err
+}
+
+// parseGroup lets the default pass, which applies only where it exists.
+func parseGroup(name string) (string, error) {
+	if name == "" || name == DefaultGroup {
+		return name, nil
+	}
+	_, err := user.LookupGroup(name)
+	return name, err
 }
 
 // A namespace goes into the names of containers, pods and directories.

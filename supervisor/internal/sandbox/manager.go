@@ -62,9 +62,6 @@ type Manager struct {
 // Open claims the namespace on this host and loads the records.
 // Lines about one sandbox are logged with the attributes sandbox, sandbox_id and run_id.
 func Open(ctx context.Context, config Config, engine driver.Driver, db *store.Store, observer Observer, log *slog.Logger) (*Manager, error) {
-	if err := spec.CheckLimits(config.Limits); err != nil {
-		return nil, fmt.Errorf("the default limits are wrong: %w", err)
-	}
 	claim, err := claimNamespace(ctx, config.Namespace)
 	if err != nil {
 		return nil, err

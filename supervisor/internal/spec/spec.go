@@ -22,8 +22,8 @@ const IDPrefix = "sb"
 
 // The least that the agent can work in, with room for a command.
 const (
-	minMemory = 16 << 20
-	minPIDs   = 32
+	MinMemory = 16 << 20
+	MinPIDs   = 32
 	minCPUs   = 0.01
 	minDisk   = 1 << 20
 )
@@ -147,11 +147,11 @@ func checkImage(image string) error {
 // CheckLimits refuses limits that no sandbox could run within. Zero passes.
 func CheckLimits(l proto.Limits) error {
 	switch {
-	case l.Memory != 0 && l.Memory < minMemory:
-		return invalid("cannot limit memory to %s: a sandbox needs %s", human.Size(l.Memory), human.Size(minMemory)).
+	case l.Memory != 0 && l.Memory < MinMemory:
+		return invalid("cannot limit memory to %s: a sandbox needs %s", human.Size(l.Memory), human.Size(MinMemory)).
 			WithHint("a bare number is bytes: write it like --memory 512m")
-	case l.PIDs != 0 && l.PIDs < minPIDs:
-		return invalid("cannot limit processes to %d: the agent's threads count too", l.PIDs).WithHint("use --pids %d or more", minPIDs)
+	case l.PIDs != 0 && l.PIDs < MinPIDs:
+		return invalid("cannot limit processes to %d: the agent's threads count too", l.PIDs).WithHint("use --pids %d or more", MinPIDs)
 	case l.CPUs != 0 && (l.CPUs < minCPUs || l.CPUs > math.MaxInt16 || math.IsNaN(l.CPUs)):
 		return invalid("cannot limit processors to %g", l.CPUs).WithHint("give a number of cores from %g up, like --cpus 1.5", minCPUs)
 	case l.Disk != 0 && l.Disk < minDisk:

@@ -72,10 +72,6 @@ const (
 
 // New returns a driver, which follows the cluster until Close. The API server need not be up.
 func New(options Options) (*Driver, error) {
-	if options.AgentImage == "" {
-		return nil, proto.CodeInvalidRequest.Errorf("cannot run pods with no image to copy the agent from").
-			WithHint("set agent_image under [kubernetes] in the config file")
-	}
 	// The library would log each failed call, in its own format. They are all reported as errors.
 	klog.SetSlogLogger(slog.New(slog.DiscardHandler))
 
