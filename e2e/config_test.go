@@ -43,7 +43,7 @@ func TestSettingsApplyAndDoctorIsClean(t *testing.T) {
 	for _, check := range harness.JSON[[]proto.Check](t, out) {
 		names = append(names, check.Name)
 	}
-	if want := strings.Fields("connection supervisor engine cgroups agent permissions access disk recording"); out.Code != 0 || !slices.Equal(names, want) {
+	if want := strings.Fields("connection supervisor engine cgroups agent workspaces permissions access disk recording"); out.Code != 0 || !slices.Equal(names, want) {
 		t.Errorf("got %s", out)
 	}
 }

@@ -248,11 +248,15 @@ func TestSandboxesOutliveTheirSupervisor(t *testing.T) {
 	before := running.Info(t)
 
 	t.Log("a second supervisor is refused")
-	for flag, value := range map[string]string{"--namespace": harness.Name("other"), "--state-dir": harness.Dir(t)} {
+	for _, own := range [][]string{
+		{"--namespace", harness.Name("other"), "--run-dir", harness.Dir(t)},
+		{"--state-dir", harness.Dir(t), "--run-dir", harness.Dir(t)},
+		{"--state-dir", harness.Dir(t), "--namespace", harness.Name("other")},
+	} {
 		second := sup.Daemon(harness.Context(t), t)
-		second.Args = append(second.Args, flag, value)
+		second.Args = append(second.Args, own...)
 		if out := harness.Run(t, second); out.Code == 0 || !strings.Contains(out.Stderr, "another supervisor") {
-			t.Errorf("with only its own %s: %s", flag, out)
+			t.Errorf("with only %s of its own: %s", own, out)
 		}
 	}
 

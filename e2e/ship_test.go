@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -88,5 +89,10 @@ func TestUpgradeLeavesSandboxesRunning(t *testing.T) {
 	if got := agentVersion(); got == oldVersion {
 		t.Errorf("the agent is still %s after a start", got)
 	}
+
+	t.Log("a sandbox comes back while the agent is half installed")
+	harness.Check(t, os.Truncate(filepath.Join(bin, string(rig.Agent)), 4096))
+	sup.Docker(t, "kill", box.Container(t))
+	awaitRestarts(t, box, 1)
 	box.Sh(t, "test -e go")
 }

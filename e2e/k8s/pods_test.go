@@ -26,7 +26,7 @@ func (s scene) missingRight(t *testing.T) {
 	if out.Code == 0 {
 		t.Error("doctor passed, though the supervisor may not forward ports")
 	}
-	wantText(t, out.Stdout, "may not create pods/portforward")
+	wantText(t, out.Stdout, "may not create pods/portforward", "outside.yaml")
 	s.kubectl(t, "apply", "-f", manifest("outside.yaml"))
 	harness.Eventually(t, "the new right", func() error { return failed(s.sup.CLI(t, "doctor")) })
 	s.wantClean(t, "port-forward")

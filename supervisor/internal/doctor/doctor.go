@@ -17,12 +17,10 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/config"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
 )
 
 const (
-	// Below noRoom the store's next writes may fail. Below littleRoom, one image or log budget could bring that.
-	noRoom     = 32 << 20
-	littleRoom = 1 << 30
 	minToken   = 16
 	renewAhead = 14 * 24 * time.Hour
 )
@@ -121,24 +119,11 @@ func access(c *config.Config, now time.Time) proto.Check {
 }
 
 func disk(dir string) proto.Check {
-	var stat unix.Statfs_t
-	if err := unix.Statfs(dir, &stat); err != nil {
-		return verdict("disk", proto.CheckFailed, "check that it is mounted", "cannot measure %s: %v", dir, err)
+	check, err := driver.CheckRoom("disk", dir, "free some space there, or lower the budgets under [history] and [recorder] in the config file")
+	if err != nil {
+		return verdict("disk", proto.CheckFailed, "check that it is mounted", "%v", err)
 	}
-	return room(dir, int64(stat.Bavail)*stat.Bsize, stat.Files > 0 && stat.Ffree == 0)
-}
-
-func room(dir string, free int64, noInodes bool) proto.Check {
-	const name, fix = "disk", "free some space there, or lower the budgets under [history] and [recorder] in the config file"
-	switch {
-	case noInodes:
-		return verdict(name, proto.CheckFailed, "remove files from that file system", "%s has no free inodes", dir)
-	case free < noRoom:
-		return verdict(name, proto.CheckFailed, fix, "%s has only %s free", dir, human.Size(free))
-	case free < littleRoom:
-		return verdict(name, proto.CheckWarning, fix, "%s has only %s free", dir, human.Size(free))
-	}
-	return verdict(name, proto.CheckOK, "", "%s has %s free", dir, human.Size(free))
+	return check
 }
 
 func recording(problems []string) proto.Check {

@@ -42,9 +42,9 @@ func TestVerdicts(t *testing.T) {
 		return access(c, now)
 	}
 	for want, checks := range map[proto.CheckStatus][]proto.Check{
-		proto.CheckOK:      {listening("127.0.0.1:1", strong, 0), listening(":1", strong, 2*renewAhead), room("/", littleRoom, false), recording(nil)},
-		proto.CheckWarning: {listening(":1", strong, 0), listening("[::1]:1", "short", 0), listening(":1", strong, time.Hour), room("/", noRoom, false)},
-		proto.CheckFailed:  {listening(":1", strong, -time.Hour), room("/", 0, false), room("/", littleRoom, true), disk("/absent"), recording([]string{"full"})},
+		proto.CheckOK:      {listening("127.0.0.1:1", strong, 0), listening(":1", strong, 2*renewAhead), recording(nil)},
+		proto.CheckWarning: {listening(":1", strong, 0), listening("[::1]:1", "short", 0), listening(":1", strong, time.Hour)},
+		proto.CheckFailed:  {listening(":1", strong, -time.Hour), disk("/absent"), recording([]string{"full"})},
 	} {
 		for _, check := range checks {
 			if check.Status != want || (check.Hint == "") != (want == proto.CheckOK) {

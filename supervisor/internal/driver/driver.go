@@ -136,11 +136,3 @@ type Settings struct {
 	// Spec has its defaults filled in.
 	Spec proto.Spec `json:"spec"`
 }
-
-// Verdict makes a check that passes with a message, or fails with an error and its hint.
-func Verdict(name, passed string, err error) proto.Check {
-	if failure := proto.ErrorOf(err); failure != nil {
-		return proto.Check{Name: name, Status: proto.CheckFailed, Message: failure.Message, Hint: failure.Hint}
-	}
-	return proto.Check{Name: name, Status: proto.CheckOK, Message: passed}
-}

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -62,5 +64,18 @@ func TestGatherPutsTheNewestBackupFirst(t *testing.T) {
 	}
 	if b := all["b"]; b.Primary != nil || b.Volume == nil {
 		t.Errorf("b is %+v", b)
+	}
+}
+
+func TestRoom(t *testing.T) {
+	for disk, want := range map[unix.Statfs_t]proto.CheckStatus{
+		{Bsize: 1, Bavail: littleRoom}:           proto.CheckOK,
+		{Bsize: 1, Bavail: noRoom}:               proto.CheckWarning,
+		{Bsize: 1, Bavail: noRoom - 1}:           proto.CheckFailed,
+		{Bsize: 1, Bavail: littleRoom, Files: 1}: proto.CheckFailed,
+	} {
+		if got := room("disk", "/", "make room", &disk); got.Status != want || (got.Hint == "") != (want == proto.CheckOK) {
+			t.Errorf("got %+v, want %s", got, want)
+		}
 	}
 }

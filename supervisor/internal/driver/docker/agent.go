@@ -22,22 +22,22 @@ type agentBinary struct {
 	mu sync.Mutex // held while copying
 }
 
-// check refuses an agent that would not start in every image.
-func (a *agentBinary) check() error {
+// checkAgent refuses an agent that would not start in every image.
+func checkAgent(path string) error {
 	const build = "CGO_ENABLED=0 go install github.com/bulkhead-sandbox/bulkhead/agent/cmd/bulkhead-agent@latest"
-	program, err := elf.Open(a.source)
+	program, err := elf.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return proto.CodeAgentUnusable.Errorf("cannot find the agent at %s", a.source).
+		return proto.CodeAgentUnusable.Errorf("cannot find the agent at %s", path).
 			WithHint("put bulkhead-agent beside bulkhead-supervisor: make build, or %s", build)
 	}
 	if err != nil {
-		return proto.CodeAgentUnusable.Errorf("cannot use %s as the agent: %w", a.source, err).
+		return proto.CodeAgentUnusable.Errorf("cannot use %s as the agent: %w", path, err).
 			WithHint("install it again: make build, or %s", build)
 	}
 	defer program.Close()
 	for _, segment := range program.Progs {
 		if segment.Type == elf.PT_INTERP {
-			return proto.CodeAgentUnusable.Errorf("cannot use %s as the agent: it is dynamically linked, so it would not start in an image without the same libc", a.source).
+			return proto.CodeAgentUnusable.Errorf("cannot use %s as the agent: it is dynamically linked, so it would not start in an image without the same libc", path).
 				WithHint("build it with CGO_ENABLED=0: make build, or %s", build)
 		}
 	}
@@ -53,7 +53,7 @@ func (a *agentBinary) install(path string) error {
 	if sourceErr == nil && err == nil && installed.Size() == source.Size() && installed.ModTime().Equal(source.ModTime()) {
 		return nil
 	}
-	if err := a.check(); err != nil {
+	if err := checkAgent(a.source); err != nil {
 		return err
 	}
 	if err := copyProgram(a.source, path); err != nil {

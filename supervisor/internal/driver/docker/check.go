@@ -18,17 +18,22 @@ import (
 
 // Check implements [driver.Driver].
 func (d *Driver) Check(ctx context.Context) []proto.Check {
-	agent := driver.Verdict("agent", d.agent.source+" is static", d.checkAgent())
+	agent := driver.Verdict("agent", d.agent.source+" is static", d.tryAgent())
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
 	defer cancel()
 	reply, err := d.engine.Info(ctx, client.InfoOptions{})
 	if err != nil {
 		return []proto.Check{driver.Verdict("engine", "", d.failure("ask Docker about itself", proto.CodeEngineUnreachable, err)), agent}
 	}
-	return []proto.Check{checkEngine(reply.Info, d.engine.DaemonHost()), checkCgroups(reply.Info), agent}
+	checks := []proto.Check{checkEngine(reply.Info, d.engine.DaemonHost()), checkCgroups(reply.Info), agent}
+	// A supervisor in a container does not see the engine's directory.
+	if room, err := driver.CheckRoom("workspaces", reply.Info.DockerRootDir, "remove sandboxes and images that you no longer need"); err == nil {
+		checks = append(checks, room)
+	}
+	return checks
 }
 
-func (d *Driver) checkAgent() error {
+func (d *Driver) tryAgent() error {
 	if err := d.agent.install(d.agent.copy); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/moby/moby/client"
 	"github.com/prometheus/procfs"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
@@ -43,6 +44,8 @@ type Driver struct {
 	bootedAt time.Time
 	// noQuota is set once the engine has refused a disk quota.
 	noQuota atomic.Bool
+	// measuring lets sandboxes share one measure of the engine's volumes.
+	measuring singleflight.Group
 }
 
 var _ driver.Driver = (*Driver)(nil)
@@ -62,11 +65,15 @@ func New(options Options) (*Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot resolve the run directory: %w", err)
 	}
+	links, err := openLinks(linkRoot)
+	if err != nil {
+		return nil, err
+	}
 	d := &Driver{
 		engine: engine,
 		names:  names{namespace: options.Namespace},
 		agent:  &agentBinary{source: options.AgentBinary, copy: agentCopy},
-		links:  newLinks(linkRoot),
+		links:  links,
 		memory: newMemory(),
 	}
 	d.boot, d.bootedAt = thisBoot()

@@ -53,7 +53,8 @@ func (d *Driver) restoreMounts(ctx context.Context, ref driver.Ref) (container.I
 		return raw, err
 	}
 	if agent := sourceOf(raw, driver.AgentPath); agent != "" {
-		if err := d.agent.install(agent); err != nil {
+		// A sandbox comes back on the agent that it has, while the installed one is missing or half written.
+		if err := d.agent.install(agent); err != nil && checkAgent(agent) != nil {
 			return raw, err
 		}
 	}
@@ -150,8 +151,16 @@ func (d *Driver) RemoveVolume(ctx context.Context, sandbox string) error {
 	var failures []error
 	for _, v := range listed.Items {
 		if _, err := d.engine.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{}); !errdefs.IsNotFound(err) {
-			failures = append(failures, d.failure("remove the volume "+v.Name, proto.CodeInternal, err))
+			failures = append(failures, d.volumeFailure(v.Name, err))
 		}
 	}
 	return errors.Join(append(failures, d.links.remove(sandbox))...)
+}
+
+func (d *Driver) volumeFailure(name string, err error) error {
+	if errdefs.IsConflict(err) {
+		return proto.CodeBusy.Errorf("cannot remove the volume %s: another container uses it", name).
+			WithHint("remove that one, and the delete goes on by itself: `docker ps --all --filter volume=%s` names it", name)
+	}
+	return d.failure("remove the volume "+name, proto.CodeInternal, err)
 }

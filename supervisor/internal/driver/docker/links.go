@@ -3,12 +3,15 @@ package docker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
 	"path/filepath"
 	"sync"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/link"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -27,6 +30,8 @@ const (
 // share it, since only one of them runs at a time.
 type links struct {
 	root string
+	// claim is root, held open for its lock.
+	claim *os.File
 
 	mu    sync.Mutex
 	hosts map[string]*linkHost
@@ -38,7 +43,23 @@ type linkHost struct {
 	socket fs.FileInfo
 }
 
-func newLinks(root string) *links { return &links{root: root, hosts: map[string]*linkHost{}} }
+// openLinks keeps a second supervisor out of root, where it would take over the agents of
+// sandboxes with the same names. Unlike the claim on a namespace, this holds between containers.
+func openLinks(root string) (*links, error) {
+	if err := makeLinkDir(root); err != nil {
+		return nil, err
+	}
+	claim, err := os.Open(root)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the run directory: %w", err)
+	}
+	if errors.Is(unix.Flock(int(claim.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		_ = claim.Close()
+		return nil, proto.CodeBusy.Errorf("cannot use the run directory %s: another supervisor is using it", filepath.Dir(root)).
+			WithHint("stop that supervisor, or give this one its own --namespace and --run-dir")
+	}
+	return &links{root: root, claim: claim, hosts: map[string]*linkHost{}}, nil
+}
 
 func (l *links) dirOf(sandbox string) string { return filepath.Join(l.root, sandbox) }
 
@@ -67,7 +88,7 @@ func (l *links) get(sandbox string) *linkHost {
 func (l *links) listen(sandbox, dir string) (*linkHost, error) {
 	if dir == "" {
 		return nil, proto.CodeAgentUnusable.Errorf("cannot reach an agent in a container that has no link to the host").
-			WithHint("bulkhead rebuild %s", sandbox)
+			WithHint("run `bulkhead rebuild %s`", sandbox)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -117,6 +138,7 @@ func (l *links) closeAll() {
 		_ = host.Close()
 	}
 	clear(l.hosts)
+	_ = l.claim.Close()
 }
 
 // Dial implements [driver.Runtime].

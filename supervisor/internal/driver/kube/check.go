@@ -21,6 +21,9 @@ type right struct {
 	Subresource string `json:"subresource,omitempty"`
 }
 
+// forwarding is needed only outside the cluster.
+var forwarding = right{Verb: "create", Resource: pods, Subresource: "portforward"}
+
 // rights lists all that the driver asks of the API. A test holds the shipped Role to it.
 func rights(inCluster bool) []right {
 	all := []right{
@@ -34,7 +37,7 @@ func rights(inCluster bool) []right {
 		}
 	}
 	if !inCluster {
-		all = append(all, right{Verb: "create", Resource: pods, Subresource: "portforward"})
+		all = append(all, forwarding)
 	}
 	return all
 }
@@ -60,18 +63,22 @@ func (d *Driver) Check(ctx context.Context) []proto.Check {
 
 func (d *Driver) checkRights(ctx context.Context) error {
 	var lacking []string
+	manifests := "rbac.yaml"
 	for _, r := range rights(d.inCluster) {
 		allowed, err := d.may(ctx, r)
 		if err != nil {
 			return d.failure("review the supervisor's rights", proto.CodeInternal, err)
 		}
-		if !allowed {
-			lacking = append(lacking, r.String())
+		if allowed {
+			continue
+		}
+		if lacking = append(lacking, r.String()); r == forwarding {
+			manifests += " and outside.yaml"
 		}
 	}
 	if len(lacking) > 0 {
 		return proto.CodeForbidden.Errorf("the supervisor may not %s in the namespace %s", strings.Join(lacking, ", "), d.options.KubeNamespace).
-			WithHint("apply rbac.yaml from Bulkhead's Kubernetes manifests")
+			WithHint("apply %s from Bulkhead's Kubernetes manifests", manifests)
 	}
 	return nil
 }
