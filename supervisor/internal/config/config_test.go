@@ -153,6 +153,8 @@ func TestRefusalsSayWhereAndWhatNext(t *testing.T) {
 		{text: "defaults.disk = 10", message: "config.toml:1: bad value for defaults.disk: 10 B is too little", hint: "10g"},
 		{text: "socket_group = 'no-such-group'", message: "config.toml:1: bad value for socket_group"},
 		{text: "driver = 'kubernetes'", message: "no image", hint: "agent_image"},
+		{text: "\r\nstate_dir = '/srv/b\xfclkhead'", message: "config.toml:2: bad value for state_dir", hint: "save the file as UTF-8"},
+		{text: "driver =\u00a0'docker'", message: "config.toml:1: ", hint: "plain spaces"},
 		{text: "driver = true", message: "config.toml:1: bad value for driver"},
 		{text: "driver = ['docker', 'docker']", message: "not a list"},
 		{text: "driver = 'docker'\ndriver = 'docker'", message: "config.toml:2: "},

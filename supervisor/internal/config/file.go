@@ -1,6 +1,7 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"github.com/pelletier/go-toml/v2/unstable"
@@ -49,7 +51,7 @@ func applyFile(settings []setting, name string, text []byte, env Environment) er
 			name = fmt.Sprintf("%s:%d", name, line)
 		}
 		return proto.CodeInvalidRequest.Errorf("%s: %s", name, strings.TrimPrefix(err.Error(), "toml: ")).
-			WithHint(`write each setting once, like key = "value", with straight quotes around all but a bare number`)
+			WithHint(`write each setting once, like key = "value", with plain spaces, and straight quotes around all but a bare number`)
 	}
 	d := &document{name: name, settings: settings, at: place{dir: filepath.Dir(name), home: env.Getenv("HOME")}}
 	d.parser.Reset(text)
@@ -118,6 +120,10 @@ func (d *document) assign(prefix string, node *unstable.Node) error {
 	for _, node := range nodes {
 		switch node.Kind {
 		case unstable.String:
+			// A path with a letter replaced would be another directory, with an empty store.
+			if bytes.ContainsRune(node.Data, utf8.RuneError) {
+				return proto.CodeInvalidRequest.Errorf("%s: bad value for %s: it is not UTF-8", where, key).WithHint("save the file as UTF-8")
+			}
 			values = append(values, string(node.Data))
 		case unstable.Integer, unstable.Float:
 			values = append(values, strings.ReplaceAll(string(node.Data), "_", ""))
