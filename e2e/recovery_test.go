@@ -210,6 +210,20 @@ func TestRecoveryByItself(t *testing.T) {
 		expectRefusal(t, box, proto.CodeSandboxNotRunning, "bulkhead start")
 		followHint(t, sup, box, proto.StateQuarantined, proto.ReasonCrashLoop, proto.RecoveryStarted)
 	})
+	t.Run("a sandbox that a command has made unable to start", func(t *testing.T) {
+		t.Parallel()
+		sup := harness.StartSupervisor(t, harness.Options{Config: "[lifecycle]\nbackoff = '1ms'\ncrash_limit = 2"})
+		image := sup.Image(t, harness.Busybox.With(harness.Variant{Files: map[string]string{"/etc/passwd": "ada:x:1000:1000::/:/bin/sh\n"}}))
+		box := markedBox(t, sup, proto.Spec{Image: image, User: "ada", Storage: proto.StorageEphemeral})
+		box.Do(t, proto.ExecRequest{Argv: []string{"rm", "/etc/passwd"}, User: "0"})
+		sup.Docker(t, "kill", box.Container(t))
+		hint := box.AwaitState(t, proto.StateQuarantined).Hint
+		_, err := box.Start(harness.Context(t))
+		if failure := proto.ErrorOf(err); err == nil || !strings.Contains(failure.Hint, "bulkhead rebuild") || box.Info(t).Hint != hint {
+			t.Errorf("quarantine hints at %q, and a start gave %+v", hint, failure)
+		}
+		followHint(t, sup, box, proto.StateFailed, proto.ReasonStartFailed, "")
+	})
 	t.Run("a pause outlasts every health limit and is undone", func(t *testing.T) {
 		t.Parallel()
 		box := markedBox(t, sup, proto.Spec{})
@@ -311,8 +325,12 @@ func TestEngineOutageAndReboot(t *testing.T) {
 	host := harness.StartHost(t)
 	sup := harness.StartSupervisor(t, harness.Options{Host: host})
 	running := markedBox(t, sup, proto.Spec{Storage: proto.StorageEphemeral})
-	paused, stopped := markedBox(t, sup, proto.Spec{}), markedBox(t, sup, proto.Spec{})
+	sup.Docker(t, "network", "create", "project")
+	paused, stopped := markedBox(t, sup, proto.Spec{}), markedBox(t, sup, proto.Spec{Network: "project"})
 	harness.Must(stopped.Stop(harness.Context(t)))(t)
+	// As `docker compose down` and `up` would.
+	sup.Docker(t, "network", "rm", "project")
+	sup.Docker(t, "network", "create", "project")
 
 	host.StopEngine(t)
 	for _, box := range []*harness.Sandbox{running, stopped} {
@@ -342,4 +360,7 @@ func TestEngineOutageAndReboot(t *testing.T) {
 	expectPreemptions(t, stopped)
 	followHint(t, sup, paused, proto.StatePaused, proto.ReasonPausedByUser, proto.RecoveryUnpaused)
 	followHint(t, sup, stopped, proto.StateStopped, proto.ReasonStoppedByUser, proto.RecoveryStarted)
+	if networks := sup.Inspect(t, stopped.Container(t)).NetworkSettings.Networks; len(networks) != 1 || networks["project"] == nil {
+		t.Errorf("it is on the networks %v", networks)
+	}
 }

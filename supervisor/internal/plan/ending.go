@@ -79,6 +79,8 @@ func (r *Record) stillborn(outage *Outage, lastWords []string) *proto.Error {
 		line = human.Cut(line, mostText)
 		if cause, ok := strings.CutPrefix(line, "bulkhead-agent: "); ok {
 			err = r.startError("%s", cause)
+		} else if strings.HasPrefix(line, "fatal error: ") || strings.HasPrefix(line, "panic: ") {
+			err = r.startError("its agent crashed: %s", line)
 		} else if hint, ok := strings.CutPrefix(line, "hint: "); ok {
 			err = err.WithHint("%s", hint)
 		}

@@ -48,7 +48,7 @@ func (r *Record) wantedUp(f Facts, start string) Standing {
 	c, why := f.Current(), r.Why
 	switch {
 	case r.Hold != nil:
-		return Standing{State: r.Hold.State, Reason: r.Hold.Reason, Hint: start}
+		return Standing{State: r.Hold.State, Reason: r.Hold.Reason, Hint: cmp.Or(r.Hold.Hint, start)}
 	case is(c, driver.Paused) && r.Goal == Paused:
 		return Standing{State: proto.StatePaused, Reason: &why, Hint: start}
 	case is(c, driver.Paused) && !r.Owed:
@@ -113,16 +113,22 @@ func (s Standing) Refusal(verb, name string) *proto.Error {
 		code, hint = proto.CodeSandboxNotFound, "its record is kept: run `bulkhead diagnose "+name+"`"
 	default:
 	}
-	if command, note, noted := strings.Cut(s.Hint, " # "); noted {
-		hint = "run `" + command + "`; " + note
-	} else if command != "" {
-		hint = "run `" + command + "`"
-	}
 	because := ""
 	if s.Reason != nil {
 		because = " (" + s.Reason.Message + ")"
 	}
-	return code.Errorf("cannot %s %s: %s%s", verb, name, cmp.Or(phraseOf[s.State], "it is "+string(s.State)), because).WithHint("%s", hint)
+	return code.Errorf("cannot %s %s: %s%s", verb, name, cmp.Or(phraseOf[s.State], "it is "+string(s.State)), because).WithHint("%s", cmp.Or(s.advice(), hint))
+}
+
+// advice is the hint as a sentence, or empty if there is none.
+func (s Standing) advice() string {
+	if s.Hint == "" {
+		return ""
+	}
+	if command, note, noted := strings.Cut(s.Hint, " # "); noted {
+		return "run `" + command + "`; " + note
+	}
+	return "run `" + s.Hint + "`"
 }
 
 var phraseOf = map[proto.State]string{

@@ -20,6 +20,8 @@ import (
 // IDPrefix begins the id of each sandbox.
 const IDPrefix = "sb"
 
+const tokenVariable = "BULKHEAD_TOKEN"
+
 // The least that the agent can work in, with room for a command.
 const (
 	MinMemory = 16 << 20
@@ -205,6 +207,10 @@ func checkText(s proto.Spec) error {
 	for name, value := range s.Env {
 		if name == "" || strings.ContainsAny(name, "=\x00") {
 			return invalid("cannot name a variable %.80q", name).WithHint("write it like --env KEY=VALUE")
+		}
+		if name == tokenVariable {
+			return invalid("cannot set %s for a sandbox: its agent keeps that variable from every command", name).
+				WithHint("give it to the command that needs it: `bulkhead exec --env %s=VALUE`", name)
 		}
 		if err := passable(name + "=" + value); err != nil {
 			return invalid("cannot set the variable %.80q: %w", name, err).WithHint("put that content in a file")

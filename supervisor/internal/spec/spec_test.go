@@ -39,6 +39,7 @@ func TestPrepareRefusesWithANextStep(t *testing.T) {
 		"a relative mount":  func(s *proto.Spec) { s.Mounts = []proto.Mount{{Source: "data", Target: "/data"}} },
 		"an unsized tmpfs":  func(s *proto.Spec) { s.Tmpfs = []proto.Tmpfs{{Path: "/data"}} },
 		"NUL in a value":    func(s *proto.Spec) { s.Env = map[string]string{"KEY": "secret\x00"} },
+		"the agent's token": func(s *proto.Spec) { s.Env = map[string]string{"BULKHEAD_TOKEN": "secret"} },
 		"one of our labels": func(s *proto.Spec) { s.Labels = map[string]string{"bulkhead.sandbox": "other"} },
 		"half a user":       func(s *proto.Spec) { s.User = "1000:" },
 		"a negative TTL":    func(s *proto.Spec) { s.TTL = -1 },

@@ -28,7 +28,25 @@ func (d *Driver) Start(ctx context.Context, ref driver.Ref) error {
 		return proto.CodeStartFailed.Errorf("cannot prepare the sandbox's link: %w", err)
 	}
 	_, err = d.engine.ContainerStart(ctx, ref.ID, client.ContainerStartOptions{})
+	if errdefs.IsNotFound(err) && d.rejoin(ctx, raw) {
+		_, err = d.engine.ContainerStart(ctx, ref.ID, client.ContainerStartOptions{})
+	}
 	return explainStart(d.failure("start the container", proto.CodeStartFailed, err))
+}
+
+// rejoin puts a container on the network that now has the name of its own, and reports whether
+// it could. The engine remembers a network by its id, so one that was made anew is lost to it.
+func (d *Driver) rejoin(ctx context.Context, raw container.InspectResponse) bool {
+	network := raw.HostConfig.NetworkMode
+	if !network.IsUserDefined() {
+		return false
+	}
+	if _, err := d.engine.NetworkInspect(ctx, network.NetworkName(), client.NetworkInspectOptions{}); err != nil {
+		return false
+	}
+	_, _ = d.engine.NetworkDisconnect(ctx, network.NetworkName(), client.NetworkDisconnectOptions{Container: raw.ID, Force: true}) // connecting tells
+	_, err := d.engine.NetworkConnect(ctx, network.NetworkName(), client.NetworkConnectOptions{Container: raw.ID})
+	return err == nil
 }
 
 // explainStart adds a next step to the refusals that a sandbox's settings can cause.
@@ -39,7 +57,7 @@ func explainStart(err error) error {
 	case strings.Contains(refusal.Message, "mount"):
 		return refusal.WithHint("see that each mount's source exists, and that the image has no file in the way of its target")
 	case strings.Contains(refusal.Message, "network"):
-		return refusal.WithHint("use --network none, or one of those in: docker network ls")
+		return refusal.WithHint("see that its network exists: docker network ls")
 	default:
 		return refusal.WithHint("the engine's log may say more: journalctl -u docker")
 	}

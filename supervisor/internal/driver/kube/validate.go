@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
 )
@@ -32,11 +30,7 @@ func (*Driver) Validate(spec proto.Spec) ([]string, error) {
 }
 
 func refuse(spec proto.Spec) error {
-	_, setsToken := spec.Env[tokenVariable]
 	switch {
-	case len(validation.IsValidLabelValue(spec.Name)) > 0:
-		return proto.CodeInvalidRequest.Errorf("cannot use %q as a name on Kubernetes, where it must fit in a label", spec.Name).
-			WithHint("use at most 63 characters, and end with a letter or digit")
 	case spec.Limits.PIDs != 0:
 		return unsupported("limit one pod's processes").WithHint("leave out --pids; the kubelet's podPidsLimit sets one limit for all pods")
 	case spec.Limits.Memory <= 0:
@@ -45,8 +39,6 @@ func refuse(spec proto.Spec) error {
 		return unsupported("mount a path of the supervisor's host").WithHint("leave out --mount, and copy the files in: bulkhead cp")
 	case spec.Network != "" && spec.Network != proto.NetworkNone:
 		return unsupported("join a named network").WithHint("leave out --network for the cluster's network, or give --network none")
-	case setsToken:
-		return unsupported("pass " + tokenVariable + " to commands").WithHint("use another name: the agent takes its own token from that one")
 	}
 	return driver.CheckPaths(spec)
 }
