@@ -168,6 +168,15 @@ func TestEveryHintWorks(t *testing.T) {
 			t.Fatalf("start gave %v", err)
 		}
 		followHint(t, sup, box, proto.StateMissing, proto.ReasonRemovedExternally, "")
+
+		t.Log("a container that was renamed runs on, and gets no more calls")
+		renamed := harness.Name("renamed")
+		sup.Docker(t, "rename", box.Container(t), renamed)
+		defer sup.Docker(t, "rm", "--force", renamed)
+		followHint(t, sup, box, proto.StateMissing, proto.ReasonRemovedExternally, "")
+		if got, want := strings.TrimSpace(box.Sh(t, "hostname")), sup.Inspect(t, box.Container(t)).Config.Hostname; got != want {
+			t.Errorf("a command ran in %s, and the sandbox's container is %s", got, want)
+		}
 	})
 }
 

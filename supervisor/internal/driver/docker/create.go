@@ -40,7 +40,7 @@ func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, err
 	if err != nil {
 		return ref, err
 	}
-	link := d.links.dirOf(ref.Sandbox)
+	link := d.links.newDir(ref.Sandbox)
 	if err := makeLinkDir(link); err != nil {
 		return ref, err
 	}

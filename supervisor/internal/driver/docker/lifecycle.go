@@ -20,7 +20,7 @@ func (d *Driver) Start(ctx context.Context, ref driver.Ref) error {
 	if err != nil {
 		return err
 	}
-	host, err := d.links.listen(ref.Sandbox, sourceOf(raw, linkDir))
+	host, err := d.links.listen(ref, sourceOf(raw, linkDir))
 	if err != nil || raw.State.Running {
 		return err
 	}
@@ -143,6 +143,7 @@ func (d *Driver) unless(ctx context.Context, ref driver.Ref, verb string, err er
 
 // Remove implements [driver.Runtime].
 func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
+	raw, _ := d.inspect(ctx, ref.ID) // removing tells
 	// RemoveVolumes takes only the nameless ones: the logs, and those that the image declares.
 	_, err := d.engine.ContainerRemove(ctx, ref.ID, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 	if errdefs.IsConflict(err) && strings.Contains(err.Error(), "already in progress") {
@@ -153,7 +154,8 @@ func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 		case err = <-removal.Error:
 		}
 	}
-	if errdefs.IsNotFound(err) {
+	if err == nil || errdefs.IsNotFound(err) {
+		d.links.drop(ref.Sandbox, sourceOf(raw, linkDir))
 		return nil
 	}
 	return d.failure("remove the container", proto.CodeInternal, err)

@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -26,8 +27,8 @@ const (
 	startedMark = "started"
 )
 
-// links holds the supervisor's end of each sandbox's link. The containers of one sandbox
-// share it, since only one of them runs at a time.
+// links holds the supervisor's end of each sandbox's link. Each container has a directory of
+// its own, so that one which was renamed or started from outside cannot answer for another.
 type links struct {
 	root string
 	// claim is root, held open for its lock.
@@ -39,8 +40,9 @@ type links struct {
 
 type linkHost struct {
 	*link.Host
-	dir    string
-	socket fs.FileInfo
+	container string
+	dir       string
+	socket    fs.FileInfo
 }
 
 // openLinks keeps a second supervisor out of root, where it would take over the agents of
@@ -63,6 +65,11 @@ func openLinks(root string) (*links, error) {
 
 func (l *links) dirOf(sandbox string) string { return filepath.Join(l.root, sandbox) }
 
+// newDir names the directory for a container that is yet to be made.
+func (l *links) newDir(sandbox string) string {
+	return filepath.Join(l.dirOf(sandbox), rand.Text()[:8])
+}
+
 // makeLinkDir lets in only the supervisor and root, which is who the agent runs as.
 func makeLinkDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -84,8 +91,9 @@ func (l *links) get(sandbox string) *linkHost {
 	return l.hosts[sandbox]
 }
 
-// listen serves in dir, unless it does already.
-func (l *links) listen(sandbox, dir string) (*linkHost, error) {
+// listen serves a container in dir, in place of the sandbox's others, unless it does already.
+func (l *links) listen(ref driver.Ref, dir string) (*linkHost, error) {
+	sandbox := ref.Sandbox
 	if dir == "" {
 		return nil, proto.CodeAgentUnusable.Errorf("cannot reach an agent in a container that has no link to the host").
 			WithHint("run `bulkhead rebuild %s`", sandbox)
@@ -93,7 +101,7 @@ func (l *links) listen(sandbox, dir string) (*linkHost, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if old := l.hosts[sandbox]; old != nil {
-		if old.dir == dir && old.bound() {
+		if old.container == ref.ID && old.bound() {
 			return old, nil
 		}
 		_ = old.Close()
@@ -108,7 +116,7 @@ func (l *links) listen(sandbox, dir string) (*linkHost, error) {
 		return nil, err
 	}
 	socket, _ := os.Lstat(path) // if it is gone already, it is not bound
-	l.hosts[sandbox] = &linkHost{Host: host, dir: dir, socket: socket}
+	l.hosts[sandbox] = &linkHost{Host: host, container: ref.ID, dir: dir, socket: socket}
 	return l.hosts[sandbox], nil
 }
 
@@ -119,6 +127,13 @@ func (h *linkHost) markStarted() error {
 func (h *linkHost) stale() bool {
 	_, err := os.Lstat(filepath.Join(h.dir, startedMark))
 	return errors.Is(err, fs.ErrNotExist)
+}
+
+// drop removes the directory of a container that is gone. A label can be forged, so it must be one of ours.
+func (l *links) drop(sandbox, dir string) {
+	if filepath.Dir(dir) == l.dirOf(sandbox) {
+		_ = os.RemoveAll(dir) // or else it goes with the sandbox
+	}
 }
 
 func (l *links) remove(sandbox string) error {
@@ -144,12 +159,12 @@ func (l *links) closeAll() {
 // Dial implements [driver.Runtime].
 func (d *Driver) Dial(ctx context.Context, ref driver.Ref) (net.Conn, error) {
 	host := d.links.get(ref.Sandbox)
-	if host == nil || !host.Linked() && !host.bound() {
+	if host == nil || host.container != ref.ID || !host.Linked() && !host.bound() {
 		raw, err := d.inspect(ctx, ref.ID)
 		if err != nil {
 			return nil, err
 		}
-		if host, err = d.links.listen(ref.Sandbox, sourceOf(raw, linkDir)); err != nil {
+		if host, err = d.links.listen(ref, sourceOf(raw, linkDir)); err != nil {
 			return nil, err
 		}
 	}
