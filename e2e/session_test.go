@@ -328,6 +328,22 @@ func TestSessionInSpareImages(t *testing.T) {
 			t.Errorf("%+v, %+v", got, got.Session)
 		}
 	})
+	for shell, image := range map[string]harness.Image{"dash": harness.Debian, "busybox": harness.Busybox} {
+		t.Run(shell+" takes a command on the heels of a slow one", func(t *testing.T) {
+			t.Parallel()
+			agent := harness.StartAgent(t, image, harness.AgentOptions{})
+			agent.Sh(t, "rm -f /bin/bash")
+			// Listing these keeps the shell busy after each status, with the agent's question about a slow command still unread.
+			agent.Do(t, proto.ExecRequest{Session: "s", Script: "for i in $(seq 3000); do export V$i=$i; done; IFS='#'"})
+			for i := range 10 {
+				harness.Must(agent.Detach(harness.Context(t), proto.ExecRequest{Session: "s", Script: "sleep 0.1"}))(t)
+				got := agent.Do(t, proto.ExecRequest{Session: "s", Script: "echo x; (exit 9)", Timeout: proto.MillisOf(harness.Patience / 4)})
+				if got.Stdout != "x\n" || got.ExitStatus() != 9 || got.Session.Fresh {
+					t.Fatalf("round %d: %+v, %+v", i, got, got.Session)
+				}
+			}
+		})
+	}
 	t.Run("no shell", func(t *testing.T) {
 		t.Parallel()
 		agent := harness.StartAgent(t, harness.Static, harness.AgentOptions{})

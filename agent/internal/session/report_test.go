@@ -1,6 +1,7 @@
 package session
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -45,4 +46,24 @@ func TestListenerIsBounded(t *testing.T) {
 	if got := l.last(); got.exports != "export A=1\n" || got.status != 3 || !isClosed(p.ended) {
 		t.Errorf("%.100q, status %d", got.exports, got.status)
 	}
+}
+
+// FuzzListener checks that what a shell is taken to have said does not depend on how it arrives.
+func FuzzListener(f *testing.F) {
+	f.Add(label("started 1")+"$ "+label("ended 1")+"hook"+label("status 1 7 hi /a")+"export A\n"+label("exports 0")+"bye", uint8(3))
+	f.Add(label("started 1")+label("started 1")+label("broken 1")+label("broken 1")+"\x00TAG \x00TAG dir 0 /\x00", uint8(0))
+	f.Add(label("exports 0")+label("status 1")+"\x00TAG", uint8(1))
+	f.Fuzz(func(t *testing.T, sent string, size uint8) {
+		hear := func(size int) string {
+			l := newListener("TAG")
+			p := l.next()
+			for piece := range slices.Chunk([]byte(sent), size) {
+				_, _ = l.Write(piece)
+			}
+			return fmt.Sprintf("%#v %v %v %v %q", l.last(), isClosed(p.started), isClosed(p.ended), p.broken, l.remainder())
+		}
+		if whole, cut := hear(len(sent)+1), hear(int(size)+1); whole != cut {
+			t.Errorf("whole: %s\ncut:   %s", whole, cut)
+		}
+	})
 }

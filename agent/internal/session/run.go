@@ -21,6 +21,8 @@ const (
 	abortSignal = unix.SIGURG
 	// A command that has not reported is looked in on after firstLook, then ever less often.
 	firstLook, rarestLook = 20 * time.Millisecond, time.Second
+	// linePause is how often a shell is checked for having read an earlier line, which it does at once.
+	linePause = time.Millisecond
 	// shellPatience is how long a shell may take to start on a command, or to let go of one that was killed.
 	shellPatience = 3 * time.Second
 )
@@ -46,6 +48,8 @@ type run struct {
 	order
 	*progress
 	shell *shell
+	// unsent is the line that runs the command, until the shell is ready for it.
+	unsent string
 	// stir has wait look in on the command at once.
 	stir chan struct{}
 
@@ -77,17 +81,9 @@ func (s *shell) begin(ctx context.Context, o order) (*run, error) {
 	r.progress = s.reports.next()
 	s.current.Store(r)
 	s.output.Switch(o.output) // what jobs printed since the last command is no part of this one
-	write(s.socket, s.run(r.number, stdin))
-	patience := time.NewTimer(shellPatience)
-	defer patience.Stop()
-	select {
-	case <-r.started:
-	case <-patience.C: // from here on, the command's timeout applies
-	case <-ctx.Done():
-	case <-s.gone:
-		if !isClosed(r.started) {
-			return nil, errShellGone
-		}
+	r.unsent = s.run(r.number, stdin)
+	if r.awaitStart(ctx); isClosed(s.gone) && !isClosed(r.started) {
+		return nil, errShellGone
 	}
 	if o.typed && len(o.stdin) > 0 {
 		if input := r.Input(); input != nil {
@@ -95,6 +91,39 @@ func (s *shell) begin(ctx context.Context, o order) (*run, error) {
 		}
 	}
 	return r, nil
+}
+
+// awaitStart gives up after shellPatience. From then on, the command's timeout applies.
+func (r *run) awaitStart(ctx context.Context) {
+	patience := time.NewTimer(shellPatience)
+	defer patience.Stop()
+	for {
+		var again <-chan time.Time
+		if r.prompt(); r.unsent != "" {
+			again = time.After(linePause)
+		}
+		select {
+		case <-again:
+			continue
+		case <-r.started:
+		case <-patience.C:
+		case <-ctx.Done():
+		case <-r.shell.gone:
+		}
+		return
+	}
+}
+
+// prompt sends the command's line, or after that asks about it, unless the shell has yet to read the line before.
+func (r *run) prompt() {
+	switch s := r.shell; {
+	case s.hasUnread():
+	case r.unsent != "":
+		write(s.socket, r.unsent)
+		r.unsent = ""
+	default:
+		write(s.socket, s.report(r.number))
+	}
 }
 
 func (s *shell) prepare(o *order) (source, error) {
@@ -174,9 +203,7 @@ func (r *run) await() (unresponsive bool) {
 		if aborting { // the last signal may have come before the trap was set
 			_ = r.shell.child.Signal(abortSignal)
 		}
-		if !r.shell.hasUnread() {
-			write(r.shell.socket, r.shell.report(r.number))
-		}
+		r.prompt()
 		timer.Reset(pause)
 	}
 }

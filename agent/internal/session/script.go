@@ -34,7 +34,8 @@ type grammar struct {
 	suspend string
 	// canPark guards the noting of where a command has left its stdout and stderr.
 	canPark string
-	// idle ends each line, and waits for the lone # that comes before the next.
+	// idle ends each line, and waits for the lone # that comes before the next. It cannot
+	// see what the shell's parser has read ahead, so only one line may be on its way at a time.
 	idle string
 	// socketAtExit lists where an EXIT trap may find the socket. Bash runs that trap with
 	// a command's redirections still in place, so it is given a copy of the socket, by
@@ -73,7 +74,7 @@ var posix = grammar{
 	// Dash would lose the old one in trying to copy a closed descriptor.
 	canPark: `\command true 7>&2 2>&- 6>&1 && `,
 	// At its prompt, busybox takes the signal that a job has ended for the end of its input.
-	idle:         `; while \command read -r __bulkhead && \command test "$__bulkhead" != '#'; do \:; done; \unset __bulkhead`,
+	idle:         `; \command read -r __bulkhead || \:; \unset __bulkhead`,
 	socketAtExit: "0",
 	endPrologue:  "; ",
 }
