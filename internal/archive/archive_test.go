@@ -6,6 +6,7 @@ import (
 	"compress/gzip"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,7 +21,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-func must(t *testing.T, errs ...error) {
+func must(t testing.TB, errs ...error) {
 	t.Helper()
 	if err := errors.Join(errs...); err != nil {
 		t.Fatal(err)
@@ -48,29 +49,42 @@ func describe(t *testing.T, root string) map[string]string {
 	return tree
 }
 
-// tarOf reads "dir/", "link -> target", "hard => target", "pipe|" and "file".
-func tarOf(t *testing.T, entries ...string) *bytes.Buffer {
+// headerOf reads "dir/", "link -> target", "hard => target", "pipe|" and "file".
+func headerOf(entry string) *tar.Header {
+	header := &tar.Header{Name: entry, Mode: 0o6755, Typeflag: tar.TypeReg}
+	switch words := strings.Fields(entry); {
+	case len(words) == 3:
+		header.Name, header.Linkname = words[0], words[2]
+		header.Typeflag = map[string]byte{"->": tar.TypeSymlink, "=>": tar.TypeLink}[words[1]]
+	case strings.HasSuffix(entry, "/"):
+		header.Typeflag = tar.TypeDir
+	case strings.HasSuffix(entry, "|"):
+		header.Typeflag = tar.TypeFifo
+	default:
+		header.Size = 3
+	}
+	return header
+}
+
+func tarOf(t testing.TB, entries ...string) *bytes.Buffer {
 	t.Helper()
 	var buffer bytes.Buffer
 	w := tar.NewWriter(&buffer)
 	for _, entry := range entries {
-		header := &tar.Header{Name: entry, Mode: 0o6755, Typeflag: tar.TypeReg}
-		switch words := strings.Fields(entry); {
-		case len(words) == 3:
-			header.Name, header.Linkname = words[0], words[2]
-			header.Typeflag = map[string]byte{"->": tar.TypeSymlink, "=>": tar.TypeLink}[words[1]]
-		case strings.HasSuffix(entry, "/"):
-			header.Typeflag = tar.TypeDir
-		case strings.HasSuffix(entry, "|"):
-			header.Typeflag = tar.TypeFifo
-		default:
-			header.Size = 3
-		}
-		must(t, w.WriteHeader(header))
+		must(t, w.WriteHeader(headerOf(entry)))
 		_, _ = w.Write([]byte("new")) // refused for all but files
 	}
 	must(t, w.Close())
 	return &buffer
+}
+
+func gzipped(t testing.TB, plain *bytes.Buffer) *bytes.Buffer {
+	t.Helper()
+	var zipped bytes.Buffer
+	w := gzip.NewWriter(&zipped)
+	_, err := plain.WriteTo(w)
+	must(t, err, w.Close())
+	return &zipped
 }
 
 func TestRoundTrip(t *testing.T) {
@@ -80,14 +94,14 @@ func TestRoundTrip(t *testing.T) {
 		os.WriteFile(from+"/"+long, nil, 0o444), os.WriteFile(from+"/odd\n\xff", []byte("x"), 0o600), os.Link(from+"/d/run", from+"/hard"),
 		os.Symlink("d", from+"/link"), os.Symlink("none", from+"/dangling"), os.Symlink("/etc", from+"/absolute"),
 		os.Chtimes(from+"/hard", then, then), os.Chtimes(from+"/d", then, then), os.Chmod(from+"/d/empty", 0o555|fs.ModeSticky))
-	for range 2 { // the second time, over the first
+	for round := range 2 { // the second time, over the first
 		var packed bytes.Buffer
 		must(t, archive.Pack(&packed, from, "t"), archive.UnpackAs(&packed, to, archive.Options{}))
 		if diff := cmp.Diff(describe(t, from), describe(t, to)); diff != "" {
 			t.Fatal(diff)
 		}
-		if info, _ := os.Stat(to + "/d/empty"); time.Since(info.ModTime()) < 0 {
-			t.Errorf("a directory is dated %v, in the future", info.ModTime())
+		if info, _ := os.Stat(to + "/d"); !info.ModTime().Equal(then.Truncate(time.Second)) && round == 0 {
+			t.Errorf("a new directory is dated %v", info.ModTime())
 		}
 	}
 }
@@ -151,18 +165,62 @@ func TestACutArchiveLeavesTheOldFile(t *testing.T) {
 }
 
 func TestArchivesAsOtherToolsMakeThem(t *testing.T) {
-	var zipped bytes.Buffer
-	w := gzip.NewWriter(&zipped)
-	_, err := tarOf(t, "./", "./unlisted/parent/f", "/rooted", "pipe|").WriteTo(w)
-	must(t, err, w.Close())
+	zipped := gzipped(t, tarOf(t, "./", "./unlisted/parent/f", "/rooted", "pipe|"))
+	zipped.Write(make([]byte, 512))
 	dir := t.TempDir()
 	var skipped []string
-	must(t, archive.Unpack(&zipped, dir, archive.Options{Skipped: func(name string) { skipped = append(skipped, name) }}))
+	must(t, archive.Unpack(zipped, dir, archive.Options{Skipped: func(name string) { skipped = append(skipped, name) }}))
 	tree := describe(t, dir)
 	const withoutSetID = `-rwxr-xr-x "new" links=1 0`
 	if tree["/unlisted/parent/f"] != withoutSetID || tree["/rooted"] != withoutSetID || !cmp.Equal(skipped, []string{"pipe|"}) {
 		t.Errorf("unpacked %q and skipped %q", tree, skipped)
 	}
+}
+
+func TestDamageIsNamed(t *testing.T) {
+	flip := func(at int) *bytes.Buffer {
+		zipped := gzipped(t, tarOf(t, "f"))
+		zipped.Bytes()[(at+zipped.Len())%zipped.Len()] |= 7
+		return zipped
+	}
+	for damage, packed := range map[string]*bytes.Buffer{
+		"the first block's type": flip(10), "the size at the end": flip(-1), "a name too long": tarOf(t, strings.Repeat("d/", 3000)+"f"),
+	} {
+		if err := archive.Unpack(packed, t.TempDir(), archive.Options{}); !errors.Is(err, proto.CodeBadArchive) {
+			t.Errorf("%s: got %.200v, want bad_archive", damage, err)
+		}
+	}
+}
+
+// FuzzUnpack reads its input both as an archive and as the entries of one, since chance seldom mends a header's checksum.
+func FuzzUnpack(f *testing.F) {
+	f.Add([]byte("t/\nt/l -> ..\nt/l/victim"))
+	f.Add([]byte("t/\nt/a -> .\nt/a/b -> ../victim\nt/h => t/b\nt/h"))
+	f.Add(gzipped(f, tarOf(f, "t/", "t/f", "t/l -> f")).Bytes())
+	f.Fuzz(func(t *testing.T, data []byte) {
+		outside := t.TempDir()
+		must(t, os.WriteFile(outside+"/victim", []byte("old"), 0o600))
+		before := describe(t, outside)
+		var listed bytes.Buffer
+		w := tar.NewWriter(&listed)
+		for _, entry := range strings.Split(string(data), "\n") {
+			if w.WriteHeader(headerOf(entry)) == nil {
+				_, _ = w.Write([]byte("new")) // refused for all but files
+			}
+		}
+		must(t, w.Close())
+		for _, packed := range []io.Reader{bytes.NewReader(data), &listed} {
+			err := archive.UnpackAs(io.LimitReader(packed, 1<<14), outside+"/target", archive.Options{})
+			_, named := errors.AsType[*proto.Error](err)
+			if _, fromKernel := errors.AsType[syscall.Errno](err); err != nil && !named && !fromKernel {
+				t.Errorf("a failure with no cause: %v", err)
+			}
+			must(t, os.RemoveAll(outside+"/target"))
+			if diff := cmp.Diff(before, describe(t, outside)); diff != "" {
+				t.Errorf("it reached outside: %s", diff)
+			}
+		}
+	})
 }
 
 func TestPipesHangNothing(t *testing.T) {

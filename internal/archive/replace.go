@@ -42,7 +42,10 @@ func swapIn(dir *os.Root, name string, create func(draft string) error) error {
 		err = dir.Rename(draft, name)
 	}
 	if errors.Is(err, syscall.EBUSY) {
-		err = overwrite(dir, draft, name)
+		// A link has no content of its own to copy, and may lead to a pipe.
+		if info, statErr := dir.Lstat(draft); statErr == nil && info.Mode().IsRegular() {
+			err = overwrite(dir, draft, name)
+		}
 	}
 	return blame(filepath.Join(dir.Name(), name), err)
 }

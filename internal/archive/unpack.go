@@ -5,6 +5,7 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
+	"compress/flate"
 	"compress/gzip"
 	"errors"
 	"fmt"
@@ -19,6 +20,9 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
+
+// maxName is the kernel's limit on a path. It also bounds how deep a tree can be.
+const maxName = 4096
 
 // Options adjust unpacking. What is made belongs to the caller, whoever the archive names.
 type Options struct {
@@ -73,7 +77,9 @@ func UnpackAs(r io.Reader, target string, options Options) error {
 
 type unpacker struct {
 	Options
-	in     *tar.Reader
+	in *tar.Reader
+	// zipped is what in reads, if the archive is gzipped.
+	zipped *gzip.Reader
 	buffer []byte
 	// top is the name in the archive that stands for root.
 	top  string
@@ -93,29 +99,43 @@ type directory struct {
 
 func newUnpacker(r io.Reader, options Options) (*unpacker, error) {
 	buffered := bufio.NewReaderSize(r, bufferSize)
-	r = buffered
+	u := &unpacker{Options: options, in: tar.NewReader(buffered), buffer: make([]byte, bufferSize), top: "."}
 	magic, err := buffered.Peek(3)
 	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped one is not a clean end
 		return nil, readFailure(err)
 	}
 	if bytes.Equal(magic, []byte{0x1f, 0x8b, 0x08}) {
-		if r, err = gzip.NewReader(buffered); err != nil {
+		if u.zipped, err = gzip.NewReader(buffered); err != nil {
 			return nil, readFailure(err)
 		}
+		u.in = tar.NewReader(u.zipped)
 	}
-	return &unpacker{Options: options, in: tar.NewReader(r), buffer: make([]byte, bufferSize), top: "."}, nil
+	return u, nil
 }
 
 func (u *unpacker) next() (*tar.Header, error) {
 	for {
 		header, err := u.in.Next()
-		if err != nil {
+		switch {
+		case err == io.EOF && u.zipped != nil: //nolint:errorlint // a wrapped one is not a clean end
+			return nil, cmp.Or(u.checkSum(), err)
+		case err != nil:
 			return nil, readFailure(err)
-		}
-		if header.Typeflag != tar.TypeXGlobalHeader { // git archive puts the commit there
+		case len(header.Name) > maxName:
+			return nil, badArchive("its entry %.200q has a name of more than %d bytes", header.Name, maxName)
+		case header.Typeflag != tar.TypeXGlobalHeader: // git archive puts the commit there
 			return header, nil
 		}
 	}
+}
+
+// checkSum reads on to gzip's checksum, which lies past the end of the tar archive.
+func (u *unpacker) checkSum() error {
+	_, err := io.Copy(io.Discard, u.zipped)
+	if errors.Is(err, gzip.ErrHeader) { // some tars pad what follows
+		return nil
+	}
+	return readFailure(err)
 }
 
 // Read reads the present entry's content.
@@ -307,12 +327,13 @@ func readFailure(err error) error {
 	if _, named := errors.AsType[*proto.Error](err); named {
 		return err
 	}
+	_, corrupt := errors.AsType[flate.CorruptInputError](err)
 	switch {
 	case err == nil, err == io.EOF: //nolint:errorlint // a wrapped one is not a clean end
 		return err
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		return badArchive("it breaks off, or is not a tar archive")
-	case errors.Is(err, tar.ErrHeader), errors.Is(err, tar.ErrFieldTooLong), errors.Is(err, gzip.ErrHeader), errors.Is(err, gzip.ErrChecksum):
+	case corrupt, errors.Is(err, tar.ErrHeader), errors.Is(err, tar.ErrFieldTooLong), errors.Is(err, gzip.ErrHeader), errors.Is(err, gzip.ErrChecksum):
 		return badArchive("it is damaged, or is not a tar archive")
 	}
 	return fmt.Errorf("cannot read the archive: %w", err)
