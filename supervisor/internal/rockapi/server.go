@@ -197,6 +197,9 @@ func statistics(call dialect.Call, ctx context.Context, _ *dialect.Body) (*diale
 }
 
 func (s *server) upload(r request) (any, error) {
+	if r.ContentLength > maxUpload {
+		return nil, proto.CodeTooLarge.Errorf("cannot take an upload of more than %s", human.Size(maxUpload)).WithHint("use `bulkhead cp`")
+	}
 	form, err := dialect.ReadForm(r.Header.Get("Content-Type"), http.MaxBytesReader(nil, r.Body, maxUpload))
 	if err != nil {
 		return nil, err
