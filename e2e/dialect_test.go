@@ -253,6 +253,15 @@ func TestDialectRoutes(t *testing.T) {
 		rex.raises(t, read, `{"path":"~/none"}`, "builtins.FileNotFoundError", "'~/none'")
 		rex.raises(t, read, `{"path":"/tmp"}`, "builtins.IsADirectoryError", `\[Errno 21\] Is a directory: '/tmp'`)
 		rex.raises(t, read, `{"path":"/tmp/big"}`, "builtins.OSError", "16 MiB")
+
+		// JSON makes each of these bytes six, which together would not fit in the sandbox twice.
+		agent.Sh(t, "truncate -s 16M /tmp/big")
+		if got := rex.send(t, read, `{"path":"/tmp/big"}`).fields["content"]; len(got) != 6<<24+len(`""`) {
+			t.Errorf("the content has %d bytes: %.100s", len(got), got)
+		}
+		if peak := (agentBox{Agent: agent}).peakMemory(t); peak > 80<<20 {
+			t.Errorf("the agent's memory peaked at %d MiB", peak>>20)
+		}
 	})
 
 	t.Run("upload", func(t *testing.T) {

@@ -2,103 +2,165 @@ package dialect
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"strings"
+	"unicode/utf16"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
-	"golang.org/x/text/encoding/unicode"
 )
 
-// A handler is what Python's "errors" argument names: it stands in for a byte that
-// does not decode, or refuses to.
-type handler func(bad byte) (replacement string, ok bool)
+// Python lets the caller say what becomes of each byte that does not decode, and Go's
+// decoders do not tell which those are. So this file goes a character at a time.
 
-func backslashReplace(bad byte) (string, bool) { return fmt.Sprintf(`\x%02x`, bad), true }
+// A codec reads the character that p starts with, or says how many bytes are bad.
+type codec func(p []byte) (r rune, size int, ok bool)
 
-func handlerNamed(name string) (handler, error) {
-	switch name {
-	case "strict":
-		return func(byte) (string, bool) { return "", false }, nil
-	case "ignore":
-		return func(byte) (string, bool) { return "", true }, nil
-	case "replace":
-		return func(byte) (string, bool) { return string(utf8.RuneError), true }, nil
-	case "backslashreplace", "surrogateescape": // JSON cannot carry a lone surrogate
-		return backslashReplace, nil
-	}
-	return nil, raise(classLookup, "unknown error handler name %s", repr(name))
+// A handler is what Python's "errors" argument names. It stands in for bad bytes. Nil refuses them.
+type handler func(text, bad []byte) []byte
+
+var handlers = map[string]handler{
+	"strict":           nil,
+	"ignore":           func(text, _ []byte) []byte { return text },
+	"replace":          func(text, _ []byte) []byte { return utf8.AppendRune(text, utf8.RuneError) },
+	"backslashreplace": backslashReplace,
+	"surrogateescape":  backslashReplace, // JSON cannot carry a lone surrogate
 }
 
-// decodeText does what Python's open(encoding=codec, errors=errors).read() does.
-func decodeText(data []byte, codec, errors string) (string, error) {
-	onError, err := handlerNamed(errors)
-	if err != nil {
-		return "", err
+func backslashReplace(text, bad []byte) []byte {
+	for _, b := range bad {
+		text = fmt.Appendf(text, `\x%02x`, b)
 	}
-	var text string
-	switch strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(codec)) {
+	return text
+}
+
+// codecNamed returns a codec, and data without the byte order mark that it takes.
+func codecNamed(name string, data []byte) (codec, []byte, error) {
+	switch strings.NewReplacer("-", "", "_", "", " ", "").Replace(strings.ToLower(name)) {
 	case "utf8", "u8", "utf":
-		text, err = decodeUTF8(data, onError)
+		return fromUTF8, data, nil
 	case "utf8sig":
-		text, err = decodeUTF8(bytes.TrimPrefix(data, []byte("\ufeff")), onError)
+		return fromUTF8, bytes.TrimPrefix(data, []byte("\ufeff")), nil
 	case "ascii", "usascii":
-		text, err = decodeEach("ascii", data, onError, func(p []byte) (rune, int, bool) { return rune(p[0]), 1, p[0] < utf8.RuneSelf })
+		return func(p []byte) (rune, int, bool) { return rune(p[0]), 1, p[0] < utf8.RuneSelf }, data, nil
 	case "latin1", "latin", "l1", "iso88591":
-		text, err = decodeCharmap(codec, charmap.ISO8859_1, data, onError)
+		return func(p []byte) (rune, int, bool) { return rune(p[0]), 1, true }, data, nil
 	case "cp1252", "windows1252":
-		text, err = decodeCharmap(codec, charmap.Windows1252, data, onError)
+		return fromCP1252, data, nil
 	case "utf16":
-		text, err = decodeUTF16(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), data)
+		if rest, found := bytes.CutPrefix(data, []byte("\xfe\xff")); found {
+			return fromUTF16(binary.BigEndian), rest, nil
+		}
+		return fromUTF16(binary.LittleEndian), bytes.TrimPrefix(data, []byte("\xff\xfe")), nil
 	case "utf16le":
-		text, err = decodeUTF16(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), data)
+		return fromUTF16(binary.LittleEndian), data, nil
 	case "utf16be":
-		text, err = decodeUTF16(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), data)
-	default:
-		err = raise(classLookup, "unknown encoding: %s (known here: utf-8, utf-8-sig, utf-16, ascii, latin-1, cp1252)", codec)
+		return fromUTF16(binary.BigEndian), data, nil
 	}
-	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), err
+	return nil, nil, raise(classLookup, "unknown encoding: %s (known here: utf-8, utf-8-sig, utf-16, ascii, latin-1, cp1252)", name)
 }
 
-func decodeUTF8(data []byte, onError handler) (string, error) {
+func fromUTF8(p []byte) (rune, int, bool) {
+	r, size := utf8.DecodeRune(p)
+	return r, size, r != utf8.RuneError || size > 1
+}
+
+func fromCP1252(p []byte) (rune, int, bool) {
+	r := charmap.Windows1252.DecodeByte(p[0])
+	return r, 1, r != utf8.RuneError
+}
+
+func fromUTF16(order binary.ByteOrder) codec {
+	return func(p []byte) (rune, int, bool) {
+		if len(p) < 2 {
+			return 0, 1, false
+		}
+		r := rune(order.Uint16(p))
+		if utf16.IsSurrogate(r) && len(p) >= 4 {
+			if pair := utf16.DecodeRune(r, rune(order.Uint16(p[2:]))); pair != utf8.RuneError {
+				return pair, 4, true
+			}
+		}
+		return r, 2, !utf16.IsSurrogate(r)
+	}
+}
+
+// escapeInvalid is how both servers show a command's output.
+func escapeInvalid(data []byte) string {
 	if utf8.Valid(data) {
-		return string(data), nil
+		return string(data)
 	}
-	return decodeEach("utf-8", data, onError, func(p []byte) (rune, int, bool) {
-		r, size := utf8.DecodeRune(p)
-		return r, size, r != utf8.RuneError || size > 1
-	})
-}
-
-func decodeCharmap(codec string, table *charmap.Charmap, data []byte, onError handler) (string, error) {
-	return decodeEach(codec, data, onError, func(p []byte) (rune, int, bool) {
-		r := table.DecodeByte(p[0])
-		return r, 1, r != utf8.RuneError
-	})
-}
-
-func decodeUTF16(codec encoding.Encoding, data []byte) (string, error) {
-	text, err := codec.NewDecoder().Bytes(data)
-	if err != nil {
-		return "", raise(classDecode, "'utf-16' codec can't decode the file: %v", err)
-	}
-	return string(text), nil
-}
-
-func decodeEach(codec string, data []byte, onError handler, next func([]byte) (r rune, size int, ok bool)) (string, error) {
-	var text strings.Builder
-	text.Grow(len(data))
-	for at := 0; at < len(data); {
-		r, size, ok := next(data[at:])
+	text := make([]byte, 0, len(data))
+	for len(data) > 0 {
+		r, size, ok := fromUTF8(data)
 		if ok {
-			text.WriteRune(r)
-		} else if replacement, ok := onError(data[at]); ok {
-			text.WriteString(replacement)
+			text = utf8.AppendRune(text, r)
 		} else {
-			return "", raise(classDecode, "'%s' codec can't decode byte 0x%02x in position %d", codec, data[at], at)
+			text = backslashReplace(text, data[:size])
+		}
+		data = data[size:]
+	}
+	return string(text)
+}
+
+// A Text is a file as Python's open(encoding=..., errors=...).read() gives it. It is
+// decoded as it is used, since that can make it four times as long.
+type Text struct {
+	data    []byte
+	next    codec
+	onError handler
+}
+
+func newText(data []byte, encoding, errors string) (Text, error) {
+	next, rest, err := codecNamed(encoding, data)
+	if err != nil {
+		return Text{}, err
+	}
+	onError, known := handlers[errors]
+	if !known {
+		return Text{}, raise(classLookup, "unknown error handler name %s", repr(errors))
+	}
+	for at := len(data) - len(rest); onError == nil && at < len(data); {
+		_, size, ok := next(data[at:])
+		if !ok {
+			return Text{}, raise(classDecode, "%s codec can't decode byte 0x%02x in position %d", repr(encoding), data[at], at)
 		}
 		at += size
 	}
-	return text.String(), nil
+	return Text{data: rest, next: next, onError: onError}, nil
+}
+
+// Pieces yields the text in UTF-8, with each kind of line end as LF. A piece has whole
+// characters, and is overwritten by the next.
+func (t Text) Pieces(yield func([]byte) bool) {
+	const pieceSize = 16 << 10
+	var piece []byte
+	var last rune
+	for data := t.data; len(data) > 0; {
+		r, size, ok := t.next(data)
+		switch {
+		case !ok:
+			piece, r = t.onError(piece, data[:size]), 0
+		case r == '\r':
+			piece = append(piece, '\n')
+		case r != '\n' || last != '\r':
+			piece = utf8.AppendRune(piece, r)
+		}
+		if data, last = data[size:], r; len(piece) >= pieceSize || len(data) == 0 {
+			if !yield(piece) {
+				return
+			}
+			piece = piece[:0]
+		}
+	}
+}
+
+// MarshalText returns the whole of it.
+func (t Text) MarshalText() ([]byte, error) {
+	whole := make([]byte, 0, len(t.data))
+	for piece := range t.Pieces {
+		whole = append(whole, piece...)
+	}
+	return whole, nil
 }

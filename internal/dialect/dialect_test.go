@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -59,13 +60,17 @@ func TestDecodeText(t *testing.T) {
 		{data: "\xe9\x80", codec: "latin-1", errors: "strict", want: "é\u0080"},
 		{data: "\xe9\x80", codec: "cp1252", errors: "strict", want: "é€"},
 		{data: "\xfe\xff\x00a", codec: "utf-16", errors: "strict", want: "a"},
+		{data: "\xff\xfe\x3d\xd8\x00\xde\r\x00\n\x00", codec: "utf-16", errors: "strict", want: "😀\n"},
+		{data: "\x3d\xd8a\x00b", codec: "utf-16-le", errors: "backslashreplace", want: `\x3d\xd8a\x62`},
+		{data: strings.Repeat("é\r\n", 20_000), codec: "utf-8", errors: "strict", want: strings.Repeat("é\n", 20_000)},
+		{data: "\x00", codec: "utf-16-be", errors: "strict", class: classDecode},
 		{data: "a\xff", codec: "utf-8", errors: "strict", class: classDecode},
 		{data: "a", codec: "klingon", errors: "strict", class: classLookup},
 		{data: "a", codec: "utf-8", errors: "shrug", class: classLookup},
 	} {
-		got, err := decodeText([]byte(c.data), c.codec, c.errors)
-		if got != c.want || (err != nil) != (c.class != "") || err != nil && ExceptionOf(err).Class != c.class {
-			t.Errorf("%+v: got %q, %v", c, got, err)
+		text, err := newText([]byte(c.data), c.codec, c.errors)
+		if got, _ := text.MarshalText(); string(got) != c.want || (err != nil) != (c.class != "") || err != nil && ExceptionOf(err).Class != c.class {
+			t.Errorf("%.50q as %s, %s: got %.50q, %v", c.data, c.codec, c.errors, got, err)
 		}
 	}
 }

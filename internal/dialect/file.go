@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"strings"
 
@@ -9,12 +10,27 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// maxReadFile bounds /read_file, whose reply must be whole in memory.
+// maxReadFile bounds /read_file, whose file must be whole in memory to be checked before the reply starts.
 const maxReadFile = 16 << 20
 
 // A ReadReply answers /read_file.
 type ReadReply struct {
-	Content string `json:"content"`
+	Content Text `json:"content"`
+}
+
+// WriteJSON writes the reply a piece at a time, since JSON can make a file six times as long.
+func (r *ReadReply) WriteJSON(w io.Writer) error {
+	if _, err := io.WriteString(w, `{"content":"`); err != nil {
+		return err
+	}
+	for piece := range r.Content.Pieces {
+		quoted, _ := json.Marshal(string(piece)) // any string can be
+		if _, err := w.Write(quoted[1 : len(quoted)-1]); err != nil {
+			return err
+		}
+	}
+	_, err := io.WriteString(w, `"}`)
+	return err
 }
 
 // A WriteReply answers /write_file and /upload.
@@ -43,7 +59,7 @@ func (c Call) ReadFile(ctx context.Context, body *Body) (*ReadReply, error) {
 	if len(data) > maxReadFile {
 		return nil, raise(classOS, "[Errno 27] File too large: %s (read_file takes up to %s: read it in parts with a command)", repr(path), human.Size(maxReadFile))
 	}
-	content, err := decodeText(data, codec, onError)
+	content, err := newText(data, codec, onError)
 	if err != nil {
 		return nil, err
 	}

@@ -49,7 +49,7 @@ func unbase(encoded string) []byte {
 // joinCut puts the start and the end of a stream of total bytes together, with a
 // notice where bytes are missing. These clients show text and nothing else.
 func joinCut(head, tail []byte, total int64) string {
-	missing := total - int64(len(head)+len(tail))
+	missing := max(total, 0) - int64(len(head)+len(tail))
 	if missing <= 0 {
 		overlap := min(int64(len(tail)), -missing)
 		return escapeInvalid(append(head, tail[overlap:]...))
@@ -59,11 +59,6 @@ func joinCut(head, tail []byte, total int64) string {
 
 func cutNotice(missing int64) string {
 	return fmt.Sprintf("\n[bulkhead: %d bytes of output were cut here]\n", missing)
-}
-
-func escapeInvalid(data []byte) string {
-	text, _ := decodeUTF8(data, backslashReplace)
-	return text
 }
 
 var colours = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b[@-_][0-?]*[ -/]*[@-~]`) })

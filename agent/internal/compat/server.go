@@ -19,8 +19,11 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// statusException carries a Python exception, in both protocols.
-const statusException = 511
+const (
+	// statusException carries a Python exception, in both protocols.
+	statusException = 511
+	largeFile       = 1 << 20
+)
 
 // Settings are what the routes need to know of how the agent was started.
 type Settings struct {
@@ -34,7 +37,7 @@ type server struct {
 	backend backend
 	memory  dialect.Memory
 	latest  latestReply
-	// reading lets one whole file be in memory at a time.
+	// reading lets one large file be in memory at a time.
 	reading *semaphore.Weighted
 	routes  map[string]route
 }
@@ -133,16 +136,24 @@ func fixed(reply any) api.Handler {
 
 func translate[R any](s *server, method func(dialect.Call, context.Context, *dialect.Body) (*R, error), required ...string) answer {
 	return func(c *api.Call) (any, error) {
-		if media, _, _ := mime.ParseMediaType(header(c, "Content-Type")); !strings.HasSuffix(media, "json") {
-			return nil, dialect.Invalid{{Type: "model_attributes_type", Location: []string{"body"}, Message: "Input should be sent as application/json"}}
-		}
-		var body *dialect.Body
-		if err := c.WithBody(func(data []byte) (err error) { body, err = dialect.ParseBody(data); return err }); err != nil {
+		body, err := readBody(c)
+		if err != nil {
 			return nil, err
 		}
 		body.Require(required...)
 		return method(s.call(c, body), c.Context(), body)
 	}
+}
+
+func readBody(c *api.Call) (body *dialect.Body, err error) {
+	if media, _, _ := mime.ParseMediaType(header(c, "Content-Type")); !strings.HasSuffix(media, "json") {
+		return nil, dialect.Invalid{{Type: "model_attributes_type", Location: []string{"body"}, Message: "Input should be sent as application/json"}}
+	}
+	err = c.WithBody(func(data []byte) (err error) {
+		body, err = dialect.ParseBody(data)
+		return err
+	})
+	return body, err
 }
 
 func (a answer) send(c *api.Call) error {
@@ -154,13 +165,25 @@ func (a answer) send(c *api.Call) error {
 }
 
 func (s *server) readFile(c *api.Call) error {
-	return translate(s, func(call dialect.Call, ctx context.Context, body *dialect.Body) (*dialect.ReadReply, error) {
-		if err := s.reading.Acquire(ctx, 1); err != nil {
-			return nil, err
+	body, err := readBody(c)
+	if err != nil {
+		return err
+	}
+	file := proto.FileQuery{Path: body.String("path", ""), Follow: true}
+	if err := body.Err(); err != nil {
+		return err
+	}
+	if info, err := s.backend.StatFile(c.Context(), file); err == nil && info.Size > largeFile {
+		if err := s.reading.Acquire(c.Context(), 1); err != nil {
+			return err
 		}
 		defer s.reading.Release(1)
-		return call.ReadFile(ctx, body)
-	}).send(c)
+	}
+	reply, err := s.call(c, body).ReadFile(c.Context(), body)
+	if err != nil {
+		return err
+	}
+	return reply.WriteJSON(c.Stream("application/json", -1))
 }
 
 func (s *server) upload(c *api.Call) error {
