@@ -157,7 +157,15 @@ func TestHealthAndExpiry(t *testing.T) {
 			t.Errorf("the writer gave %+v", result)
 		}
 		awaitReason(t, box, proto.StateRunning, proto.ReasonDiskPressure)
-		box.Sh(t, "rm /big")
+		upload := func() error {
+			_, err := box.WriteFile(harness.Context(t), proto.FileQuery{Path: "upload"}, strings.NewReader("more"))
+			return err
+		}
+		if err := upload(); !errors.Is(err, proto.CodeDiskFull) || !strings.Contains(proto.ErrorOf(err).Hint, "--disk") {
+			t.Errorf("past the limit, an upload gave %+v", proto.ErrorOf(err))
+		}
+		box.Sh(t, "test ! -e upload && rm /big")
+		harness.Check(t, upload())
 		box.Await(t, "healthy", func(s *proto.Sandbox) bool {
 			return s.Health == proto.Healthy && s.Resources.DiskLimit == proto.DiskSoft
 		})

@@ -100,7 +100,7 @@ func (s *Server) tryAgent(x *exchange, use visit) (unsent bool, err error) {
 		return false, err
 	case x.ctx().Err() != nil:
 		return broken.Unsent, x.interrupted(err)
-	case errors.Is(err, proto.CodeInvalidRequest): // it was the caller's body that broke
+	case errors.Is(err, proto.CodeInvalidRequest), errors.Is(err, proto.CodeDiskFull): // the caller's body broke, or has no room
 		return false, broken.Err
 	}
 	err = call.Explain(broken.Err)

@@ -73,13 +73,13 @@ type upload struct {
 
 // uploadOf must follow record.
 func (s *Server) uploadOf(x *exchange) *upload {
-	return &upload{body: x.r.Body, spool: s.History.Spool(true), entry: x.entry}
+	return &upload{body: s.Sandboxes.Metered(x.ctx(), x.box.ID, x.r.Body), spool: s.History.Spool(true), entry: x.entry}
 }
 
 func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.body.Read(p)
 	_, _ = u.spool.Write(p[:n]) // it never fails
-	if err != nil && !errors.Is(err, io.EOF) {
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, proto.CodeDiskFull) {
 		err = proto.CodeInvalidRequest.Errorf("cannot read the request's body: %w", err)
 	}
 	return n, err
