@@ -58,8 +58,8 @@ linters:
     presets:
       - std-error-handling
     rules:
-      # A code is an error so that errors.Is takes it, but is named for what it is on the wire.
-      - path: proto/errors\.go
+      # These are errors so that errors.Is and errors.As take them, but are named for what they are on the wire.
+      - path: proto/errors\.go|internal/dialect/
         linters: [errname]
       # A test's calls end with its process, and a table of cases is not complexity.
       - path: _test\.go

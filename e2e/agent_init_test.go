@@ -89,12 +89,22 @@ func TestAgentAloneIsAnInit(t *testing.T) {
 	})
 }
 
+// deafExec runs its arguments with signals ignored and blocked. The spawn has glibc ignore two of its own.
+const deafExec = `
+import os, signal, sys
+os.umask(0)
+for s in signal.SIGINT, signal.SIGQUIT, signal.SIGHUP:
+    signal.signal(s, signal.SIG_IGN)
+pid = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, setsigmask=[signal.SIGUSR1])
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
+sys.exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))`
+
 func TestAgentThatIsNotInitTouchesOnlyItsDescendants(t *testing.T) {
 	t.Parallel()
-	b := startAgentBox(t, harness.Busybox, harness.AgentOptions{})
+	b := startAgentBox(t, harness.Debian, harness.AgentOptions{})
 	stranger := b.detach(t, proto.ExecRequest{Argv: []string{"sleep", "600"}})
 	socket := filepath.Join(filepath.Dir(harness.AgentSocket), "inner.sock")
-	id := b.detach(t, proto.ExecRequest{Script: fmt.Sprintf(`trap "" INT QUIT HUP; umask 0; exec %s --listen unix://%s`, harness.AgentPath, socket)})
+	id := b.detach(t, proto.ExecRequest{Argv: []string{"python3", "-c", deafExec, harness.AgentPath, "--listen", "unix://" + socket}})
 	inner := harness.Must(client.NewAgent("unix://" + filepath.Join(filepath.Dir(b.Socket), "inner.sock")))(t)
 	defer inner.Close()
 	harness.Eventually(t, "the inner agent", func() error { _, err := inner.Health(harness.Context(t)); return err })

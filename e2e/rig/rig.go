@@ -13,10 +13,12 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -40,6 +42,12 @@ type Rig struct {
 // rig's helper processes are this same program, and in them it does not return.
 func Start() (*Rig, error) {
 	playRole()
+	// Under nohup or in the background, what the rig starts would ignore these too. A caught signal is not inherited.
+	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
+		if signal.Ignored(s) {
+			signal.Notify(make(chan os.Signal, 1), s)
+		}
+	}
 	module, err := Output(exec.CommandContext(context.Background(), "go", "env", "GOMOD"))
 	if err != nil {
 		return nil, err

@@ -3,6 +3,7 @@ package daemon
 import (
 	"os"
 	"os/signal"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,9 +31,20 @@ func catchSignals(stopSignal unix.Signal) <-chan os.Signal {
 			signal.Notify(unread, s)
 		}
 	}
+	stopIgnoring(32, 34)
 	signal.Notify(stop, stopSignal)
 	if !isInit() {
 		signal.Notify(stop, unix.SIGINT) // someone's Ctrl-C
 	}
 	return stop
+}
+
+// stopIgnoring is for the C library's own signals, which Go leaves as it finds them.
+// Whatever glibc's posix_spawn starts has them ignored, and so then has an engine that make starts.
+func stopIgnoring(signals ...unix.Signal) {
+	var defaultAction [4]uint64
+	const maskSize = lastSignal / 8
+	for _, s := range signals {
+		_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(s), uintptr(unsafe.Pointer(&defaultAction)), 0, maskSize, 0, 0) // fails only for a bad argument
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 
@@ -76,6 +77,10 @@ type Fork struct {
 func (r *Reaper) Start(fork Fork) (pid int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	// A child gets the signal mask of the thread that forks it, which has that of the agent's own parent.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil) // fails only for a bad argument
 	if pid, err = syscall.ForkExec(fork.Path, fork.Argv, fork.Attr); err != nil {
 		return 0, err
 	}
