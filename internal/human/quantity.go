@@ -3,6 +3,7 @@ package human
 
 import (
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -20,7 +21,8 @@ func ParseSize(text string) (int64, error) {
 	}
 	size, err := units.RAMInBytes(clean)
 	// An overflow comes out as one or the other, depending on the processor.
-	if err != nil || size < 0 || size == math.MaxInt64 {
+	// Less than a byte comes out as zero, which would turn a limit into none.
+	if err != nil || size < 0 || size == math.MaxInt64 || size == 0 && strings.ContainsAny(clean, "123456789") {
 		return 0, proto.CodeInvalidRequest.Errorf("cannot read %q as a size", text).WithHint("write it like 512m, 1.5G or 4096")
 	}
 	return size, nil
@@ -32,7 +34,10 @@ func Size(bytes int64) string {
 }
 
 var unitWords = strings.NewReplacer("seconds", "s", "second", "s", "secs", "s", "sec", "s",
-	"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h", "days", "d", "day", "d")
+	"minutes", "m", "minute", "m", "mins", "m", "min", "m", "hours", "h", "hour", "h", "hrs", "h", "hr", "h", "days", "d", "day", "d")
+
+// splitNumber finds the space in "1 30m", without which that would be read as 130m.
+var splitNumber = regexp.MustCompile(`[\d.][\s\p{Z}\v\x{85}]+[\d.]`)
 
 // ParseDuration reads 90s, 1h30m, 7d, "10 min" or a bare number of seconds.
 func ParseDuration(text string) (time.Duration, error) {
@@ -46,7 +51,7 @@ func ParseDuration(text string) (time.Duration, error) {
 		}
 	}
 	d, err := time.ParseDuration(clean)
-	if err != nil || d < 0 {
+	if err != nil || d < 0 || splitNumber.MatchString(text) {
 		return 0, proto.CodeInvalidRequest.Errorf("cannot read %q as a duration", text).WithHint("write it like 90s, 1h30m or 7d")
 	}
 	return d, nil
