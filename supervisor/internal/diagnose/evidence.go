@@ -268,25 +268,6 @@ func (r *Record) aftermath(in *incident) []string {
 	return append(facts, fact)
 }
 
-// useAt gives the last figures before t.
-func (r *Record) useAt(t time.Time) []string {
-	sample, ok := r.sampleAt(t)
-	if !ok {
-		return nil
-	}
-	return []string{fmt.Sprintf("last use: memory %s, processes %s",
-		share(sample.Memory, sample.MemoryLimit, human.Size), share(sample.PIDs, sample.PIDLimit, count))}
-}
-
-// limitAt is the limit that held at t, which a rebuild may have changed since.
-func (r *Record) limitAt(t time.Time, limit proto.Limit) int64 {
-	memory, pids := r.Sandbox.Resources.Memory, r.Sandbox.Resources.PIDs
-	if sample, ok := r.sampleAt(t); ok && r.rebuiltSince(t) {
-		memory, pids = sample.MemoryLimit, sample.PIDLimit
-	}
-	return map[proto.Limit]int64{proto.LimitMemory: memory, proto.LimitPIDs: pids}[limit]
-}
-
 func abridge(facts []string, rest string) []string {
 	const most = 3
 	if len(facts) <= most {

@@ -231,46 +231,6 @@ func (r *Record) diskUsers(in *incident, commands []*command, held map[string]ho
 	return writers
 }
 
-// diskGrowth is how much the disk filled between the samples on either side of c.
-func (r *Record) diskGrowth(c *command) int64 {
-	before, ok := r.sampleAt(c.start)
-	if !ok || c.start.IsZero() {
-		return 0
-	}
-	var most int64
-	for _, sample := range r.Samples {
-		if sample.Time.After(c.start) && sample.DiskLimit == before.DiskLimit && sample.Time.Before(c.end.Add(slack)) {
-			most = max(most, sample.Disk-before.Disk)
-			if sample.Time.After(c.end) {
-				break
-			}
-		}
-	}
-	return most
-}
-
-// strained lists the resources that were near their limit at t.
-func (r *Record) strained(t time.Time) []proto.Limit {
-	return slices.DeleteFunc([]proto.Limit{proto.LimitMemory, proto.LimitPIDs}, func(limit proto.Limit) bool { return r.pressureBefore(t, limit) == nil })
-}
-
-// pressureBefore is the warning about a resource that still stood at t, if any.
-func (r *Record) pressureBefore(t time.Time, limit proto.Limit) *proto.Event {
-	for _, event := range slices.Backward(r.Events) {
-		switch {
-		case event.Time.After(t):
-		case startsAfresh(&event):
-			return nil
-		case event.Pressure == nil || event.Pressure.Resource != limit:
-		case event.Type == proto.EventPressureRaised:
-			return &event
-		case event.Type == proto.EventPressureCleared:
-			return nil
-		}
-	}
-	return nil
-}
-
 // bystanders is the last resort: who was there, those that suffered first.
 func (r *Record) bystanders(in *incident, commands []*command) []suspect {
 	var victims, others []suspect

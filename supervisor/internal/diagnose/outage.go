@@ -1,0 +1,167 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+var causeOfReason = map[proto.ReasonCode]proto.Cause{
+	proto.ReasonStoppedByUser:     proto.CauseStoppedByUser,
+	proto.ReasonDeletedByUser:     proto.CauseStoppedByUser,
+	proto.ReasonExpired:           proto.CauseExpired,
+	proto.ReasonOOM:               proto.CauseOOM,
+	proto.ReasonKilledExternally:  proto.CauseKilledExternally,
+	proto.ReasonStoppedExternally: proto.CauseKilledExternally,
+	proto.ReasonRemovedExternally: proto.CauseKilledExternally,
+	proto.ReasonHostReboot:        proto.CauseHostReboot,
+	proto.ReasonEngineRestart:     proto.CauseEngineRestart,
+	proto.ReasonEngineUnreachable: proto.CauseEngineRestart,
+	proto.ReasonAgentCrashed:      proto.CauseAgentCrashed,
+	proto.ReasonAgentUnresponsive: proto.CauseAgentCrashed,
+	proto.ReasonPausedByUser:      proto.CausePaused,
+	proto.ReasonPausedExternally:  proto.CausePaused,
+	proto.ReasonStartFailed:       proto.CauseStartFailed,
+	proto.ReasonPullFailed:        proto.CauseStartFailed,
+	proto.ReasonUnschedulable:     proto.CauseStartFailed,
+	proto.ReasonPreempted:         proto.CausePreempted,
+	proto.ReasonUnknown:           proto.CauseUnknown,
+}
+
+// outages finds each period in which the sandbox did not run.
+func (r *Record) outages() []*incident {
+	var outages, open []*incident
+	for _, event := range r.timeline() {
+		for _, in := range open {
+			in.later = append(in.later, event)
+		}
+		if event.Type == proto.EventRecovered && len(open) == 0 && len(outages) > 0 {
+			last := outages[len(outages)-1]
+			last.later = append(last.later, event)
+		}
+		if event.Type == proto.EventStateChanged && event.To == proto.StateRunning || event.Type == proto.EventRecovered && event.RecoveredVia != proto.RecoveryAdopted {
+			for _, in := range open {
+				in.until = event.Time
+			}
+			open = nil
+			continue
+		}
+		cause, ok := causeOfEvent(&event)
+		if !ok {
+			continue
+		}
+		if len(open) > 0 && open[len(open)-1].continues(&event, cause) {
+			continue
+		}
+		in := &incident{cause: cause, at: beginning(&event), change: &event}
+		if cause == proto.CauseOOM {
+			in.limit = proto.LimitMemory
+		}
+		outages = append(outages, in)
+		if event.Type == proto.EventOperationFailed {
+			in.until = event.Time // it was rolled back, or the change of state comes apart
+		} else {
+			open = append(open, in)
+		}
+	}
+	return outages
+}
+
+// timeline is the events, ending with the present state even where its event was not recorded.
+func (r *Record) timeline() []proto.Event {
+	box := r.Sandbox
+	for _, event := range slices.Backward(r.Events) {
+		if event.Type == proto.EventStateChanged {
+			if event.To == box.State || !event.Time.Before(box.ChangedAt) {
+				return r.Events
+			}
+			break
+		}
+	}
+	return append(slices.Clip(r.Events), proto.Event{Type: proto.EventStateChanged, Time: box.ChangedAt, To: box.State, Reason: box.StateReason})
+}
+
+func causeOfEvent(event *proto.Event) (proto.Cause, bool) {
+	if op := event.Operation; event.Type == proto.EventOperationFailed && op != nil && op.Error != nil {
+		// A failed rebuild leaves the old container running, and so no other trace.
+		failedToStart := slices.Contains([]proto.Code{proto.CodeStartFailed, proto.CodePullFailed, proto.CodeImageNotFound}, op.Error.Code)
+		return proto.CauseStartFailed, op.Kind == proto.OpRebuild && failedToStart
+	}
+	if event.Type == proto.EventPreempted {
+		return cmp.Or(causeOfReason[reasonCode(event)], proto.CauseUnknown), true
+	}
+	if event.Type != proto.EventStateChanged || event.To == proto.StatePending {
+		return "", false
+	}
+	if cause, known := causeOfReason[reasonCode(event)]; known {
+		return cause, true
+	}
+	switch event.To {
+	case proto.StateFailed:
+		return proto.CauseStartFailed, true
+	case proto.StatePaused:
+		return proto.CausePaused, true
+	case proto.StateCrashed, proto.StateQuarantined, proto.StateMissing:
+		return proto.CauseUnknown, true
+	default:
+		return "", false
+	}
+}
+
+// continues reports whether event is more of the same outage, and takes in what it adds.
+func (in *incident) continues(event *proto.Event, cause proto.Cause) bool {
+	switch {
+	case reasonCode(in.change) == proto.ReasonEngineUnreachable && (cause == proto.CauseEngineRestart || cause == proto.CauseHostReboot):
+		// Only now is it known what the silence was.
+		in.cause, in.change = cause, event
+		return true
+	case reasonCode(event) == proto.ReasonEngineUnreachable, reasonCode(event) == proto.ReasonCrashLoop:
+		return true // it was down already
+	}
+	if cause == in.cause && in.change.Exit == nil && event.Exit != nil {
+		in.change, in.at = event, beginning(event)
+	}
+	return cause == in.cause || cause == proto.CauseUnknown
+}
+
+// stoppedFromInside tells an agent that a command sent its stop signal from a container
+// that was stopped. Both exit with 0, but the engine sends nothing in the first case.
+func (in *incident) stoppedFromInside(commands []*command) bool {
+	exit := in.change.Exit
+	return reasonCode(in.change) == proto.ReasonStoppedExternally && exit != nil && exit.Code == 0 && exit.Signal == "" &&
+		len(byText(in, commands, attackOnInit)) > 0
+}
+
+// beginning prefers the engine's time of a container's end to the time that it was noticed.
+func beginning(event *proto.Event) time.Time {
+	if event.Exit != nil && !event.Exit.At.IsZero() && event.Exit.At.Before(event.Time) {
+		return event.Exit.At
+	}
+	return event.Time
+}
+
+// cutOff returns the calls that an outage broke off or turned away.
+func (r *Record) cutOff(in *incident, commands []*command) []*command {
+	until := cmp.Or(in.until, r.Now)
+	if in.cause == proto.CausePaused {
+		return keep(commands, func(c *command) bool {
+			return c.code() == proto.CodeSandboxPaused && c.overlaps(in.at.Add(-slack), until)
+		})
+	}
+	turnedAway := []proto.Code{
+		proto.CodeSandboxNotRunning, proto.CodeSandboxMissing, proto.CodeSandboxNotFound,
+		proto.CodeEngineUnreachable, proto.CodeAgentUnreachable, proto.CodeAgentStopping,
+	}
+	// A call sees the end a little before the engine does, and an agent that is stopped cancels its commands first.
+	from := in.at.Add(-slack)
+	if started := r.lifeStart(in.at); started.After(from) {
+		from = started
+	}
+	return keep(commands, func(c *command) bool {
+		windsDown := in.change.Exit != nil && in.change.Exit.Code == 0 && c.result.Outcome == proto.OutcomeCanceled
+		underWay := c.start.Before(in.at) && c.end.After(in.at) && c.failed()
+		return underWay || c.overlaps(from, until) && (c.lost || windsDown || slices.Contains(turnedAway, c.code()))
+	})
+}
