@@ -63,6 +63,15 @@ func Decode[Q any](raw string) (Q, error) {
 	return q, nil
 }
 
+// CheckPeriod refuses a period that ends before it starts. A zero time is an open end.
+func CheckPeriod(since, until time.Time) error {
+	if until.IsZero() || !until.Before(since) {
+		return nil
+	}
+	return proto.CodeInvalidRequest.Errorf("cannot use a period that ends before it starts: from %s to %s", since.Format(time.RFC3339), until.Format(time.RFC3339)).
+		WithHint("swap the two times, or give each with its date")
+}
+
 func set(field reflect.Value, texts []string) (want string, ok bool) {
 	switch target := field.Addr().Interface().(type) {
 	case *[]string:

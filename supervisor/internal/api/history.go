@@ -31,7 +31,7 @@ func (s *Server) historyRoutes() map[proto.Route]handler {
 
 // historyQuery reads a query about history, and returns the sandbox's settings with nothing masked.
 func (s *Server) historyQuery(x *exchange) (q proto.TimelineQuery, spec proto.Spec, err error) {
-	if q, err = queryOf[proto.TimelineQuery](x); err != nil {
+	if q, err = timelineQueryOf(x); err != nil {
 		return q, spec, err
 	}
 	for _, kind := range q.Kinds {

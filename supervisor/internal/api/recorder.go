@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"net/http"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/query"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/logs"
 )
@@ -22,8 +23,17 @@ func (s *Server) recorderRoutes() map[proto.Route]handler {
 	}
 }
 
-func (s *Server) listEvents(x *exchange) error {
+// timelineQueryOf refuses a period that holds no time, since an empty answer would mislead.
+func timelineQueryOf(x *exchange) (proto.TimelineQuery, error) {
 	q, err := queryOf[proto.TimelineQuery](x)
+	if err != nil {
+		return q, err
+	}
+	return q, query.CheckPeriod(q.Since, q.Until)
+}
+
+func (s *Server) listEvents(x *exchange) error {
+	q, err := timelineQueryOf(x)
 	if err != nil {
 		return err
 	}
@@ -44,7 +54,7 @@ func (s *Server) listEvents(x *exchange) error {
 }
 
 func (s *Server) listSamples(x *exchange) error {
-	q, err := queryOf[proto.TimelineQuery](x)
+	q, err := timelineQueryOf(x)
 	if err != nil {
 		return err
 	}
@@ -71,6 +81,7 @@ func (s *Server) diagnose(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	diagnosis.Warnings = s.recordingProblems()
 	return x.reply(http.StatusOK, diagnosis)
 }
 

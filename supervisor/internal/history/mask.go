@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -52,19 +53,25 @@ func (m *Mask) Apply(call proto.Call) proto.Call {
 	if len(secrets) == 0 {
 		return call
 	}
-	hide := func(data []byte) []byte {
-		for _, secret := range secrets {
-			data = bytes.ReplaceAll(data, []byte(secret), []byte(proto.Masked))
-		}
-		return data
-	}
-	call.Response = string(hide([]byte(call.Response)))
+	call.Response = hide(call.Response, secrets)
 	if call.Result != nil {
 		stdout, stderr := OutputsOf(call.Result)
-		stdout.Head, stdout.Tail, stderr.Head, stderr.Tail = hide(stdout.Head), hide(stdout.Tail), hide(stderr.Head), hide(stderr.Tail)
+		for _, part := range []*[]byte{&stdout.Head, &stdout.Tail, &stderr.Head, &stderr.Tail} {
+			*part = []byte(hide(string(*part), secrets))
+		}
 		call.Result = WithOutputs(call.Result, stdout, stderr, call.Result.Encoding)
 	}
 	return call
+}
+
+// Hide returns text without the values that m knows.
+func (m *Mask) Hide(text string) string { return hide(text, m.secrets) }
+
+func hide(text string, secrets []string) string {
+	for _, secret := range secrets {
+		text = strings.ReplaceAll(text, secret, proto.Masked)
+	}
+	return text
 }
 
 // withSecrets puts the longest first, so that one that holds another is hidden whole.

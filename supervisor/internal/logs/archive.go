@@ -111,9 +111,10 @@ func (a *Archive) Append(id string, record *proto.LogRecord) error {
 	return err
 }
 
+// append also returns the record's size, even if that was too large to keep.
 func (a *Archive) append(id string, record *proto.LogRecord) (size int, err error) {
 	line := encode(record)
-	if len(line) > maxLine {
+	if size = len(line); size > maxLine {
 		gap := gapRecord(record, &proto.LogGap{Records: 1, Bytes: int64(len(line))},
 			"a record of %s was too large to keep", human.Size(int64(len(line))))
 		gap.Boot, gap.Seq = record.Boot, record.Seq
@@ -127,7 +128,7 @@ func (a *Archive) append(id string, record *proto.LogRecord) (size int, err erro
 	if a.size.Load() > a.budget.Total {
 		a.evict()
 	}
-	return len(line), nil
+	return size, nil
 }
 
 // List describes a sandbox's logs.
@@ -164,13 +165,15 @@ func (a *Archive) Remove(id string) error {
 	return s.remove()
 }
 
-// Expire drops the segments that were last written before cutoff.
-func (a *Archive) Expire(cutoff time.Time) error {
-	var errs []error
+// Expire drops the segments that were last written before cutoff. It returns the ids of the
+// sandboxes that have no line left.
+func (a *Archive) Expire(cutoff time.Time) (emptied []string, err error) {
 	for _, s := range a.all() {
-		errs = append(errs, s.expire(cutoff))
+		if err = errors.Join(err, s.expire(cutoff)); s.use().size == 0 {
+			emptied = append(emptied, filepath.Base(s.dir))
+		}
 	}
-	return errors.Join(errs...)
+	return emptied, err
 }
 
 // evict frees a tenth of the total budget, so that its sorting is rare. Sandboxes at rest

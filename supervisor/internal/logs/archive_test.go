@@ -142,11 +142,16 @@ func TestRetentionAndRemoval(t *testing.T) {
 	dir := t.TempDir()
 	a := open(t, dir, roomy)
 	fill(t, a, "box", proto.LogAgent, 1, 2)
-	must(t, a.Expire(time.Now().Add(-time.Hour)))
+	expire := func(age time.Duration, want ...string) {
+		if emptied, err := a.Expire(time.Now().Add(-age)); err != nil || !cmp.Equal(emptied, want) {
+			t.Fatalf("emptied %q, %v; want %q", emptied, err, want)
+		}
+	}
+	expire(time.Hour)
 	if got := messages(find(t, a, "box", proto.LogQuery{})); got != "line 1, line 2" {
 		t.Errorf("young lines: got %q", got)
 	}
-	must(t, a.Expire(time.Now().Add(time.Hour)))
+	expire(-time.Hour, "box")
 	fill(t, a, "box", proto.LogAgent, 3, 3)
 	if got := messages(find(t, a, "box", proto.LogQuery{})); got != "GAP, line 3" {
 		t.Errorf("after their retention: got %q", got)

@@ -1,8 +1,10 @@
 package logs
 
 import (
+	"bufio"
 	"context"
-	"iter"
+	"encoding/json"
+	"io"
 	"math"
 	"slices"
 	"sync"
@@ -16,9 +18,6 @@ import (
 type Source struct {
 	ID, Name, RunID string
 }
-
-// A Journal is a stream of an agent's records, in the agent's order.
-type Journal = iter.Seq2[proto.LogRecord, error]
 
 // A position is that of the agent's last record that was stored. All collectors of a sandbox share one.
 type position struct {
@@ -85,35 +84,37 @@ func (c *Collector) Position() proto.JournalQuery {
 	return proto.JournalQuery{Boot: c.at.boot, After: c.at.seq}
 }
 
-// Take stores records until they end or one cannot be written, no faster than pace if there
-// is one. Several streams may be taken at once, such as a drain beside one that follows.
-func (c *Collector) Take(ctx context.Context, records Journal, pace *Pace) error {
-	for record, err := range records {
-		if err != nil {
-			return err
-		}
-		cost, err := c.take(&record)
+// Take stores the records of a journal, one to a line, until it ends or one cannot be written,
+// no faster than pace if there is one. Several may be taken at once, such as a drain beside one that follows.
+func (c *Collector) Take(ctx context.Context, journal io.Reader, pace *Pace) error {
+	lines := bufio.NewScanner(journal)
+	lines.Buffer(nil, chunkSize)
+	for lines.Scan() {
+		cost, err := c.take(lines.Bytes())
 		if err == nil && pace != nil {
-			err = pace.wait(ctx, cost)
+			// A line that is dropped was read all the same.
+			err = pace.wait(ctx, recordCost+max(cost, len(lines.Bytes())))
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return nil
+	return lines.Err()
 }
 
-func (c *Collector) take(record *proto.LogRecord) (cost int, err error) {
-	c.source.adopt(record)
-	if !slices.Contains(agentLogs, record.Log) {
-		record.Log = proto.LogAgent
+// take passes over a line that is no record. If it stood for one, the next number shows the loss.
+func (c *Collector) take(line []byte) (cost int, err error) {
+	record := new(proto.LogRecord)
+	if json.Unmarshal(line, record) != nil {
+		return 0, nil
 	}
+	c.source.adopt(record)
 	c.at.mu.Lock()
 	defer c.at.mu.Unlock()
 	if !c.at.precedes(record) {
-		return recordCost, nil
+		return 0, nil
 	}
-	if err := c.noteLoss(record); err != nil {
+	if cost, err = c.noteLoss(record); err != nil {
 		return 0, err
 	}
 	c.notice(record)
@@ -123,9 +124,9 @@ func (c *Collector) take(record *proto.LogRecord) (cost int, err error) {
 	}
 	c.at.boot, c.at.seq = record.Boot, record.Seq
 	if record.Event != "" {
-		size += eventCost
+		cost += eventCost
 	}
-	return size + recordCost, nil
+	return cost + size, nil
 }
 
 // adopt overwrites what a sandbox must not be believed about.
@@ -138,26 +139,31 @@ func (s Source) adopt(record *proto.LogRecord) {
 	if !slices.Contains(levels, record.Level) {
 		record.Level = proto.LevelInfo
 	}
+	if !slices.Contains(agentLogs, record.Log) {
+		record.Log = proto.LogAgent
+	}
 }
 
 // noteLoss records a jump in the agent's numbers. Nobody knows which log the lost
 // records were for, so each gets the note.
-func (c *Collector) noteLoss(next *proto.LogRecord) error {
+func (c *Collector) noteLoss(next *proto.LogRecord) (cost int, err error) {
 	lost := next.Seq - 1
 	if next.Boot == c.at.boot {
 		lost -= c.at.seq
 	}
 	if lost == 0 {
-		return nil
+		return 0, nil
 	}
 	gap := gapRecord(next, &proto.LogGap{Records: lost}, "%d of the agent's records were lost before they could be collected", lost)
 	for _, gap.Log = range agentLogs {
-		if err := c.archive.Append(c.source.ID, gap); err != nil {
-			return err
+		size, err := c.archive.append(c.source.ID, gap)
+		if err != nil {
+			return 0, err
 		}
+		cost += size
 	}
 	c.at.boot, c.at.seq = next.Boot, next.Seq-1
-	return nil
+	return cost, nil
 }
 
 // TakeConsole stores what a container has printed since its console log ends. read gets that time.

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,14 +20,27 @@ import (
 
 var box = Source{ID: "id", Name: "box", RunID: "run"}
 
-func journalOf(records ...proto.LogRecord) Journal {
-	return func(yield func(proto.LogRecord, error) bool) {
-		for _, record := range records {
-			if !yield(record, nil) {
-				return
-			}
-		}
+func journalOf(records ...proto.LogRecord) io.Reader {
+	var journal bytes.Buffer
+	for _, record := range records {
+		journal.Write(encode(&record))
 	}
+	return &journal
+}
+
+// An endless journal has each line made by line, from its number.
+type endless struct {
+	line func(seq int64) string
+	seq  int64
+	rest bytes.Buffer
+}
+
+func (e *endless) Read(p []byte) (int, error) {
+	if e.rest.Len() == 0 {
+		e.seq++
+		e.rest.WriteString(e.line(e.seq) + "\n")
+	}
+	return e.rest.Read(p)
 }
 
 func numbered(boot string, seq int64) proto.LogRecord {
@@ -118,14 +132,14 @@ func TestBootThatSortsEarlierAfterTheClockWentBack(t *testing.T) {
 func TestFailedWriteLosesNothingThatTheAgentStillHas(t *testing.T) {
 	dir := t.TempDir()
 	a := open(t, dir, roomy)
-	c, journal := collector(t, a, "a"), journalOf(numbered("a", 1), numbered("a", 2))
+	c, kept := collector(t, a, "a"), []proto.LogRecord{numbered("a", 1), numbered("a", 2)}
 	must(t, os.Remove(dir))
 	must(t, os.WriteFile(dir, nil, 0o600))
-	if err := c.Take(t.Context(), journal, nil); err == nil || a.Failure() == nil || c.Position().After != 0 {
+	if err := c.Take(t.Context(), journalOf(kept...), nil); err == nil || a.Failure() == nil || c.Position().After != 0 {
 		t.Fatalf("with nowhere to write: error %v, failure %v, position %+v", err, a.Failure(), c.Position())
 	}
 	must(t, os.Remove(dir))
-	must(t, c.Take(t.Context(), journal, nil))
+	must(t, c.Take(t.Context(), journalOf(kept...), nil))
 	if got := messages(find(t, a, box.ID, proto.LogQuery{})); got != "a1, a2" || a.Failure() != nil {
 		t.Errorf("with room again: got %q, and the failure %v", got, a.Failure())
 	}
@@ -149,23 +163,42 @@ func TestAgentIsNotBelievedAboutItself(t *testing.T) {
 }
 
 func TestFloodIsReadAtItsPace(t *testing.T) {
+	record := func(seq int64, rest string) string { return fmt.Sprintf(`{"boot":"a","seq":%d%s}`, seq, rest) }
+	large := strings.Repeat("x", maxLine)
+	for name, c := range map[string]struct {
+		line func(seq int64) string
+		most int64
+	}{
+		"records":     {func(seq int64) string { return record(seq, "") }, 3000},
+		"blank lines": {func(int64) string { return "" }, 4000},
+		"repeats":     {func(int64) string { return record(1, `,"msg":"`+large+`"`) }, 8},
+		"no records":  {func(int64) string { return large }, 8},
+		"records that swell": {func(seq int64) string {
+			return record(seq, `,"pressure":{"top":[{}`+strings.Repeat(",{}", 5000)+`]}`)
+		}, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			// At a byte a second the line after the burst is minutes away, which the limiter sees at once.
+			ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+			defer cancel()
+			a, channel, flood := open(t, t.TempDir(), roomy), NewChannel(1), &endless{line: c.line}
+			loud, quiet := channel.NewPace(), channel.NewPace()
+			if err := collector(t, a, "a").Take(ctx, flood, loud); err == nil || flood.seq > c.most || !loud.Flooding() {
+				t.Errorf("read %d lines, and ended with %v", flood.seq, err)
+			}
+			if err := collector(t, a, "b").Take(ctx, journalOf(numbered("b", 1), numbered("b", 2)), quiet); err != nil || quiet.Flooding() {
+				t.Errorf("another sandbox is held up: %v", err)
+			}
+		})
+	}
+}
+
+func TestLineThatIsNoRecordIsAGapAndStopsNothing(t *testing.T) {
 	a := open(t, t.TempDir(), roomy)
-	c := collector(t, a, "a")
-	endless := func(yield func(proto.LogRecord, error) bool) {
-		for seq := int64(1); yield(numbered("a", seq), nil); seq++ {
-			continue
-		}
-	}
-	// At a byte a second the record after the burst is minutes away, which the limiter sees at once.
-	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
-	defer cancel()
-	channel := NewChannel(1)
-	loud, quiet := channel.NewPace(), channel.NewPace()
-	if err := c.Take(ctx, endless, loud); err == nil || a.Size() > 3*mostCost || !loud.Flooding() {
-		t.Errorf("stored %d bytes, and ended with %v", a.Size(), err)
-	}
-	if err := c.Take(ctx, journalOf(numbered("b", 1), numbered("b", 2)), quiet); err != nil || quiet.Flooding() {
-		t.Errorf("another sandbox is held up: %v", err)
+	journal := io.MultiReader(journalOf(numbered("a", 1)), strings.NewReader(`{"boot":"a","seq":2,"msg":0}`+"\n"), journalOf(numbered("a", 3)))
+	must(t, collector(t, a, "a").Take(t.Context(), journal, nil))
+	if got := messages(find(t, a, box.ID, proto.LogQuery{Logs: []string{"agent"}})); got != "a1, GAP, a3" {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -202,7 +235,7 @@ func TestSalvageTakesWhatWasNotSent(t *testing.T) {
 	sent := numbered("a", 1)
 	sent.Time = epoch
 	must(t, collector(t, a, "a").Take(t.Context(), journalOf(sent), nil))
-	must(t, collector(t, a, "").Salvage(t.Context(), &logDir))
+	must(t, collector(t, a, "").Salvage(&logDir))
 	if got := messages(find(t, a, box.ID, proto.LogQuery{Keywords: []string{"^a[1-4]"}})); got != "a1, a2, a3, a4, GAP" {
 		t.Errorf("got %q", got)
 	}

@@ -99,9 +99,9 @@ func fieldValues(line, key []byte) iter.Seq[[]byte] {
 	}
 }
 
-// appendText appends what keywords are matched against: the record's values, one to a
-// line, without those that only place it.
-func appendText(text, line []byte) []byte {
+// appendValues appends what keywords are matched against: the record's values, without
+// those that are empty or only place it.
+func appendValues(values [][]byte, line []byte) [][]byte {
 	var key []byte
 	for len(line) > 0 {
 		switch line[0] {
@@ -118,11 +118,11 @@ func appendText(text, line []byte) []byte {
 		case `"time"`, `"boot"`, `"seq"`, `"log"`, `"sandbox"`, `"run_id"`:
 		default:
 			if value = unquote(value); len(value) > 0 {
-				text = append(append(text, value...), '\n')
+				values = append(values, value)
 			}
 		}
 	}
-	return bytes.TrimSuffix(text, []byte("\n"))
+	return values
 }
 
 // appendFolded appends text with bit 0x20 set in every byte. That makes ASCII letters

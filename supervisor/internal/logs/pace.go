@@ -11,7 +11,8 @@ import (
 const (
 	recordCost = 256
 	eventCost  = 128 << 10
-	mostCost   = maxLine + recordCost + eventCost
+	// mostCost is that of the dearest record that is kept.
+	mostCost = maxLine + recordCost + eventCost
 )
 
 // A Channel is the bandwidth that all sandboxes share once they have spent their own.
@@ -38,9 +39,14 @@ func (c Channel) NewPace() *Pace {
 // Flooding reports whether the sandbox has spent its own bandwidth.
 func (p *Pace) Flooding() bool { return p.own.Tokens() < mostCost }
 
+// wait pays in parts, since a limiter refuses more than its burst at once.
 func (p *Pace) wait(ctx context.Context, cost int) error {
-	if p.own.AllowN(time.Now(), cost) {
-		return nil
+	for ; cost > 0; cost -= mostCost {
+		if part := min(cost, mostCost); !p.own.AllowN(time.Now(), part) {
+			if err := p.shared.WaitN(ctx, part); err != nil {
+				return err
+			}
+		}
 	}
-	return p.shared.WaitN(ctx, cost)
+	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/query"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -21,7 +22,9 @@ type Query struct {
 	logs     []proto.LogName
 	keywords []keyword
 	filters  []filter
-	scratch  []byte
+	// folded and values are reused from line to line.
+	folded []byte
+	values [][]byte
 }
 
 // ParseQuery checks q and prepares it.
@@ -33,8 +36,9 @@ func ParseQuery(q proto.LogQuery) (*Query, error) {
 		return nil, proto.CodeInvalidRequest.Errorf("cannot show more than %d lines of context", maxContext).WithHint("download the log instead")
 	case q.Last > maxLast:
 		return nil, proto.CodeInvalidRequest.Errorf("cannot keep more than the last %d matches", maxLast).WithHint("leave the number out to get all")
-	case !q.Until.IsZero() && q.Until.Before(q.Since):
-		return nil, proto.CodeInvalidRequest.Errorf("cannot search a period that ends before it starts")
+	}
+	if err := query.CheckPeriod(q.Since, q.Until); err != nil {
+		return nil, err
 	}
 	parsed := &Query{LogQuery: q}
 	for _, text := range q.Logs {
@@ -89,10 +93,10 @@ func (q *Query) covers(t time.Time) bool {
 // matches puts the cheap tests first.
 func (q *Query) matches(line []byte) bool {
 	if len(q.keywords) > 0 {
-		q.scratch = appendFolded(q.scratch[:0], line)
+		q.folded = appendFolded(q.folded[:0], line)
 	}
 	for _, k := range q.keywords {
-		if !k.mayMatch(q.scratch) {
+		if !k.mayMatch(q.folded) {
 			return false
 		}
 	}
@@ -105,10 +109,10 @@ func (q *Query) matches(line []byte) bool {
 		return false
 	}
 	if len(q.keywords) > 0 {
-		q.scratch = appendText(q.scratch[:0], line)
+		q.values = appendValues(q.values[:0], line)
 	}
 	for _, k := range q.keywords {
-		if !k.pattern.Match(q.scratch) {
+		if !slices.ContainsFunc(q.values, k.matches) {
 			return false
 		}
 	}

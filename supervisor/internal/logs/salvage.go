@@ -5,7 +5,6 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -26,20 +25,31 @@ type salvaged struct {
 
 // Salvage stores the records that an agent wrote and can no longer send, from a tar stream
 // of its log directory. Nothing is unpacked, so the names in it do not matter.
-func (c *Collector) Salvage(ctx context.Context, logDir io.Reader) error {
+func (c *Collector) Salvage(logDir io.Reader) error {
 	at := c.Position()
-	stored := position{boot: at.Boot, seq: at.After}
-	var found []salvaged
+	found, unread := linesAfter(&position{boot: at.Boot, seq: at.After}, logDir)
+	slices.SortFunc(found, func(a, b salvaged) int { return cmp.Or(cmp.Compare(a.boot, b.boot), cmp.Compare(a.seq, b.seq)) })
+	for _, s := range found {
+		if _, err := c.take(s.line); err != nil {
+			return err
+		}
+	}
+	return unread
+}
+
+// linesAfter returns what it could read, even with an error.
+func linesAfter(stored *position, logDir io.Reader) (found []salvaged, err error) {
 	files := tar.NewReader(io.LimitReader(logDir, maxSalvage))
 	lines := bufio.NewReaderSize(nil, maxLine)
-	var err error
-	for read := 0; err == nil && read < maxSalvage; { // a sparse file is larger than its archive
-		if _, err = files.Next(); err != nil {
+	for read := 0; read < maxSalvage; { // a sparse file is larger than its archive
+		if _, err := files.Next(); errors.Is(err, io.EOF) {
 			break
+		} else if err != nil {
+			return found, fmt.Errorf("cannot read all of the agent's log directory: %w", err)
 		}
 		for lines.Reset(files); read < maxSalvage; {
-			line, readErr := lines.ReadSlice('\n')
-			if read += len(line); readErr != nil && !errors.Is(readErr, bufio.ErrBufferFull) {
+			line, err := lines.ReadSlice('\n')
+			if read += len(line); err != nil && !errors.Is(err, bufio.ErrBufferFull) {
 				break
 			}
 			boot := firstValue(line, `"boot":`)
@@ -49,18 +59,7 @@ func (c *Collector) Salvage(ctx context.Context, logDir io.Reader) error {
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b salvaged) int { return cmp.Or(cmp.Compare(a.boot, b.boot), cmp.Compare(a.seq, b.seq)) })
-	taken := c.Take(ctx, func(yield func(proto.LogRecord, error) bool) {
-		for _, s := range found {
-			if record, err := (Hit{Line: s.line}).Record(); err == nil && !yield(record, nil) {
-				return
-			}
-		}
-	}, nil)
-	if err != nil && !errors.Is(err, io.EOF) {
-		return errors.Join(taken, fmt.Errorf("cannot read all of the agent's log directory: %w", err))
-	}
-	return taken
+	return found, nil
 }
 
 func firstValue(line []byte, key string) string {

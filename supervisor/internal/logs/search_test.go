@@ -56,6 +56,7 @@ func TestSearch(t *testing.T) {
 		{keywords(`c:\\tmp`), "built"},
 		{keywords("错误", "äRGER"), "built"},
 		{keywords(`^50\d$`), "broke"},
+		{keywords(`broke\spost`), ""},
 		{keywords("level|msg|2020|box"), ""},
 		{filters("status>=500"), "broke"},
 		{filters(" status != 503 "), "ok"},
@@ -180,11 +181,8 @@ func FuzzQuery(f *testing.F) {
 		}
 		// The Kelvin sign and the long s are cases of k and s to a regular expression, and not to appendFolded.
 		if q, err := ParseQuery(proto.LogQuery{Keywords: []string{keyword}}); err == nil && !strings.ContainsAny(message, "\u212a\u017f") {
-			text := "200"
-			if stored.Message != "" {
-				text = stored.Message + "\n200"
-			}
-			if got, want := q.matches(line), q.keywords[0].pattern.MatchString(text); got != want {
+			pattern := q.keywords[0].pattern
+			if got, want := q.matches(line), pattern.MatchString("200") || message != "" && pattern.MatchString(stored.Message); got != want {
 				t.Errorf("%q on %s: got %v, want %v", keyword, line, got, want)
 			}
 		}
@@ -235,6 +233,8 @@ func BenchmarkSearch(b *testing.B) {
 		{"everything", proto.LogQuery{}, lines},
 		{"tail", proto.LogQuery{Last: 10}, 10},
 		{"no-literal", proto.LogQuery{Keywords: []string{`^[4-6]\d\d$`}}, 100},
+		{"no-literal-no-anchor", proto.LogQuery{Keywords: []string{`\b5\d\d\b`}}, 100},
+		{"classes", proto.LogQuery{Keywords: []string{`\b[4-6]\d\d\b`}}, 100},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			q, err := ParseQuery(c.query)

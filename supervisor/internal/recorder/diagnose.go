@@ -57,9 +57,7 @@ func (r *Recorder) Diagnose(ctx context.Context, id string, q proto.DiagnoseQuer
 	if g.err != nil {
 		return proto.Diagnosis{}, g.err
 	}
-	diagnosis := diagnose.Diagnose(&g.record)
-	diagnosis.Warnings = r.Problems()
-	return diagnosis, nil
+	return diagnose.Diagnose(&g.record), nil
 }
 
 // A gathering reads parts of one sandbox's record, which may overlap, and keeps the first error.

@@ -71,5 +71,5 @@ func (r *Recorder) salvage(ctx context.Context, dead silenced) error {
 		return err
 	}
 	defer logDir.Close()
-	return collector.Salvage(ctx, logDir)
+	return collector.Salvage(logDir)
 }

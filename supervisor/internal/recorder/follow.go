@@ -2,20 +2,20 @@ package recorder
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/query"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/guard"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/logs"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/sandbox"
 )
 
 const (
-	// longestRecord is what an agent may send as one line. Its own are under 128 KiB.
-	longestRecord = 1 << 20
 	// lastWords is how long an agent's stream is still read once the agent is gone.
 	lastWords = time.Second
 	// catchUpPatience is how long a reader of the record waits for an agent's newest lines.
@@ -24,9 +24,8 @@ const (
 
 // A tracked is a sandbox whose agent is up.
 type tracked struct {
-	agent   *sandbox.Agent
-	journal *client.Agent
-	pace    *logs.Pace
+	agent *sandbox.Agent
+	pace  *logs.Pace
 	// collector is set when ready is closed.
 	collector *logs.Collector
 	ready     chan struct{}
@@ -43,9 +42,7 @@ func sourceOf(box sandbox.Identity) logs.Source {
 
 // AgentUp starts to follow an agent's journal and to sample its sandbox.
 func (r *Recorder) AgentUp(agent *sandbox.Agent) {
-	// The address only appears in errors, and is a valid one.
-	journal, _ := client.NewAgent("unix:///agent", client.WithDialer(agent.Dial), client.WithToken(agent.Token), client.WithReplyLimit(longestRecord))
-	t := &tracked{agent: agent, journal: journal, pace: r.channel.NewPace(), ready: make(chan struct{})}
+	t := &tracked{agent: agent, pace: r.channel.NewPace(), ready: make(chan struct{})}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closing.Err() != nil {
@@ -62,7 +59,6 @@ func (r *Recorder) AgentUp(agent *sandbox.Agent) {
 }
 
 func (r *Recorder) untrack(t *tracked) {
-	t.journal.Close()
 	r.queueSamples(t, t.meter.last())
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -113,16 +109,27 @@ func (r *Recorder) followOnce(ctx context.Context, t *tracked) (err error) {
 		}
 		close(t.ready)
 	}
+	return t.collect(ctx, true, t.pace)
+}
+
+// collect reads the agent's journal from where the logs end. Only ctx and pace bound that.
+func (t *tracked) collect(ctx context.Context, follow bool, pace *logs.Pace) error {
 	q := t.collector.Position()
-	q.Follow = true
-	return t.collector.Take(ctx, t.journal.Journal(ctx, q), t.pace)
+	q.Follow = follow
+	unbounded := guard.Guard{Patience: guard.Forever, MaxTransfer: math.MaxInt64}
+	journal, err := unbounded.Open(ctx, t.agent, guard.Request{Route: proto.RouteJournal, Query: query.Encode(q).Encode()})
+	if err != nil {
+		return err
+	}
+	defer journal.Close()
+	return t.collector.Take(ctx, journal, pace)
 }
 
 // pull collects what the agent has logged so far.
 func (t *tracked) pull(ctx context.Context, pace *logs.Pace) error {
 	select {
 	case <-t.ready:
-		return t.collector.Take(ctx, t.journal.Journal(ctx, t.collector.Position()), pace)
+		return t.collect(ctx, false, pace)
 	case <-t.agent.Context().Done():
 		return nil
 	case <-ctx.Done():

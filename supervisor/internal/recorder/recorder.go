@@ -96,7 +96,10 @@ func Open(config Config, db *store.Store, engine Engine, log *slog.Logger) (*Rec
 	if err != nil {
 		return nil, err
 	}
-	r := &Recorder{config: config, db: db, archive: archive, channel: logs.NewChannel(config.LogRate), engine: engine, log: log, live: map[string]*tracked{}, unsalvaged: map[string]silenced{}}
+	r := &Recorder{
+		config: config, db: db, archive: archive, channel: logs.NewChannel(config.LogRate), engine: engine, log: log,
+		live: map[string]*tracked{}, unsalvaged: map[string]silenced{},
+	}
 	r.closing, r.close = context.WithCancel(context.Background())
 	r.metrics = newMetrics(r)
 	return r, nil
@@ -119,15 +122,14 @@ func (r *Recorder) Run(ctx context.Context) error {
 	defer sampling.Stop()
 	sweeping := time.NewTicker(min(sweepInterval, r.config.LogRetention))
 	defer sweeping.Stop()
+	r.sweep(time.Now())
 	var failing bool
 	for {
 		select {
 		case <-ctx.Done():
 			return nil
 		case now := <-sweeping.C:
-			if err := r.archive.Expire(now.Add(-r.config.LogRetention)); err != nil {
-				r.log.Warn("cannot apply the retention of logs", "error", err)
-			}
+			r.sweep(now)
 		case now := <-sampling.C:
 			for _, t := range r.tracked() {
 				r.sampleIfDue(t, now)
@@ -141,6 +143,21 @@ func (r *Recorder) Run(ctx context.Context) error {
 				r.log.Info("recording works again")
 			}
 			failing = len(problems) > 0
+		}
+	}
+}
+
+// sweep applies retention. Nobody else would drop the record of a sandbox that the store
+// does not know, as after the loss of its database. That waits until its last line has
+// expired, since the sandbox may yet be adopted.
+func (r *Recorder) sweep(now time.Time) {
+	emptied, err := r.archive.Expire(now.Add(-r.config.LogRetention))
+	if err != nil {
+		r.log.Warn("cannot apply the retention of logs", "error", err)
+	}
+	for _, id := range emptied {
+		if _, err := r.sandboxes.Status(id); errors.Is(err, proto.CodeSandboxNotFound) {
+			r.Forget(sandbox.Identity{ID: id})
 		}
 	}
 }
@@ -174,7 +191,7 @@ func (r *Recorder) Forget(box sandbox.Identity) {
 	delete(r.unsalvaged, box.ID)
 	r.mu.Unlock()
 	if err := errors.Join(r.archive.Remove(box.ID), r.db.ForgetTimeline(context.Background(), box.ID)); err != nil {
-		r.log.Warn("cannot drop the record of a deleted sandbox", "sandbox", box.Name, "error", err)
+		r.log.Warn("cannot drop the record of a deleted sandbox", "sandbox", box.Name, "sandbox_id", box.ID, "error", err)
 	}
 }
 
