@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"context"
 	"net/http"
 	"slices"
@@ -8,6 +9,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/history"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/sandbox"
 )
 
@@ -97,7 +99,12 @@ func (s *Server) operate(x *exchange, begin func(sandbox.Caller) (proto.Operatio
 		return err
 	}
 	if q.NoWait {
-		return x.reply(http.StatusAccepted, op)
+		entry := x.entry
+		err := x.reply(http.StatusAccepted, op)
+		if entry != nil {
+			s.active.carryOn(func(ctx context.Context) { s.recordOutcome(ctx, entry, op.ID) })
+		}
+		return err
 	}
 	switch op, err = s.Sandboxes.Operation(x.ctx(), op.ID); {
 	case err != nil:
@@ -108,6 +115,19 @@ func (s *Server) operate(x *exchange, begin func(sandbox.Caller) (proto.Operatio
 		return proto.ErrorOf(x.interrupted(x.ctx().Err())).WithHint("the operation goes on: see `bulkhead operation %s`", op.ID)
 	}
 	return x.reply(http.StatusOK, op)
+}
+
+// recordOutcome has history show a call that was only accepted as if its caller had waited.
+// If the supervisor stops first, it stays accepted.
+func (s *Server) recordOutcome(ctx context.Context, entry *history.Entry, operationID string) {
+	switch op, err := s.Sandboxes.Operation(ctx, operationID); {
+	case err != nil || !op.State.Ended():
+	case op.Error != nil:
+		entry.Refuse(op.Error)
+	default:
+		response, _ := encode(op) // it holds only strings, numbers and the present time
+		entry.Answer(http.StatusOK, bytes.TrimSpace(response))
+	}
 }
 
 // create is the one call that is recorded after it has begun, since until then there is no history to hold it.

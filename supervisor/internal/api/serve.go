@@ -29,6 +29,7 @@ const (
 func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 	requests, interrupt := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer interrupt(errStopping)
+	s.active.life = requests
 	server := &http.Server{
 		Handler:           s.mux,
 		ReadHeaderTimeout: headerTimeout,
@@ -61,6 +62,9 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 
 // An activity counts the requests under way, including WebSockets, which net/http forgets.
 type activity struct {
+	// life ends when the supervisor stops.
+	life context.Context //nolint:containedctx // for work that outlasts its request
+
 	mu    sync.Mutex
 	count int
 	idle  chan struct{}
@@ -71,6 +75,15 @@ func (a *activity) enter() (leave func()) {
 	defer a.mu.Unlock()
 	a.count++
 	return a.leave
+}
+
+// carryOn does the rest of a request's work, after its reply.
+func (a *activity) carryOn(work func(context.Context)) {
+	leave := a.enter()
+	go func() {
+		defer leave()
+		work(a.life)
+	}()
 }
 
 func (a *activity) leave() {
