@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/sandbox"
 )
@@ -67,24 +68,31 @@ func List[T any](ctx context.Context, g Guard, agent *sandbox.Agent, req Request
 		return nil, err
 	}
 	defer reply.Close()
-	decoder := json.NewDecoder(reply)
+	return decodeList(reply, check)
+}
+
+func decodeList[T any](reply io.Reader, check func(*T) error) ([]T, error) {
+	// The decoder holds an item whole, so each gets an allowance of its own.
+	allowed := &io.LimitedReader{R: reply, N: ObjectLimit}
+	decoder := json.NewDecoder(allowed)
 	if token, err := decoder.Token(); token != json.Delim('[') {
 		return nil, undecodable(err)
 	}
 	items := []T{}
-	for decoder.More() {
-		var text json.RawMessage
-		if err := decoder.Decode(&text); err != nil {
+	for allowed.N = ObjectLimit; decoder.More(); allowed.N = ObjectLimit {
+		var item T
+		switch err := decoder.Decode(&item); {
+		case err != nil && allowed.N == 0:
+			return nil, Malformed("it lists an item of more than %s", human.Size(ObjectLimit))
+		case err != nil:
 			return nil, undecodable(err)
+		case len(items) == maxListItems:
+			return nil, Malformed("it lists more than %d items", maxListItems)
 		}
-		if len(text) > ObjectLimit || len(items) == maxListItems {
-			return nil, Malformed("it lists more than %d items, or one that is too large", maxListItems)
-		}
-		item, err := Decode(text, check)
-		if err != nil {
+		if err := check(&item); err != nil {
 			return nil, err
 		}
-		items = append(items, *item)
+		items = append(items, item)
 	}
 	if _, err := decoder.Token(); err != nil {
 		return nil, undecodable(err)
@@ -101,5 +109,5 @@ func undecodable(err error) error {
 	if _, explained := errors.AsType[*proto.Error](err); broken || explained {
 		return err
 	}
-	return Malformed("it is not one JSON array")
+	return Malformed("it is not one JSON array of the right items")
 }
