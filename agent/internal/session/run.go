@@ -81,7 +81,7 @@ func (s *shell) begin(ctx context.Context, o order) (*run, error) {
 	r.progress = s.reports.next()
 	s.current.Store(r)
 	s.output.Switch(o.output) // what jobs printed since the last command is no part of this one
-	r.unsent = s.run(r.number, stdin)
+	r.unsent = s.run[stdin].about(r.number)
 	if r.awaitStart(ctx); isClosed(s.gone) && !isClosed(r.started) {
 		return nil, errShellGone
 	}
@@ -122,7 +122,7 @@ func (r *run) prompt() {
 		write(s.socket, r.unsent)
 		r.unsent = ""
 	default:
-		write(s.socket, s.report(r.number))
+		write(s.socket, s.report.about(r.number))
 	}
 }
 

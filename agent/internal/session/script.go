@@ -82,26 +82,39 @@ var posix = grammar{
 // A dialect writes for one shell.
 type dialect struct {
 	*grammar
-	// tag starts each label in the shell's reports.
-	tag string
 	// words fills in the @NAMES of a template.
 	words *strings.Replacer
+	// run has the line that runs a command, for each source.
+	run map[source]line
+	// report asks about a command, in case the shell has dropped the rest of that
+	// command's line, as it does on Ctrl-C. It is harmless if not.
+	report                     line
+	prologueStart, prologueEnd string
 }
 
 func isBash(path string) bool { return filepath.Base(path) == "bash" }
 
+// newDialect is for the shell at path. Tag starts each label in its reports.
 func newDialect(path, tag string) *dialect {
 	g := &posix
 	if isBash(path) {
 		g = &bash
 	}
 	slot := func(i int) string { return strconv.Itoa(g.firstSlot + i) }
-	return &dialect{grammar: g, tag: tag, words: strings.NewReplacer(
+	format := `'\000` + tag + ` %s\000'`
+	d := &dialect{grammar: g, run: map[source]line{}, words: strings.NewReplacer(
 		"@OUT", slot(0), "@ERR", slot(1), "@TEXT", slot(2), "@INPUT", slot(3),
 		"@OWN", g.own, "@PASS", g.pass, "@ABORT", g.abort, "@RECLAIM", g.reclaim, "@SUSPEND", g.suspend,
 		"@CANPARK", g.canPark, "@PLACES", g.socketAtExit, "@KEEP", g.keepSocket, "@HIDE", g.hideSocket,
-		"@LABEL", g.own+` printf >&0 '\000`+tag+` %s\000'`, "@QUIET", ">&- 2>&-",
+		"@SAY", g.own+" printf "+format, "@LABEL", g.own+" printf >&0 "+format, "@QUIET", ">&- 2>&-",
 	)}
+	for _, stdin := range []source{fromNothing, fromTerminal, fromRequest} {
+		d.run[stdin] = d.line(strings.Replace(runTemplate, "@STDIN", string(stdin), 1))
+	}
+	d.report = d.line(reportTemplate)
+	d.prologueStart = d.words.Replace(`{ \command exec @INPUT<&-; @OWN trap '{ @OWN trap - URG; @ABORT; } @QUIET' URG; `)
+	d.prologueEnd = d.words.Replace(`@PASS; } @QUIET`) + g.endPrologue
+	return d
 }
 
 // opening is typed on the terminal, and moves the shell over to the socket.
@@ -127,47 +140,44 @@ const (
 	fromRequest  source = "/dev/fd/@INPUT"
 )
 
-// run is the line that runs the nth command. Where the command leaves its stdout and
-// stderr is noted last, so that "exec >file" holds for the next one.
-func (d *dialect) run(n int, stdin source) string {
-	return d.line(fmt.Sprintf(`@LABEL "%[2]s %[1]d"; { `+
-		`{ @OWN . /dev/fd/@TEXT && { @PASS; } @QUIET; } <%[3]s @TEXT</dev/fd/@TEXT @OUT>&- @ERR>&- @INPUT<&- @HIDE; %[4]s; `+
-		`@CANPARK\command exec @ERR>&2 2>&- @OUT>&1 >&-; @PASS; `+
-		`} >&@OUT 2>&@ERR || @LABEL "%[5]s %[1]d"`, n, labelStarted, stdin, reportTemplate(n), labelBroken))
-}
+// runTemplate sources the text from a copy of its descriptor, which the prologue closes. Where the
+// command leaves its stdout and stderr is noted last, so that "exec >file" holds for the next one.
+const runTemplate = `@SAY "` + labelStarted + ` @NUMBER"; { ` +
+	`{ @OWN . ` + textPath + ` && { @PASS; } @QUIET; } <@STDIN @INPUT<&@TEXT @TEXT<&- @OUT>&- @ERR>&- @HIDE; ` + reportTemplate + `; ` +
+	`@CANPARK\command exec @ERR>&2 2>&- @OUT>&1 >&-; @PASS; ` +
+	`} >&@OUT 2>&@ERR || @SAY "` + labelBroken + ` @NUMBER"`
 
-// report is the line that asks about the nth command, in case the shell has dropped
-// the rest of that command's line, as it does on Ctrl-C. It is harmless if not.
-func (d *dialect) report(n int) string { return d.line(reportTemplate(n)) }
+// textPath is the name by which a shell knows a command's text.
+const textPath = "/dev/fd/@INPUT"
 
-func (d *dialect) line(template string) string {
+const reportTemplate = `{ __bulkhead="$? $-"; @RECLAIM; @LABEL "` + labelEnded + ` @NUMBER"; @SUSPEND; ` +
+	`@LABEL "` + labelStatus + ` @NUMBER $__bulkhead ${PWD-}"; @OWN unset __bulkhead; ` + exports + `; } @QUIET || @PASS`
+
+// A line is the parts between which a command's number goes.
+type line []string
+
+func (l line) about(number int) string { return strings.Join(l, strconv.Itoa(number)) }
+
+func (d *dialect) line(template string) line {
 	text := d.words.Replace(template)
 	if d.idle != "" {
-		return "#\n" + text + d.idle + "\n"
+		text = "#\n" + text + d.idle
 	}
-	return text + "\n"
-}
-
-func reportTemplate(n int) string {
-	return fmt.Sprintf(`{ __bulkhead="$? $-"; @RECLAIM; @LABEL "%[2]s %[1]d"; @SUSPEND; `+
-		`@LABEL "%[3]s %[1]d $__bulkhead ${PWD-}"; @OWN unset __bulkhead; %[4]s; } @QUIET || @PASS`, n, labelEnded, labelStatus, exports)
+	return strings.Split(text+"\n", "@NUMBER")
 }
 
 // prologue goes before a command's text, and brings back what the last report put away.
 func (d *dialect) prologue(last *state) string {
-	var b strings.Builder
-	b.WriteString(d.words.Replace(`{ \command exec @TEXT<&-; @OWN trap '{ @OWN trap - URG; @ABORT; } @QUIET' URG; `))
-	b.WriteString(last.hooks)
+	restore := last.hooks
 	for _, flag := range "xv" {
 		if strings.ContainsRune(last.flags, flag) {
-			fmt.Fprintf(&b, "%s set -%c; ", d.own, flag)
+			restore += fmt.Sprintf("%s set -%c; ", d.own, flag)
 		}
 	}
 	if last.status != 0 { // a subshell would cost a fork, which may be refused
-		fmt.Fprintf(&b, `__bulkhead() { %[1]s unset -f __bulkhead; %[1]s return %[2]d; }; __bulkhead && `, d.own, last.status)
+		restore += fmt.Sprintf(`__bulkhead() { %[1]s unset -f __bulkhead; %[1]s return %[2]d; }; __bulkhead && `, d.own, last.status)
 	}
-	b.WriteString(d.words.Replace(`@PASS; } @QUIET`) + d.endPrologue)
-	return b.String()
+	return d.prologueStart + restore + d.prologueEnd
 }
 
 func (d *dialect) changeDir(dir string) string { return d.own + " cd -- " + quote(dir) }

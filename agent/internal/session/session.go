@@ -158,7 +158,7 @@ func (e *execution) suspectsSyntax(status int) bool {
 	}
 	var printed proto.Result
 	e.log.Fill(&printed)
-	file := e.shell.words.Replace("/dev/fd/@TEXT: ")
+	file := e.shell.words.Replace(textPath + ": ")
 	return strings.Contains(printed.Stdout, file) || strings.Contains(printed.StdoutTail, file)
 }
 

@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -85,7 +86,7 @@ func (s *shell) open() (theirs *os.File, err error) {
 		if err != nil {
 			return nil, cannotOpen(err)
 		}
-		*file = withFlag(fd, unix.O_APPEND)
+		*file = withFlag(fd, 0)
 	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -191,14 +192,14 @@ func write(file *os.File, line string) {
 	_, _ = threads.Write(conn, []byte(line))
 }
 
-// refill replaces the content of a file in memory.
+// refill replaces the content of a file in memory. It writes over the old, which spares the kernel a new page.
 func refill(file *os.File, content []byte) error {
-	if err := file.Truncate(0); err != nil || len(content) == 0 {
+	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
 	conn, _ := file.SyscallConn() // fails only for a nil file
-	_, err := threads.Write(conn, content)
-	return err
+	written, err := threads.Write(conn, content)
+	return cmp.Or(err, file.Truncate(int64(written)))
 }
 
 // cannotParse asks another shell about the last command, whose status does not tell bad syntax from failure.
