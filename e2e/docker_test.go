@@ -142,7 +142,7 @@ func TestDockerGroupMember(t *testing.T) {
 	// Such a user cannot look into a volume, so the engine must measure it.
 	box.Sh(t, "dd if=/dev/zero of=data bs=1M count=20")
 	box.Await(t, "a measure of the disk", func(b *proto.Sandbox) bool {
-		return b.Resources.DiskLimit == proto.DiskQuota || b.Resources.DiskUsed >= 20<<20
+		return b.Resources.DiskEnforcement == proto.DiskQuota || b.Resources.DiskUsed >= 20<<20
 	})
 
 	// A running container keeps the directory that it mounted, so a new one is no use to it.

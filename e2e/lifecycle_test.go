@@ -147,7 +147,7 @@ func TestHealthAndExpiry(t *testing.T) {
 		innocent := harness.Must(box.Detach(harness.Context(t), proto.ExecRequest{Script: "head -c 2000000 /dev/zero > early; echo wrote; sleep 1d"}))(t)
 		harness.Must(box.Expect(harness.Context(t), innocent.ID, proto.ExpectRequest{Patterns: []string{"wrote"}, Timeout: proto.MillisOf(harness.Patience / 2)}))(t)
 		result := box.Do(t, proto.ExecRequest{Script: "for i in $(seq 1000); do head -c 500000 /dev/zero >> /big || exit; sleep 0.05; done"})
-		if box.Info(t).Resources.DiskLimit == proto.DiskQuota {
+		if box.Info(t).Resources.DiskEnforcement == proto.DiskQuota {
 			if !slices.Contains(result.LimitsHit, proto.LimitDisk) {
 				t.Errorf("at its quota, the writer gave %+v", result)
 			}
@@ -167,7 +167,7 @@ func TestHealthAndExpiry(t *testing.T) {
 		box.Sh(t, "test ! -e upload && rm /big")
 		harness.Check(t, upload())
 		box.Await(t, "healthy", func(s *proto.Sandbox) bool {
-			return s.Health == proto.Healthy && s.Resources.DiskLimit == proto.DiskSoft
+			return s.Health == proto.Healthy && s.Resources.DiskEnforcement == proto.DiskSoft
 		})
 		if got := harness.Must(box.Command(harness.Context(t), innocent.ID, proto.CommandQuery{}))(t); got.State != proto.CommandRunning {
 			t.Errorf("a command that had stopped writing is %+v", got.Result)

@@ -32,8 +32,8 @@ type FileQuery struct {
 	Path string `query:"path"`
 	// User acts, and owns what is made. The default is the sandbox's user.
 	User string `query:"user"`
-	// Follow makes stat and archive follow a link at Path itself.
-	Follow bool `query:"follow"`
+	// FollowLink makes stat and archive follow a link at Path itself.
+	FollowLink bool `query:"follow_link"`
 	// Mode is for a written file, in octal. The default is the old file's, or 0644.
 	Mode string `query:"mode"`
 	// Recursive lets a directory be removed with all that it holds.

@@ -131,21 +131,21 @@ const Masked = "***"
 // SandboxResources are a sandbox's limits and its latest use.
 type SandboxResources struct {
 	Limits
-	// DiskLimit says how the disk limit is enforced, if there is one.
-	DiskLimit DiskLimit `json:"disk_limit,omitempty"`
+	// DiskEnforcement says how the disk limit is enforced, if there is one.
+	DiskEnforcement DiskEnforcement `json:"disk_enforcement,omitempty"`
 	// DiskUsed is the latest measure against a soft limit.
 	DiskUsed int64 `json:"disk_used_bytes,omitempty"`
 	// Use is from the latest probe.
 	Use *Resources `json:"use,omitempty"`
 }
 
-// A DiskLimit is a way to enforce a disk limit.
-type DiskLimit string
+// A DiskEnforcement is a way to enforce a disk limit.
+type DiskEnforcement string
 
 // A quota makes writes fail. Past a soft limit, the commands still writing are cancelled.
 const (
-	DiskQuota DiskLimit = "quota"
-	DiskSoft  DiskLimit = "soft"
+	DiskQuota DiskEnforcement = "quota"
+	DiskSoft  DiskEnforcement = "soft"
 )
 
 // Endpoints say where a sandbox is reached.

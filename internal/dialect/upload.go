@@ -80,7 +80,7 @@ func (c Call) Upload(ctx context.Context, form *Form) (*WriteReply, error) {
 }
 
 func (c Call) place(ctx context.Context, target string, file io.Reader) error {
-	if info, err := c.Backend.StatFile(ctx, proto.FileQuery{Path: target, Follow: true}); err == nil && info.Type == proto.FileDirectory {
+	if info, err := c.Backend.StatFile(ctx, proto.FileQuery{Path: target, FollowLink: true}); err == nil && info.Type == proto.FileDirectory {
 		target = path.Join(target, "temp_file_transfer") // the name that both servers give it
 	}
 	_, err := c.Backend.WriteFile(ctx, proto.FileQuery{Path: target}, file)

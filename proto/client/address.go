@@ -5,32 +5,10 @@ import (
 	"io/fs"
 	"net"
 	"net/url"
-	"os"
-	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
-
-// SystemSocket is where a supervisor that runs as root, or as the service, listens by default.
-const SystemSocket = "/run/bulkhead/bulkhead.sock"
-
-// UserSocket is where this user's own supervisor listens by default.
-func UserSocket() string {
-	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" {
-		return filepath.Join(dir, "bulkhead", "bulkhead.sock")
-	}
-	return filepath.Join(os.TempDir(), "bulkhead-"+strconv.Itoa(os.Getuid()), "bulkhead.sock")
-}
-
-// LocalAddress finds the local supervisor: this user's own if there is one, else the system's.
-func LocalAddress() string {
-	if os.Getuid() != 0 && ownedByUser(UserSocket()) {
-		return "unix://" + UserSocket()
-	}
-	return "unix://" + SystemSocket
-}
 
 // An endpoint is a parsed address.
 type endpoint struct {

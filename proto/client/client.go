@@ -17,6 +17,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/local"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -37,7 +38,7 @@ func New(address string, options ...Option) (*Client, error) {
 func FromEnv(options ...Option) (*Client, error) {
 	address := os.Getenv("BULKHEAD_HOST")
 	if strings.TrimSpace(address) == "" {
-		address = LocalAddress()
+		address = local.Address()
 	}
 	token := strings.TrimSpace(os.Getenv("BULKHEAD_TOKEN"))
 	return New(address, append([]Option{WithToken(token)}, options...)...)

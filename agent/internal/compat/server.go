@@ -169,7 +169,7 @@ func (s *server) readFile(c *api.Call) error {
 	if err != nil {
 		return err
 	}
-	file := proto.FileQuery{Path: body.String("path", ""), Follow: true}
+	file := proto.FileQuery{Path: body.String("path", ""), FollowLink: true}
 	if err := body.Err(); err != nil {
 		return err
 	}

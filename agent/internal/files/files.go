@@ -52,10 +52,10 @@ func (s *System) do(ctx context.Context, verb string, q proto.FileQuery, call fu
 	return explain(verb, path, user, a.act(func() error { return call(a, path) }))
 }
 
-// Stat describes a file, or with Follow what it links to.
+// Stat describes a file, or with FollowLink what it links to.
 func (s *System) Stat(ctx context.Context, q proto.FileQuery) (info *proto.FileInfo, err error) {
 	err = s.do(ctx, "find", q, func(_ *actor, path string) error {
-		info, err = describe(path, q.Follow)
+		info, err = describe(path, q.FollowLink)
 		return err
 	})
 	return info, err

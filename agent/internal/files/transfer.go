@@ -155,10 +155,10 @@ func (s *System) Download(ctx context.Context, q proto.FileQuery, w io.Writer) e
 		if top == "/" {
 			top = "."
 		}
-		if q.Follow {
+		if q.FollowLink {
 			path = lastLink(path)
 		}
-		if info, err := describe(path, q.Follow); err != nil {
+		if info, err := describe(path, q.FollowLink); err != nil {
 			return err
 		} else if info.Type == proto.FileSpecial {
 			return errSpecial

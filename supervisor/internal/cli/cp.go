@@ -103,7 +103,7 @@ func (c *copier) meter(r io.Reader) io.Reader {
 }
 
 func (c *copier) query(path string, follow bool) proto.FileQuery {
-	return proto.FileQuery{Path: path, User: c.user, Follow: follow}
+	return proto.FileQuery{Path: path, User: c.user, FollowLink: follow}
 }
 
 func (c *copier) download(ctx context.Context) (err error) {

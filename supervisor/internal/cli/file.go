@@ -97,7 +97,7 @@ func (a *app) fileStatCommand() *cobra.Command {
 			return t.flush()
 		})
 	})
-	cmd.Flags().BoolVarP(&q.Follow, "follow-link", "L", false, "if PATH is a link, describe what it leads to")
+	cmd.Flags().BoolVarP(&q.FollowLink, "follow-link", "L", false, "if PATH is a link, describe what it leads to")
 	return cmd
 }
 

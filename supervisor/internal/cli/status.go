@@ -93,8 +93,8 @@ func showResources(t *table, r proto.SandboxResources) {
 		if r.DiskUsed > 0 {
 			disk.used = &r.DiskUsed
 		}
-		kind := map[proto.DiskLimit]string{proto.DiskQuota: " (quota)", proto.DiskSoft: " (soft limit)"}
-		t.field("Disk", disk.String()+kind[r.DiskLimit])
+		kind := map[proto.DiskEnforcement]string{proto.DiskQuota: " (quota)", proto.DiskSoft: " (soft limit)"}
+		t.field("Disk", disk.String()+kind[r.DiskEnforcement])
 	}
 }
 

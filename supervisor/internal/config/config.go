@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/local"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/guard"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/history"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/recorder"
@@ -83,9 +83,9 @@ func (e Environment) runtimeDir() string {
 		return dir
 	}
 	if e.Root {
-		return filepath.Dir(client.SystemSocket)
+		return filepath.Dir(local.SystemSocket)
 	}
-	return filepath.Dir(client.UserSocket())
+	return filepath.Dir(local.UserSocket())
 }
 
 func (e Environment) stateDir() string {
@@ -110,7 +110,7 @@ func (e Environment) fromSystemd(variable string) string {
 
 func defaults(env Environment) *Config {
 	return &Config{
-		Listen:      []Address{{Network: "unix", Address: filepath.Join(env.runtimeDir(), filepath.Base(client.SystemSocket))}},
+		Listen:      []Address{{Network: "unix", Address: filepath.Join(env.runtimeDir(), filepath.Base(local.SystemSocket))}},
 		SocketGroup: DefaultGroup,
 		StateDir:    env.stateDir(),
 		Driver:      Docker,

@@ -58,9 +58,9 @@ type Container struct {
 	ImageEntrypoint []string
 	// WorkDir is where its commands start. It is empty where the engine does not say.
 	WorkDir string
-	// DiskLimit says how its disk limit is enforced, if it has one. A soft limit is the caller's to enforce.
-	DiskLimit proto.DiskLimit
-	IP        string
+	// DiskEnforcement says how its disk limit is enforced, if it has one. A soft limit is the caller's to enforce.
+	DiskEnforcement proto.DiskEnforcement
+	IP              string
 	// Token is what its agent asks of callers, if anything.
 	Token string
 	// Cgroup is its path below a cgroup mount, if it runs and this host can see it.

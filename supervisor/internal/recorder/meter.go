@@ -158,7 +158,7 @@ func diskOf(box *proto.Sandbox, disks []proto.DiskUse, softUsed int64) proto.Dis
 		given := slices.ContainsFunc(box.Spec.Tmpfs, func(t proto.Tmpfs) bool { return t.Path == d.Path })
 		return d.Limit == 0 || d.Tmpfs && !given && d.Used < d.Limit/2
 	})
-	if box.Resources.DiskLimit == proto.DiskSoft {
+	if box.Resources.DiskEnforcement == proto.DiskSoft {
 		disks = append(disks, proto.DiskUse{Used: softUsed, Limit: box.Resources.Disk})
 	}
 	if len(disks) == 0 {

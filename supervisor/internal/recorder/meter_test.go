@@ -112,7 +112,7 @@ func TestDiskOf(t *testing.T) {
 	if got := diskOf(&box, disks, 0); got.Path != "/data" {
 		t.Errorf("with a tmpfs: %+v", got)
 	}
-	box.Resources.DiskLimit, box.Resources.Disk = proto.DiskSoft, 500
+	box.Resources.DiskEnforcement, box.Resources.Disk = proto.DiskSoft, 500
 	if got := diskOf(&box, disks, 450); got.Used != 450 || got.Limit != 500 {
 		t.Errorf("near a soft limit: %+v", got)
 	}

@@ -181,7 +181,7 @@ func (b *box) status() proto.Sandbox {
 		s.Endpoints.API = "/v1/sandboxes/" + b.ID
 	}
 	if c := v.facts.Current(); c != nil {
-		s.Resources.DiskLimit = c.DiskLimit
+		s.Resources.DiskEnforcement = c.DiskEnforcement
 		if c.State == driver.Running || c.State == driver.Paused {
 			s.Endpoints.IP = c.IP
 		}

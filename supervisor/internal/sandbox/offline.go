@@ -32,7 +32,7 @@ func (m *Manager) Download(ctx context.Context, ref string, q proto.FileQuery) (
 	if err != nil {
 		return nil, err
 	}
-	return files.Archive(path, q.Follow)
+	return files.Archive(path, q.FollowLink)
 }
 
 // ReadFile is read_file for such a sandbox.
@@ -50,7 +50,7 @@ func (m *Manager) StatFile(ctx context.Context, ref string, q proto.FileQuery) (
 	if err != nil {
 		return proto.FileInfo{}, err
 	}
-	return files.Stat(path, q.Follow)
+	return files.Stat(path, q.FollowLink)
 }
 
 // ListFiles is list_files for such a sandbox.

@@ -28,7 +28,7 @@ type findings struct {
 
 func (b *box) newFindings(c *driver.Container) findings {
 	found := findings{healthCommand: b.record.Spec.HealthCommand, check: health.Check{Threshold: b.m.config.FailureThreshold}}
-	if c.DiskLimit == proto.DiskSoft {
+	if c.DiskEnforcement == proto.DiskSoft {
 		found.disk.Limit = c.Settings.Spec.Limits.Disk
 	}
 	return found

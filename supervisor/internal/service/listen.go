@@ -18,8 +18,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/local"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/config"
 )
 
@@ -128,7 +128,7 @@ func share(path, name string) error {
 // MakeDir makes a directory for sockets. The per-user default may be under /tmp, where
 // anybody could have made it first, so that one must be this user's alone.
 func MakeDir(dir string) error {
-	if own := filepath.Dir(client.UserSocket()); strings.HasPrefix(dir+"/", own+"/") {
+	if own := filepath.Dir(local.UserSocket()); strings.HasPrefix(dir+"/", own+"/") {
 		var stat unix.Stat_t
 		if err := errors.Join(os.MkdirAll(own, 0o700), unix.Lstat(own, &stat)); err != nil {
 			return err

@@ -131,9 +131,9 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 	}
 	_ = json.Unmarshal([]byte(raw.Config.Labels[labelEntrypoint]), &c.ImageEntrypoint) // it is only shown
 	if raw.HostConfig.StorageOpt["size"] != "" {
-		c.DiskLimit = proto.DiskQuota
+		c.DiskEnforcement = proto.DiskQuota
 	} else if c.Settings.Spec.Limits.Disk > 0 {
-		c.DiskLimit = proto.DiskSoft
+		c.DiskEnforcement = proto.DiskSoft
 	}
 	if c.State == driver.Exited {
 		if c.End, err = d.endOf(ctx, raw); err != nil {

@@ -61,7 +61,7 @@ func describe(secret *corev1.Secret, pod, last *corev1.Pod) *driver.Container {
 		Token:     string(secret.Data[keyToken]),
 	}
 	if c.Settings.Spec.Limits.Disk > 0 {
-		c.DiskLimit = proto.DiskQuota
+		c.DiskEnforcement = proto.DiskQuota
 	}
 	stoppedAt := timeOf(secret.Annotations[noteStopped])
 	switch {

@@ -1,6 +1,6 @@
 //go:build !unix
 
-package client
+package local
 
 // ownedByUser is false where no supervisor can run.
 func ownedByUser(string) bool { return false }
