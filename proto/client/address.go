@@ -60,11 +60,11 @@ func (e endpoint) url(scheme string) string {
 	return scheme + "://" + e.address
 }
 
-// unreachable explains a failure to connect to server, which is "supervisor" or "agent".
-func (e endpoint) unreachable(server string, cause error) *proto.Error {
+// unreachable explains a failure to connect.
+func (e endpoint) unreachable(server server, cause error) *proto.Error {
 	err := proto.CodeUnreachable.Errorf("cannot reach the %s at %s: %w", server, e, cause)
 	switch {
-	case server != "supervisor":
+	case server == agentServer:
 		return err.WithHint("check that the agent is running and listens there")
 	case errors.Is(cause, fs.ErrPermission):
 		return err.WithHint("join the bulkhead group with `sudo usermod -aG bulkhead $USER` and log in again")

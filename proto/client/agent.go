@@ -13,14 +13,14 @@ type Agent struct{ base base }
 // NewAgent returns a client for an agent that is reached with no supervisor. The
 // address is as for [New]. It does not connect yet.
 func NewAgent(address string, options ...Option) (*Agent, error) {
-	c, err := newConn("agent", address, options)
+	c, err := newConn(agentServer, address, options)
 	if err != nil {
 		return nil, err
 	}
 	return &Agent{base{conn: c, prefix: "/v1"}}, nil
 }
 
-// Close drops idle connections.
+// Close drops idle connections. It does nothing to the sandbox, and a can still be used.
 func (a *Agent) Close() { a.base.pool.CloseIdleConnections() }
 
 // Health probes the agent.

@@ -27,7 +27,7 @@ type Client struct{ base base }
 // New returns a client for the supervisor at address, which is unix:///PATH,
 // tcp://HOST:PORT or https://HOST:PORT. It does not connect yet.
 func New(address string, options ...Option) (*Client, error) {
-	c, err := newConn("supervisor", address, options)
+	c, err := newConn(supervisorServer, address, options)
 	if err != nil {
 		return nil, err
 	}
@@ -40,8 +40,7 @@ func FromEnv(options ...Option) (*Client, error) {
 	if strings.TrimSpace(address) == "" {
 		address = local.Address()
 	}
-	token := strings.TrimSpace(os.Getenv("BULKHEAD_TOKEN"))
-	return New(address, append([]Option{WithToken(token)}, options...)...)
+	return New(address, append([]Option{WithToken(os.Getenv("BULKHEAD_TOKEN"))}, options...)...)
 }
 
 // Address is where c connects.

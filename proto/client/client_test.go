@@ -144,3 +144,16 @@ func TestCancellingEndsAStalledHandshake(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestTextThatJSONWouldChangeIsRefused(t *testing.T) {
+	agent := agentServing(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") })
+	const latin1 = "caf\xe9"
+	for _, req := range []proto.ExecRequest{{Argv: []string{"rm", latin1}}, {Script: latin1}, {Stdin: latin1}, {Env: map[string]string{"A": latin1}}} {
+		if _, err := agent.Exec(t.Context(), req); !errors.Is(err, proto.CodeInvalidRequest) {
+			t.Errorf("%+v gave %v", req, err)
+		}
+	}
+	if _, err := agent.Exec(t.Context(), proto.ExecRequest{Script: "café \ufffd"}); err != nil {
+		t.Errorf("UTF-8 gave %v", err)
+	}
+}

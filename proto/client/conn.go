@@ -1,7 +1,6 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -10,11 +9,9 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/url"
 	"os"
 	"time"
 
-	"github.com/bulkhead-sandbox/bulkhead/internal/query"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -27,9 +24,17 @@ const (
 	idleConnections   = 64
 )
 
+// A server is the kind of program at the other end, as errors name it.
+type server string
+
+const (
+	supervisorServer server = "supervisor"
+	agentServer      server = "agent"
+)
+
 // A conn is the way to one server.
 type conn struct {
-	server     string
+	server     server
 	endpoint   endpoint
 	token      string
 	caller     string
@@ -41,7 +46,7 @@ type conn struct {
 	transport  http.RoundTripper
 }
 
-func newConn(server, address string, options []Option) (*conn, error) {
+func newConn(server server, address string, options []Option) (*conn, error) {
 	endpoint, err := parseAddress(address)
 	if err != nil {
 		return nil, err
@@ -115,11 +120,11 @@ func (c *conn) broken(ctx context.Context, err error) error {
 
 // malformed explains a reply that breaks the protocol.
 func (c *conn) malformed(format string, args ...any) error {
-	code := proto.CodeUnreachable
-	if c.server == "agent" {
-		code = proto.CodeBadAgentReply
+	err := proto.CodeBadAgentReply.Errorf("cannot read the reply of the %s at %s: %w", c.server, c.endpoint, fmt.Errorf(format, args...))
+	if c.server == supervisorServer {
+		err.Code, err.Hint = proto.CodeUnreachable, "check that BULKHEAD_HOST names a supervisor, with https:// if it uses TLS"
 	}
-	return code.Errorf("cannot read the reply of the %s at %s: %w", c.server, c.endpoint, fmt.Errorf(format, args...))
+	return err
 }
 
 // refusal reads an error reply.
@@ -130,104 +135,4 @@ func (c *conn) refusal(resp *http.Response) error {
 		return c.malformed("status %d with %.80q", resp.StatusCode, body)
 	}
 	return reply.Error
-}
-
-// A base is a conn and the path that routes follow.
-type base struct {
-	*conn
-	prefix string
-	// err fails each call of a sandbox whose name could not stand in a path.
-	err error
-}
-
-// A request is one call of a route.
-type request struct {
-	route proto.Route
-	param string
-	query any
-	// A request has at most one of json and body.
-	json  any
-	body  io.Reader
-	media string
-}
-
-func (b base) url(scheme string, r request) (string, error) {
-	if b.err != nil {
-		return "", b.err
-	}
-	path := r.route.Fill(r.param)
-	if path != r.route.Path {
-		if err := checkSegment("an id or name", r.param); err != nil {
-			return "", err
-		}
-	}
-	target := b.endpoint.url(scheme) + b.prefix + path
-	if r.query != nil {
-		if values := query.Encode(r.query); len(values) > 0 {
-			target += "?" + values.Encode()
-		}
-	}
-	return target, nil
-}
-
-// checkSegment refuses the few values that escaping does not keep in their place in a path.
-func checkSegment(what, value string) error {
-	if value == "" || value == "." || value == ".." {
-		return proto.CodeInvalidRequest.Errorf("cannot use %q as %s", value, what)
-	}
-	return nil
-}
-
-func (b base) sandbox(name string) base {
-	return base{conn: b.conn, prefix: "/v1/sandboxes/" + url.PathEscape(name), err: checkSegment("a sandbox's name", name)}
-}
-
-// open sends r and returns the body of a successful reply.
-func (b base) open(ctx context.Context, r request) (io.ReadCloser, error) {
-	target, err := b.url("http", r)
-	if err != nil {
-		return nil, err
-	}
-	var source *sourceReader
-	var body io.Reader
-	switch {
-	case r.json != nil:
-		encoded, err := json.Marshal(r.json)
-		if err != nil {
-			return nil, proto.CodeInvalidRequest.Errorf("cannot encode the request: %w", err)
-		}
-		body, r.media = bytes.NewReader(encoded), "application/json"
-	case r.body != nil:
-		source = &sourceReader{source: r.body}
-		body = source
-	}
-	req, err := http.NewRequestWithContext(ctx, r.route.Method, target, body)
-	if err != nil {
-		return nil, proto.CodeInvalidRequest.Errorf("cannot make the request: %w", err)
-	}
-	req.Header = b.header(ctx)
-	if body != nil {
-		req.Header.Set("Content-Type", r.media)
-	}
-	resp, err := b.transport.RoundTrip(req)
-	if err != nil {
-		if source != nil && source.failure() != nil {
-			return nil, fmt.Errorf("cannot read what is to be sent: %w", source.failure())
-		}
-		return nil, b.broken(ctx, err)
-	}
-	if resp.StatusCode >= http.StatusMultipleChoices {
-		defer resp.Body.Close()
-		return nil, b.refusal(resp)
-	}
-	return &replyBody{ReadCloser: resp.Body, explain: func(err error) error { return b.broken(ctx, err) }}, nil
-}
-
-// send makes a call whose reply has no body.
-func (b base) send(ctx context.Context, r request) error {
-	body, err := b.open(ctx, r)
-	if err != nil {
-		return err
-	}
-	return body.Close()
 }

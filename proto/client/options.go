@@ -5,13 +5,14 @@ import (
 	"crypto/tls"
 	"net"
 	"net/http"
+	"strings"
 )
 
 // An Option configures a Client or an Agent.
 type Option func(*conn)
 
-// WithToken authenticates each call.
-func WithToken(token string) Option { return func(c *conn) { c.token = token } }
+// WithToken authenticates each call. Space around the token, as a file leaves it, is dropped.
+func WithToken(token string) Option { return func(c *conn) { c.token = strings.TrimSpace(token) } }
 
 // WithCaller names the caller in history and events.
 func WithCaller(name string) Option { return func(c *conn) { c.caller = name } }

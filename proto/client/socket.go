@@ -2,7 +2,6 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"net"
 	"sync"
@@ -86,9 +85,9 @@ func (s *socket) writeData(prefix, data []byte) (int, error) {
 }
 
 func (s *socket) control(control proto.Control) error {
-	text, err := json.Marshal(control)
+	text, err := encode(control)
 	if err != nil {
-		return proto.CodeInvalidRequest.Errorf("cannot encode the request: %w", err)
+		return err
 	}
 	return s.write(websocket.TextMessage, text)
 }
