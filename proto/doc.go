@@ -2,9 +2,12 @@
 // serves under /v1 and a supervisor under /v1/sandboxes/NAME. [Routes] lists the
 // routes, and package client calls them.
 //
-// One shape holds throughout: a list is a JSON array, or one object per line when
-// it is followed; a time is RFC 3339; a duration is whole milliseconds, in a field
-// that ends in _ms; a size is bytes; a failure is an [ErrorReply].
+// One shape holds throughout: a list is a JSON array, but logs, exports and what is
+// followed have one object per line; a time is RFC 3339; a duration is whole
+// milliseconds, in a field that ends in _ms; a size is bytes; a failure is an [ErrorReply].
+//
+// A later release may add routes, fields, codes and other constants, so name the fields
+// in a struct literal, and give a switch a default. It removes and changes none.
 package proto
 
 // Headers of the native API. A token travels as "Authorization: Bearer TOKEN".

@@ -7,9 +7,9 @@ info:
     An agent serves its routes under /v1. A supervisor serves its own there, and each
     agent's under /v1/sandboxes/{sandbox}. Both listen on unix sockets, and on TCP with a token.
 
-    A list is an array, or one object per line when it is followed; skip blank lines. A time is
-    RFC 3339, a duration is whole milliseconds, and a size is bytes. A status of 400 or more
-    carries an ErrorReply. A command that ran and failed is a result, not an error.
+    A list is an array, but logs, exports and what is followed have one object per line; skip blank
+    lines. A time is RFC 3339, a duration is whole milliseconds, and a size is bytes. A status of
+    400 or more carries an ErrorReply. A command that ran and failed is a result, not an error.
 
     A later release may add routes, fields and enum values, so ignore those that you do not
     know. A request with an unknown field or parameter is refused. X-Request-Id, sent or made
@@ -755,9 +755,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -791,9 +791,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -829,9 +829,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -861,9 +861,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -903,9 +903,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -937,9 +937,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -975,9 +975,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -1011,9 +1011,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -1042,9 +1042,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -1074,9 +1074,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -1109,9 +1109,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -1145,9 +1145,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -1180,9 +1180,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -1212,9 +1212,9 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
-        - name: follow
+        - name: follow_link
           in: query
-          description: Follow makes stat and archive follow a link at Path itself.
+          description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
@@ -2038,6 +2038,20 @@ paths:
               schema: {$ref: '#/components/schemas/Replay'}
         default:
           $ref: '#/components/responses/Error'
+  /metrics:
+    get:
+      operationId: metrics
+      tags: [supervisor]
+      summary: Read the supervisor's metrics, in Prometheus' text format.
+      x-read-only: true
+      responses:
+        "200":
+          description: OK
+          content:
+            text/plain:
+              schema: {type: string, format: binary}
+        default:
+          $ref: '#/components/responses/Error'
 components:
   securitySchemes:
     token:
@@ -2362,8 +2376,8 @@ components:
           description: Warnings say where the record itself is incomplete.
           type: array
           items: {type: string}
-    DiskLimit:
-      description: A DiskLimit is a way to enforce a disk limit.
+    DiskEnforcement:
+      description: A DiskEnforcement is a way to hold a sandbox to its disk limit.
       type: string
       enum:
         - quota
@@ -3394,9 +3408,9 @@ components:
         disk_bytes:
           type: integer
           format: int64
-        disk_limit:
-          description: DiskLimit says how the disk limit is enforced, if there is one.
-          allOf: [{$ref: '#/components/schemas/DiskLimit'}]
+        disk_enforcement:
+          description: DiskEnforcement says how the disk limit is enforced, if there is one.
+          allOf: [{$ref: '#/components/schemas/DiskEnforcement'}]
         disk_used_bytes:
           description: DiskUsed is the latest measure against a soft limit.
           type: integer
@@ -3532,6 +3546,10 @@ components:
           format: int64
         on_expiry:
           $ref: '#/components/schemas/OnExpiry'
+        delete_after_ms:
+          description: DeleteAfter deletes the sandbox once it has been stopped for this long.
+          type: integer
+          format: int64
         health_command:
           description: HealthCommand is shell text that must succeed for the sandbox to be healthy.
           type: string

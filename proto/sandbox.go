@@ -139,10 +139,10 @@ type SandboxResources struct {
 	Use *Resources `json:"use,omitempty"`
 }
 
-// A DiskEnforcement is a way to enforce a disk limit.
+// A DiskEnforcement is a way to hold a sandbox to its disk limit.
 type DiskEnforcement string
 
-// A quota makes writes fail. Past a soft limit, the commands still writing are cancelled.
+// A quota makes writes fail. Past a soft limit, the commands still writing are canceled.
 const (
 	DiskQuota DiskEnforcement = "quota"
 	DiskSoft  DiskEnforcement = "soft"

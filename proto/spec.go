@@ -21,6 +21,8 @@ type Spec struct {
 	// IdleTimeout ends it after this long with no call and no running command.
 	IdleTimeout Millis   `json:"idle_timeout_ms,omitempty"`
 	OnExpiry    OnExpiry `json:"on_expiry,omitempty"`
+	// DeleteAfter deletes the sandbox once it has been stopped for this long.
+	DeleteAfter Millis `json:"delete_after_ms,omitempty"`
 	// HealthCommand is shell text that must succeed for the sandbox to be healthy.
 	HealthCommand string `json:"health_command,omitempty"`
 }

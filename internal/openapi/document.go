@@ -16,9 +16,9 @@ import (
 const overview = `An agent serves its routes under /v1. A supervisor serves its own there, and each
 agent's under /v1/sandboxes/{sandbox}. Both listen on unix sockets, and on TCP with a token.
 
-A list is an array, or one object per line when it is followed; skip blank lines. A time is
-RFC 3339, a duration is whole milliseconds, and a size is bytes. A status of 400 or more
-carries an ErrorReply. A command that ran and failed is a result, not an error.
+A list is an array, but logs, exports and what is followed have one object per line; skip blank
+lines. A time is RFC 3339, a duration is whole milliseconds, and a size is bytes. A status of
+400 or more carries an ErrorReply. A command that ran and failed is a result, not an error.
 
 A later release may add routes, fields and enum values, so ignore those that you do not
 know. A request with an unknown field or parameter is refused. X-Request-Id, sent or made
@@ -73,6 +73,7 @@ func Generate(dir string) ([]byte, error) {
 			*methods.slot(place.method) = types.operation(place, description)
 		}
 	}
+	*doc.Paths.get("/metrics", &ordered[operation]{}).slot("get") = types.metrics()
 	var out bytes.Buffer
 	out.WriteString("# Generated from the proto package by `go generate ./internal/openapi`. DO NOT EDIT.\n")
 	encoder := yaml.NewEncoder(&out)

@@ -1,11 +1,15 @@
 package openapi
 
 import (
+	"fmt"
 	"os"
+	"regexp"
 	"testing"
 
 	"github.com/getkin/kin-openapi/openapi3"
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 func TestCommittedDescriptionIsCurrentAndValid(t *testing.T) {
@@ -26,5 +30,21 @@ func TestCommittedDescriptionIsCurrentAndValid(t *testing.T) {
 	}
 	if err != nil {
 		t.Fatal(err)
+	}
+}
+
+func TestEveryErrorCodeIsExplained(t *testing.T) {
+	source, err := readSource("../../proto")
+	if err != nil {
+		t.Fatal(err)
+	}
+	page, err := os.ReadFile("../../docs/api.md")
+	if err != nil || len(source.enums["Code"]) == 0 {
+		t.Fatalf("no page or no codes: %v", err)
+	}
+	for _, code := range source.enums["Code"] {
+		if status := proto.Code(code).Status(); !regexp.MustCompile(fmt.Sprintf("(?m)^\\| %d \\|[^|]*`%s`", status, code)).Match(page) {
+			t.Errorf("docs/api.md does not list %s under %d", code, status)
+		}
 	}
 }

@@ -86,6 +86,12 @@ func (s *schemas) operation(at place, d description) operation {
 	return op
 }
 
+// metrics describes the one route outside /v1, which is where Prometheus looks.
+func (s *schemas) metrics() operation {
+	at := place{route: proto.Route{ReadOnly: true}, id: "metrics", tag: "supervisor"}
+	return s.operation(at, description{summary: "Read the supervisor's metrics, in Prometheus' text format.", reply: asBytes("text/plain")})
+}
+
 func (s *schemas) queryParameters(t reflect.Type) []parameter {
 	var parameters []parameter
 	for field := range t.Fields() {
