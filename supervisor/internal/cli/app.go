@@ -9,13 +9,10 @@ import (
 	"context"
 	"io"
 	"os"
-	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
@@ -95,7 +92,7 @@ func (a *app) client() (*client.Client, error) {
 	if a.host == "" {
 		return client.FromEnv(client.WithCaller(a.caller))
 	}
-	return client.New(a.host, client.WithCaller(a.caller), client.WithToken(strings.TrimSpace(os.Getenv("BULKHEAD_TOKEN"))))
+	return client.New(a.host, client.WithCaller(a.caller), client.WithToken(os.Getenv("BULKHEAD_TOKEN")))
 }
 
 // withinProbe bounds a request that a working supervisor answers at once.
@@ -103,51 +100,4 @@ func withinProbe(ctx context.Context) (context.Context, context.CancelFunc) {
 	const limit = 10 * time.Second
 	return context.WithTimeoutCause(ctx, limit, proto.CodeDeadline.Errorf("the supervisor did not answer within %s", limit).
 		WithHint("see what it is doing with `journalctl -u bulkhead`, or restart it"))
-}
-
-// catch delivers the given signals until stop. One that the parent ignores, as nohup does, stays ignored.
-func catch(wanted ...os.Signal) (signals <-chan os.Signal, stop func()) {
-	caught := make(chan os.Signal, len(wanted))
-	for _, s := range wanted {
-		if !signal.Ignored(s) {
-			signal.Notify(caught, s)
-		}
-	}
-	return caught, func() { signal.Stop(caught) }
-}
-
-// untilSignal calls do with a context that the next signal ends. A read of stdin or
-// a write to stdout heeds no context, so do is left behind if it does not return soon.
-func untilSignal(ctx context.Context, signals <-chan os.Signal, do func(context.Context) error) error {
-	const patience = 2 * time.Second
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	done := make(chan error, 1)
-	go func() { done <- do(ctx) }()
-	select {
-	case err := <-done:
-		return err
-	case s := <-signals:
-		cancel(interruptedBy(s))
-	}
-	select {
-	case err := <-done:
-		return err
-	case <-time.After(patience):
-		return context.Cause(ctx)
-	}
-}
-
-// terminalOf returns the descriptor of a stream that is a terminal.
-func terminalOf(stream any) (fd int, ok bool) {
-	file, ok := stream.(*os.File)
-	if !ok {
-		return 0, false
-	}
-	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
-}
-
-func isTerminal(stream any) bool {
-	_, ok := terminalOf(stream)
-	return ok
 }

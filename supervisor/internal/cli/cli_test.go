@@ -16,6 +16,7 @@ import (
 	"testing"
 	"testing/iotest"
 	"testing/synctest"
+	"time"
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
@@ -128,11 +129,19 @@ func TestFailuresNameCauseAndNextStep(t *testing.T) {
 		"status a b":                            {2, proto.CodeInvalidRequest, `"b" is one argument too many`, "--help"},
 		"ls --frob":                             {2, proto.CodeInvalidRequest, "unknown flag", "bulkhead ls --help"},
 		"create box":                            {2, proto.CodeInvalidRequest, "--image is missing", "--help"},
-		"create box debian":                     {2, proto.CodeInvalidRequest, "too many", "--help"},
+		"create box debian":                     {2, proto.CodeInvalidRequest, "too many", "after --image"},
 		"create box --image i --memory lots":    {2, proto.CodeInvalidRequest, `--memory: cannot read "lots"`, "512m"},
 		"create box --image i --storage floppy": {2, proto.CodeInvalidRequest, "floppy", "persistent, ephemeral"},
 		"create box --image i --mount /a":       {2, proto.CodeInvalidRequest, "as a mount", ":ro"},
 		"create box --image i --tmpfs /a":       {2, proto.CodeInvalidRequest, "a path and a size", "64m"},
+		"create box --image i --cpus nan":       {2, proto.CodeInvalidRequest, "a number of cores", "0.5"},
+		"create box --image i --pids many":      {2, proto.CodeInvalidRequest, `--pids: cannot use "many"`, "--help"},
+		"crate box --image i":                   {2, proto.CodeInvalidRequest, "not a bulkhead command", "bulkhead create"},
+		"unpause box":                           {2, proto.CodeInvalidRequest, "not a bulkhead command", "bulkhead start"},
+		"logs box":                              {2, proto.CodeInvalidRequest, "not a bulkhead log command", "ls|search|tail|download NAME"},
+		"kill box":                              {2, proto.CodeInvalidRequest, "ID is missing", "bulkhead stop"},
+		"rm -f box":                             {2, proto.CodeInvalidRequest, "unknown shorthand flag", "--yes"},
+		"run --image i --detach":                {125, proto.CodeInvalidRequest, "unknown flag", "bulkhead exec --detach"},
 		"extend box forever":                    {2, proto.CodeInvalidRequest, "as a duration", "1h30m"},
 		"rm box":                                {1, proto.CodeInvalidRequest, "without asking", "--yes"},
 		"rebuild box":                           {1, proto.CodeInvalidRequest, "without asking", "outside /workspace"},
@@ -231,6 +240,27 @@ func TestSandboxTextStaysText(t *testing.T) {
 		if !strings.Contains(text, `evil\x1b[2J`) || strings.ContainsFunc(text, raw) || strings.Contains(text, "\nforged") {
 			t.Errorf("%s printed %q", line, text)
 		}
+	}
+}
+
+func TestJSONIsSafeOnATerminalToo(t *testing.T) {
+	const evil = "a\u009b2J\u202e\x7f"
+	got := invoke(canned(t, proto.Sandbox{Image: evil}).url, "status", "box", "-o", "json")
+	var box proto.Sandbox
+	if err := json.Unmarshal([]byte(got.stdout), &box); err != nil || box.Image != evil || strings.ContainsAny(got.stdout, "\u009b\u202e\x7f") {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestReplayReadsATimeInTheUsersZone(t *testing.T) {
+	for _, call := range []string{"42", "cmd-1f", "step:7", "30m"} {
+		if got, _ := parseLastCall(call); got != call {
+			t.Errorf("%s became %s", call, got)
+		}
+	}
+	want := time.Date(2026, 3, 1, 14, 2, 0, 0, time.Local).Format(time.RFC3339)
+	if got, _ := parseLastCall("2026-03-01 14:02"); got != want {
+		t.Errorf("got %s, want %s", got, want)
 	}
 }
 

@@ -53,10 +53,6 @@ Each file is replaced whole or not at all, and nothing is written outside DST.`,
 	return cmd
 }
 
-func userFlag(cmd *cobra.Command, user *string) {
-	cmd.Flags().StringVarP(user, "user", "u", "", "act in the sandbox as this `user`[:group], by name or number")
-}
-
 type copier struct {
 	*app
 	from, to      place
@@ -66,14 +62,6 @@ type copier struct {
 	box     *client.Sandbox
 	line    *progress
 	metered *meteredReader
-}
-
-// A copied is the result of cp.
-type copied struct {
-	Source      string `json:"source"`
-	Destination string `json:"destination"`
-	// Bytes is the size of the archive that carried it.
-	Bytes int64 `json:"transferred_bytes"`
 }
 
 func (c *copier) run(ctx context.Context, supervisor *client.Client, _ []string) error {

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"context"
+	"math"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -29,6 +31,10 @@ starts, and the sandbox outlives it.`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 				args = args[:dash]
+			}
+			if len(args) > 1 {
+				return usageErrorf(cmd, "%q is one argument too many for `%s`", args[1], cmd.CommandPath()).
+					withHint("an image goes after --image, and a main command after --")
 			}
 			if err := takes("NAME")(cmd, args); err != nil {
 				return err
@@ -65,23 +71,32 @@ func specFlags(cmd *cobra.Command, spec *proto.Spec) {
 	flags.Var(appendedTo("src:dst[:ro]", &spec.Mounts, parseMount), "mount", "show a path of the host inside (repeatable)")
 	flags.StringVar(&spec.Network, "network", "", "join the network of this `name`, or none")
 	flags.StringVarP(&spec.User, "user", "u", "", "run commands as this `user`[:group] (default: the image's)")
-	flags.VarP(envValue(&spec.Env), "env", "e", "set a variable, or pass on one that is set here (repeatable)")
+	envFlag(cmd, &spec.Env)
 	flags.VarP(labelValue(&spec.Labels), "label", "l", "add a label to list it by (repeatable)")
 	flags.StringVar(&spec.HealthCommand, "health-cmd", "", "shell `text` that must succeed for it to be healthy")
 	flags.Var(millisValue(&spec.TTL), "ttl", "expire this long after it was created or started")
 	flags.Var(millisValue(&spec.IdleTimeout), "idle-timeout", "expire after this long with no call and no running command")
-	choiceVar(cmd, &spec.OnExpiry, "on-expiry", "what to do when it expires", proto.ExpiryStop, proto.ExpiryDelete)
-	choiceVar(cmd, &spec.Storage, "storage", "keep /workspace on a volume, or in the container", proto.StoragePersistent, proto.StorageEphemeral)
-	choiceVar(cmd, &spec.Recover, "recover", "come back from a crash unasked, or wait for start", proto.RecoverAuto, proto.RecoverManual)
-	choiceVar(cmd, &spec.Pull, "pull", "when to pull the image", proto.PullMissing, proto.PullAlways, proto.PullNever)
+	flags.Var(millisValue(&spec.DeleteAfter), "delete-after", "delete it once it has been stopped for this long")
+	choiceVar(cmd, &spec.OnExpiry, "on-expiry", "what to do when it expires (default stop)", proto.ExpiryStop, proto.ExpiryDelete)
+	choiceVar(cmd, &spec.Storage, "storage", "keep /workspace on a volume, or in the container (default persistent)", proto.StoragePersistent, proto.StorageEphemeral)
+	choiceVar(cmd, &spec.Recover, "recover", "come back from a crash unasked, or wait for start (default auto)", proto.RecoverAuto, proto.RecoverManual)
+	choiceVar(cmd, &spec.Pull, "pull", "when to pull the image (default missing)", proto.PullMissing, proto.PullAlways, proto.PullNever)
 }
 
 func limitFlags(cmd *cobra.Command, limits *proto.Limits) {
 	flags := cmd.Flags()
 	flags.VarP(sizeValue(&limits.Memory), "memory", "m", "memory limit, with no swap")
-	flags.Float64Var(&limits.CPUs, "cpus", 0, "processor limit, in `cores`")
+	flags.Var(parsedInto("cores", &limits.CPUs, parseCores), "cpus", "processor limit, such as 1.5")
 	flags.Int64Var(&limits.PIDs, "pids", 0, "limit on the `number` of processes and threads")
 	flags.Var(sizeValue(&limits.Disk), "disk", "limit on what it may write")
+}
+
+func parseCores(text string) (float64, error) {
+	cores, err := strconv.ParseFloat(strings.TrimSpace(text), 64)
+	if err != nil || math.IsNaN(cores) || math.IsInf(cores, 0) {
+		return 0, localError("cannot read %q as a number of cores", text).WithHint("write it like 2 or 0.5")
+	}
+	return cores, nil
 }
 
 func parseTmpfs(text string) (proto.Tmpfs, error) {

@@ -20,8 +20,9 @@ func (a *app) diagnoseCommand() *cobra.Command {
 	var q proto.DiagnoseQuery
 	var all bool
 	cmd := &cobra.Command{
-		Use:   "diagnose NAME",
-		Short: "Say why a sandbox, or a call in it, failed",
+		Use:        "diagnose NAME",
+		SuggestFor: []string{"why", "describe"},
+		Short:      "Say why a sandbox, or a call in it, failed",
 		Long: `Say what happened to a sandbox and when, with the evidence, the commands that are
 suspect, and the next command to run. Evidence is what was recorded. Suspects are
 inferred: first from what commands measurably used, then from their text.

@@ -67,7 +67,7 @@ func (a *app) showChecks(checks []proto.Check) error {
 	for _, check := range checks {
 		t.row(check.Name, styles[check.Status].of(string(check.Status)), check.Message)
 		if check.Hint != "" {
-			t.row(" ", " ", "fix: "+check.Hint)
+			t.row(" ", " ", "hint: "+check.Hint)
 		}
 	}
 	return t.flush()

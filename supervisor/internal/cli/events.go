@@ -41,8 +41,7 @@ recoveries, pressure, and limits that were hit.`,
 			})
 		}),
 	}
-	timelineFlags(cmd, &q)
-	cmd.Flags().StringSliceVar(&q.Kinds, "kind", nil, "show only this `type`, such as limit.hit, or this family, such as operation (repeatable)")
+	timelineFlags(cmd, &q, "a type such as limit.hit, or a family such as operation")
 	cmd.Flags().BoolVarP(&q.Follow, "follow", "f", false, "go on with each new event, until Ctrl-C")
 	return cmd
 }

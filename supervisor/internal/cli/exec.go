@@ -28,10 +28,11 @@ func (o *execOptions) addFlags(cmd *cobra.Command) {
 	flags.BoolVarP(&o.terminal, "tty", "t", false, "give the command a terminal")
 	flags.BoolVar(&o.shell, "shell", false, "join the words as shell text, for a shell of its own")
 	flags.StringVarP(&o.req.Session, "session", "s", "", "join the words as shell text, for the live shell of this `name`")
-	flags.StringVarP(&o.req.Cwd, "cwd", "w", "", "`directory` to start in")
+	cwdFlag(cmd, &o.req.Cwd)
+	flags.StringVar(&o.req.ID, "id", "", "name the command; asking twice with one `id` runs it once")
 	flags.Var(millisValue(&o.req.Timeout), "timeout", "end the command and all its descendants after this long")
 	flags.Var(sizeValue(&o.req.MaxOutput), "max-output", "collect the output and keep this much of it (default: all, or 1m with -o json)")
-	choiceVar(cmd, &o.req.Encoding, "encoding", "how -o json carries the output", proto.EncodingText, proto.EncodingBase64)
+	encodingFlag(cmd, &o.req.Encoding)
 }
 
 func (o *execOptions) request(cmd *cobra.Command, words []string, size *proto.WindowSize) (proto.ExecRequest, error) {
@@ -100,11 +101,9 @@ Ctrl-C goes to the command. Three in a row kill it and all its descendants.
 		})(cmd, args)
 	}
 	options.addFlags(cmd)
-	flags := cmd.Flags()
-	flags.BoolVarP(&detach, "detach", "d", false, "print the command's id and leave it running; with -i, its stdin stays open")
-	flags.StringVar(&options.req.ID, "id", "", "name the command; asking twice with one `id` runs it once")
-	flags.VarP(envValue(&options.req.Env), "env", "e", "set a variable, or pass on one that is set here (repeatable)")
-	flags.StringVarP(&options.req.User, "user", "u", "", "run as this `user`[:group], by name or number")
+	cmd.Flags().BoolVarP(&detach, "detach", "d", false, "print the command's id and leave it running; with -i, its stdin stays open")
+	envFlag(cmd, &options.req.Env)
+	userFlag(cmd, &options.req.User)
 	return standIn(cmd)
 }
 

@@ -14,6 +14,11 @@ import (
 // execute runs req and stands in for it: it relays the command's input, output and
 // signals, and returns its status as an [exitStatus].
 func (a *app) execute(ctx context.Context, box *client.Sandbox, req proto.ExecRequest) error {
+	buffered := a.json() || req.MaxOutput > 0
+	if buffered && req.Terminal != nil && req.OpenStdin && isTerminal(a.stdin) {
+		return localError("cannot collect the output of a terminal that you type in, since you would see none of it").
+			WithHint("leave out -o json and --max-output")
+	}
 	if req.ID == "" {
 		req.ID = ident.New("cmd") // known from the start, so that a signal can follow the request at once
 	}
@@ -22,7 +27,6 @@ func (a *app) execute(ctx context.Context, box *client.Sandbox, req proto.ExecRe
 	remote := remoteCommand{box: box, id: req.ID, onTerminal: req.Terminal != nil && req.OpenStdin}
 	go func() { cancel(remote.forward(ctx, a.signals)) }()
 
-	buffered := a.json() || req.MaxOutput > 0
 	var result *proto.Result
 	var err error
 	if buffered {

@@ -3,13 +3,11 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strconv"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -52,25 +50,6 @@ type waitError struct{ cause *proto.Error }
 func (g waitError) Error() string { return g.cause.Error() }
 func (g waitError) Unwrap() error { return g.cause }
 
-// A usageError is a mistake in the command line.
-type usageError struct{ cause *proto.Error }
-
-func (u usageError) Error() string { return u.cause.Error() }
-func (u usageError) Unwrap() error { return u.cause }
-
-func usageErrorf(cmd *cobra.Command, format string, args ...any) usageError {
-	return usageError{proto.CodeInvalidRequest.Errorf(format, args...).WithHint("see `%s --help`", cmd.CommandPath())}
-}
-
-// flagError keeps the sentence and the hint of a flag's own parser.
-func flagError(cmd *cobra.Command, err error) error {
-	invalid, isValue := errors.AsType[*pflag.InvalidValueError](err)
-	if cause, explained := errors.AsType[*proto.Error](err); isValue && explained {
-		return usageError{cause.Code.Errorf("--%s: %w", invalid.GetFlag().Name, cause).WithHint("%s", cause.Hint)}
-	}
-	return usageErrorf(cmd, "%w", err)
-}
-
 // localError explains a failure on this side, such as a file that cannot be opened.
 func localError(format string, args ...any) *proto.Error {
 	return proto.CodeInvalidRequest.Errorf(format, args...)
@@ -112,14 +91,4 @@ func (a *app) explain(err *proto.Error) {
 
 func (a *app) hint(next string) {
 	fmt.Fprintln(a.stderr, bold.of("hint:").on(a.stderr), human.Escape(next))
-}
-
-// asksForJSON finds -o json in a command line whose parsing stopped short of it.
-func asksForJSON(args []string) bool {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.ParseErrorsAllowlist.UnknownFlags = true
-	flags.SetOutput(io.Discard)
-	output := flags.StringP("output", "o", "", "")
-	_ = flags.Parse(args) // the line is already known to be wrong
-	return format(*output) == formatJSON
 }

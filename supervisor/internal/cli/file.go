@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
@@ -103,19 +104,37 @@ func (a *app) fileStatCommand() *cobra.Command {
 
 func (a *app) fileReadCommand() *cobra.Command {
 	var q proto.FileQuery
-	return a.fileVerb(&cobra.Command{
+	var encoding proto.Encoding
+	limit := int64(proto.DefaultMaxOutput)
+	cmd := a.fileVerb(&cobra.Command{
 		Use:     "read NAME PATH",
 		Aliases: []string{"cat"},
 		Short:   "Print a file, byte for byte",
-		Example: "  bulkhead file read box /var/log/app.log",
+		Example: `  bulkhead file read box /var/log/app.log
+  bulkhead file read box plot.png -o json --encoding base64`,
 	}, &q, func(ctx context.Context, box *client.Sandbox) error {
 		content, err := box.ReadFile(ctx, q)
 		if err != nil {
 			return err
 		}
 		defer content.Close()
-		return a.saveTo(standardStream, content)
+		if !a.json() {
+			return a.saveTo(standardStream, content)
+		}
+		start, err := io.ReadAll(io.LimitReader(content, limit+1))
+		if err != nil {
+			return err
+		}
+		kept := start[:min(int64(len(start)), limit)]
+		file := fileContent{Path: q.Path, Content: string(kept), Truncated: len(kept) < len(start)}
+		if encoding == proto.EncodingBase64 {
+			file.Content, file.Encoding = base64.StdEncoding.EncodeToString(kept), encoding
+		}
+		return a.printJSON(file)
 	})
+	cmd.Flags().Var(sizeValue(&limit), "max-output", "how much of the file -o json keeps (default 1m)")
+	encodingFlag(cmd, &encoding)
+	return cmd
 }
 
 func (a *app) fileWriteCommand() *cobra.Command {
@@ -129,7 +148,7 @@ func (a *app) fileWriteCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return a.print(file, func() error { return nil })
+		return a.printQuietly(file)
 	})
 	cmd.Flags().StringVarP(&q.Mode, "mode", "m", "", "permissions in `octal` (default: the old file's, or 644)")
 	return cmd
@@ -151,10 +170,7 @@ func (a *app) fileRmCommand() *cobra.Command {
 		case err != nil && (!force || !errors.Is(err, proto.CodeFileNotFound)):
 			return err
 		}
-		return a.print(struct {
-			Path    string `json:"path"`
-			Removed bool   `json:"removed"`
-		}{q.Path, err == nil}, func() error { return nil })
+		return a.printQuietly(removedFile{q.Path, err == nil})
 	})
 	cmd.Flags().BoolVarP(&q.Recursive, "recursive", "r", false, "remove a directory with all that is in it")
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "succeed if there is no such file")

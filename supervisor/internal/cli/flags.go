@@ -1,133 +1,46 @@
 package cli
 
 import (
-	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
-	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// A parsed is a flag's value that is read by a function. Its default belongs in its usage text.
-type parsed struct {
-	kind string
-	set  func(string) error
+// These flags mean the same on every verb that has them.
+
+func cwdFlag(cmd *cobra.Command, cwd *string) {
+	cmd.Flags().StringVarP(cwd, "cwd", "w", "", "`directory` to start in")
 }
 
-func (p parsed) Set(text string) error { return p.set(text) }
-func (p parsed) Type() string          { return p.kind }
-func (p parsed) String() string        { return "" }
-
-func parsedInto[T any](kind string, target *T, parse func(string) (T, error)) pflag.Value {
-	return parsed{kind, func(text string) (err error) {
-		*target, err = parse(text)
-		return err
-	}}
+func envFlag(cmd *cobra.Command, env *map[string]string) {
+	cmd.Flags().VarP(envValue(env), "env", "e", "set a variable, or pass on one that is set here (repeatable)")
 }
 
-// appendedTo is parsedInto for a flag that may be repeated.
-func appendedTo[T any](kind string, target *[]T, parse func(string) (T, error)) pflag.Value {
-	return parsed{kind, func(text string) error {
-		item, err := parse(text)
-		*target = append(*target, item)
-		return err
-	}}
+func userFlag(cmd *cobra.Command, user *string) {
+	cmd.Flags().StringVarP(user, "user", "u", "", "act in the sandbox as this `user`[:group], by name or number")
 }
 
-func sizeValue(target *int64) pflag.Value { return parsedInto("size", target, human.ParseSize) }
-
-func durationValue(target *time.Duration) pflag.Value {
-	return parsedInto("duration", target, human.ParseDuration)
+func encodingFlag(cmd *cobra.Command, encoding *proto.Encoding) {
+	choiceVar(cmd, encoding, "encoding", "how -o json carries bytes (default text)", proto.EncodingText, proto.EncodingBase64)
 }
 
-func millisValue(target *proto.Millis) pflag.Value {
-	return parsedInto("duration", target, func(text string) (proto.Millis, error) {
-		d, err := human.ParseDuration(text)
-		return proto.MillisOf(d), err
-	})
+func sinceFlag(cmd *cobra.Command, since *time.Time) {
+	cmd.Flags().VarP(timeValue(since), "since", "s", "leave out what came before this: 14:02, a date and time, or 30m for that long ago")
 }
 
-func timeValue(target *time.Time) pflag.Value {
-	return parsedInto("time", target, func(text string) (time.Time, error) { return human.ParseTime(text, time.Now()) })
+func untilFlag(cmd *cobra.Command, until *time.Time) {
+	cmd.Flags().VarP(timeValue(until), "until", "e", "leave out what came after this")
 }
 
-// envValue reads KEY=VALUE, or KEY alone for the value that it has here, which keeps a secret off the command line.
-func envValue(target *map[string]string) pflag.Value {
-	return pairValue(target, func(key string) (string, error) {
-		value, ok := os.LookupEnv(key)
-		if !ok {
-			return "", localError("cannot pass on %s, which is not set here", key).WithHint("export it, or write %s=VALUE", key)
-		}
-		return value, nil
-	})
-}
-
-func labelValue(target *map[string]string) pflag.Value {
-	return pairValue(target, func(string) (string, error) { return "", nil })
-}
-
-func pairValue(target *map[string]string, bare func(key string) (string, error)) pflag.Value {
-	return parsed{"key=value", func(text string) (err error) {
-		key, value, found := strings.Cut(text, "=")
-		if key == "" {
-			return localError("cannot use a value with no name").WithHint("write it as KEY=VALUE")
-		}
-		if !found {
-			value, err = bare(key)
-		}
-		if *target == nil {
-			*target = map[string]string{}
-		}
-		(*target)[key] = value
-		return err
-	}}
-}
-
-// choiceVar adds a flag that takes one of a few words.
-func choiceVar[T ~string](cmd *cobra.Command, target *T, name, usage string, choices ...T) {
-	choiceVarP(cmd, cmd.Flags(), target, name, "", usage, choices...)
-}
-
-func choiceVarP[T ~string](cmd *cobra.Command, flags *pflag.FlagSet, target *T, name, short, usage string, choices ...T) {
-	words := make([]string, len(choices))
-	for i, choice := range choices {
-		words[i] = string(choice)
-	}
-	flags.VarP(parsed{strings.Join(words, "|"), func(text string) error {
-		word := strings.ToLower(strings.TrimSpace(text))
-		if !slices.Contains(words, word) {
-			return localError("cannot use %q", text).WithHint("choose one of: %s", strings.Join(words, ", "))
-		}
-		*target = T(word)
-		return nil
-	}}, name, short, usage)
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // fails only for an unknown flag
-}
-
-// timelineFlags adds the filters that history and events share.
-func timelineFlags(cmd *cobra.Command, q *proto.TimelineQuery) {
+// timelineFlags adds the filters that history and events share. kinds says what --kind takes.
+func timelineFlags(cmd *cobra.Command, q *proto.TimelineQuery, kinds string) {
+	sinceFlag(cmd, &q.Since)
+	untilFlag(cmd, &q.Until)
 	flags := cmd.Flags()
-	flags.VarP(timeValue(&q.Since), "since", "s", "leave out what came before this: 14:02, a date and time, or 30m for that long ago")
-	flags.VarP(timeValue(&q.Until), "until", "e", "leave out what came after this")
+	flags.StringSliceVarP(&q.Kinds, "kind", "k", nil, "show only this `kind` (repeatable): "+kinds)
 	flags.StringVar(&q.RequestID, "request", "", "show only what belongs to this request `id`")
+	flags.Int64Var(&q.After, "after", 0, "leave out entries up to this sequence `number`")
 	flags.IntVarP(&q.Last, "last", "n", 0, "show only the newest `N` entries")
-}
-
-// takes checks a verb's arguments against their names. A name in brackets may be
-// left out, and one that ends in "..." may be repeated.
-func takes(names ...string) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) < len(names) && !strings.HasPrefix(names[len(args)], "[") {
-			return usageErrorf(cmd, "%s is missing from `%s %s`", strings.TrimSuffix(names[len(args)], "..."), cmd.CommandPath(), strings.Join(names, " "))
-		}
-		if len(args) > len(names) && (len(names) == 0 || !strings.Contains(names[len(names)-1], "...")) {
-			return usageErrorf(cmd, "%q is one argument too many for `%s`", args[len(names)], cmd.CommandPath())
-		}
-		return nil
-	}
 }

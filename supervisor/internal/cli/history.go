@@ -2,7 +2,7 @@ package cli
 
 import (
 	"context"
-	"strconv"
+	"net/http"
 
 	"github.com/spf13/cobra"
 
@@ -41,9 +41,7 @@ sandbox is there, as lost. -o json adds each request and its capped response.`,
 			return a.print(calls, func() error { return a.showCalls(calls) })
 		}),
 	}
-	timelineFlags(cmd, &q)
-	cmd.Flags().StringSliceVarP(&q.Kinds, "kind", "k", nil, "show only these `kinds`: lifecycle, exec, command, session, file, port, inspect")
-	cmd.Flags().Int64Var(&q.After, "after", 0, "leave out calls up to this sequence `number`")
+	timelineFlags(cmd, &q, "lifecycle, exec, command, session, file, port or inspect")
 	cmd.Flags().BoolVar(&q.WithSecrets, "with-secrets", false, "leave environment values unmasked")
 	cmd.Flags().StringVar(&export, "export", "", "write it to this `file`, or - for stdout, in the form that replay reads")
 	return cmd
@@ -71,6 +69,8 @@ func callResult(call proto.Call) styled {
 		return red.of(string(call.Error.Code))
 	case call.State == proto.CallPending:
 		return yellow.of(string(call.State))
+	case call.Status == http.StatusAccepted:
+		return plain.of("accepted")
 	}
-	return plain.of(strconv.Itoa(call.Status))
+	return plain.of("ok")
 }

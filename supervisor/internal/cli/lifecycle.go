@@ -114,8 +114,9 @@ func (a *app) changeCommand(cmd *cobra.Command, ch change) *cobra.Command {
 
 func (a *app) startCommand() *cobra.Command {
 	return a.changeCommand(&cobra.Command{
-		Use:   "start NAME...",
-		Short: "Bring a sandbox up, by whichever step it needs",
+		Use:        "start NAME...",
+		SuggestFor: []string{"unpause", "resume", "recover"},
+		Short:      "Bring a sandbox up, by whichever step it needs",
 		Long: `Bring a paused, stopped, crashed or quarantined sandbox up, and return once its
 agent answers. It unpauses, starts, or puts a backup container back, as needed.`,
 		Example: "  bulkhead start box",

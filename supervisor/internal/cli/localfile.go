@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"compress/gzip"
 	"errors"
 	"io"
 	"io/fs"
@@ -13,6 +15,7 @@ const standardStream = "-"
 
 // saveTo writes content to path, or to stdout for "-". A file appears only once it
 // is whole, so a transfer that breaks off leaves the old one. Only its owner may read it.
+// A name that ends in .gz or .tgz gets what it promises.
 func (a *app) saveTo(path string, content io.Reader) error {
 	if path == standardStream {
 		_, err := io.Copy(a.stdout, content)
@@ -35,6 +38,10 @@ func saveFile(path string, content io.Reader) error {
 		_, err = io.Copy(file, content)
 		return errors.Join(err, file.Close())
 	}
+	fill := copyPlain
+	if ext := filepath.Ext(path); ext == ".gz" || ext == ".tgz" {
+		fill = copyGzipped
+	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -43,13 +50,26 @@ func saveFile(path string, content io.Reader) error {
 		return err
 	}
 	defer os.Remove(file.Name())
-	if _, err = io.Copy(file, content); err == nil {
+	if err = fill(file, content); err == nil {
 		err = file.Sync()
 	}
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
 	return os.Rename(file.Name(), path)
+}
+
+func copyPlain(w io.Writer, content io.Reader) error {
+	_, err := io.Copy(w, content)
+	return err
+}
+
+func copyGzipped(w io.Writer, content io.Reader) error {
+	zipper := gzip.NewWriter(w)
+	if err := copyPlain(zipper, content); err != nil {
+		return err
+	}
+	return zipper.Close()
 }
 
 // openLocal opens path, or stdin for "-".
@@ -62,4 +82,15 @@ func (a *app) openLocal(path string) (io.ReadCloser, error) {
 		return nil, localError("cannot read %s: %w", path, errors.Unwrap(err)).WithHint("check the file's name")
 	}
 	return file, nil
+}
+
+// gunzipped undoes gzip, if source has it. It fails on a source that is empty.
+func gunzipped(source io.Reader) (io.Reader, error) {
+	const gzipMagic = "\x1f\x8b"
+	buffered := bufio.NewReader(source)
+	start, err := buffered.Peek(len(gzipMagic))
+	if string(start) == gzipMagic {
+		return gzip.NewReader(buffered)
+	}
+	return buffered, err
 }

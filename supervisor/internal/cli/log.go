@@ -74,7 +74,7 @@ Where records were lost, a line marked GAP says so, whatever the filters.`,
   bulkhead log search --all -f outcome=oom_killed -s 14:00 -e 14:05`,
 	}
 	search := a.searchFlags(cmd)
-	cmd.Flags().VarP(timeValue(&search.query.Until), "until", "e", "leave out what came after this")
+	untilFlag(cmd, &search.query.Until)
 	cmd.Flags().IntVarP(&search.query.Last, "last", "n", 0, "show only the newest `N` matches")
 	cmd.RunE = a.run(search.run)
 	return cmd
@@ -121,7 +121,7 @@ func (a *app) searchFlags(cmd *cobra.Command) *logSearch {
 	flags.StringArrayVarP(&s.query.Filters, "filter", "f", nil, "a `comparison` such as 'status>=500' or level=ERROR (repeatable)")
 	flags.IntVarP(&s.query.Context, "context", "C", 0, "also show `N` lines of the same log before and after a match")
 	flags.StringSliceVar(&s.query.Logs, "log-file", nil, "look only in this `log` (repeatable)")
-	flags.VarP(timeValue(&s.query.Since), "since", "s", "leave out what came before this: 14:02, a date and time, or 30m for that long ago")
+	sinceFlag(cmd, &s.query.Since)
 	flags.VarP(parsedInto("minutes", &s.query.Since, minutesAgo), "minutes", "m", "look only this many minutes back")
 	flags.BoolVar(&s.raw, "raw", false, "print each record as it is stored, a line of JSON")
 	flags.BoolVar(&s.all, "all", false, "look at every sandbox, in place of NAME")
@@ -160,28 +160,4 @@ func (s *logSearch) run(ctx context.Context, c *client.Client, args []string) er
 		}
 	}
 	return out.finish(true)
-}
-
-func (a *app) logDownloadCommand() *cobra.Command {
-	var names []string
-	var dest string
-	cmd := &cobra.Command{
-		Use:   "download NAME [LOG]...",
-		Short: "Save a sandbox's logs as files",
-		Long: `Save a sandbox's logs, all or those named, as files of JSON lines. A log's rotated
-parts are joined into one file.`,
-		Example: `  bulkhead log download box
-  bulkhead log download box command.log --to - | jq .result`,
-		Args:              takes("NAME", "[LOG]..."),
-		ValidArgsFunction: a.completeSandbox,
-		RunE: a.run(func(ctx context.Context, c *client.Client, args []string) error {
-			if dest == "" {
-				dest = args[0] + "-logs"
-			}
-			return a.downloadLogs(ctx, c.Sandbox(args[0]), append(names, args[1:]...), dest)
-		}),
-	}
-	cmd.Flags().StringSliceVar(&names, "log-file", nil, "save only this `log` (repeatable)")
-	cmd.Flags().StringVar(&dest, "to", "", "the `directory` to save in, or - for stdout (default NAME-logs)")
-	return cmd
 }

@@ -7,14 +7,34 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/spf13/cobra"
+
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
-// A savedLog is one file that `log download` wrote.
-type savedLog struct {
-	Name proto.LogName `json:"name"`
-	Path string        `json:"path"`
+func (a *app) logDownloadCommand() *cobra.Command {
+	var names []string
+	var dest string
+	cmd := &cobra.Command{
+		Use:   "download NAME [LOG]...",
+		Short: "Save a sandbox's logs as files",
+		Long: `Save a sandbox's logs, all or those named, as files of JSON lines. A log's rotated
+parts are joined into one file.`,
+		Example: `  bulkhead log download box
+  bulkhead log download box command.log --to - | jq .result`,
+		Args:              takes("NAME", "[LOG]..."),
+		ValidArgsFunction: a.completeSandbox,
+		RunE: a.run(func(ctx context.Context, c *client.Client, args []string) error {
+			if dest == "" {
+				dest = args[0] + "-logs"
+			}
+			return a.downloadLogs(ctx, c.Sandbox(args[0]), append(names, args[1:]...), dest)
+		}),
+	}
+	cmd.Flags().StringSliceVar(&names, "log-file", nil, "save only this `log` (repeatable)")
+	cmd.Flags().StringVar(&dest, "to", "", "the `directory` to save in, or - for stdout (default NAME-logs)")
+	return cmd
 }
 
 func (a *app) downloadLogs(ctx context.Context, box *client.Sandbox, names []string, dir string) error {

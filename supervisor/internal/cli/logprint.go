@@ -2,9 +2,7 @@ package cli
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"strings"
 	"time"
@@ -31,13 +29,11 @@ func (p *logPrinter) array() bool { return p.app.json() && !p.query.Follow && !p
 func (p *logPrinter) print(match *proto.LogMatch) error {
 	var text string
 	if p.raw || p.app.json() {
-		var line bytes.Buffer
-		encoder := json.NewEncoder(&line)
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(match); err != nil {
+		line, err := marshal(match, "")
+		if err != nil {
 			return err
 		}
-		text = string(human.EscapeJSON(bytes.TrimSpace(line.Bytes())))
+		text = strings.TrimSpace(string(line))
 	} else {
 		text = p.forPeople(match)
 	}

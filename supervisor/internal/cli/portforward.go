@@ -20,10 +20,7 @@ import (
 
 // A forwarding joins a port on this machine's loopback to one in a sandbox.
 type forwarding struct {
-	Address string `json:"address"`
-	Local   int    `json:"local_port"`
-	Remote  int    `json:"remote_port"`
-
+	forwardedPort
 	listener *net.TCPListener
 }
 
@@ -62,7 +59,7 @@ func parseForwarding(word string) (*forwarding, bool) {
 	}
 	local, localErr := strconv.ParseUint("0"+localText, 10, 16)
 	remote, remoteErr := strconv.ParseUint(remoteText, 10, 16)
-	return &forwarding{Local: int(local), Remote: int(remote)}, localErr == nil && remoteErr == nil && remote != 0
+	return &forwarding{forwardedPort: forwardedPort{Local: int(local), Remote: int(remote)}}, localErr == nil && remoteErr == nil && remote != 0
 }
 
 func (a *app) forwardPorts(ctx context.Context, box *client.Sandbox, all []*forwarding) error {

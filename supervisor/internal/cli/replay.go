@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -47,10 +49,22 @@ A difference is a finding, not a failure: it exits with 0 unless --check is give
 	flags := cmd.Flags()
 	flags.StringVarP(&file, "file", "f", "", "replay this exported `file`, or - for stdin")
 	flags.StringVar(&q.Into, "into", "", "`name` of the fresh sandbox (default: a new one)")
-	flags.StringVar(&q.Until, "until", "", "stop after this `call`: a sequence number, a request or command id, or a time")
+	flags.Var(parsedInto("call", &q.Until, parseLastCall), "until", "stop after this `call`: a sequence number, a request or command id, or a time")
 	flags.BoolVar(&q.DryRun, "dry-run", false, "list the steps and run nothing")
 	flags.BoolVar(&q.WithMounts, "with-mounts", false, "give the fresh sandbox the original's host mounts")
 	return cmd
+}
+
+// parseLastCall settles a date or a time of day here, since the supervisor may be in another zone.
+func parseLastCall(text string) (string, error) {
+	_, notDate := time.Parse(time.DateOnly, text)
+	if notDate != nil && !strings.Contains(text, ":") {
+		return text, nil
+	}
+	if at, err := human.ParseTime(text, time.Now()); err == nil {
+		return at.Format(time.RFC3339Nano), nil
+	}
+	return text, nil
 }
 
 func (a *app) replay(ctx context.Context, c *client.Client, args []string, file string, q proto.ReplayQuery) (*proto.Replay, error) {
@@ -60,11 +74,15 @@ func (a *app) replay(ctx context.Context, c *client.Client, args []string, file 
 	if file == "" {
 		return c.Sandbox(args[0]).Replay(ctx, q)
 	}
-	export, err := a.openLocal(file)
+	source, err := a.openLocal(file)
 	if err != nil {
 		return nil, err
 	}
-	defer export.Close()
+	defer source.Close()
+	export, err := gunzipped(source)
+	if err != nil {
+		return nil, localError("cannot read the history, which is empty or damaged: %w", err).WithHint("use a file that `bulkhead history --export` wrote")
+	}
 	return c.Replay(ctx, export, q)
 }
 

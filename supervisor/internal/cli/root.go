@@ -2,6 +2,8 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 )
 
 // Commands returns the tree of verbs, for documentation and for tests of the surface.
@@ -15,18 +17,22 @@ func (a *app) root() *cobra.Command {
 no crash loses a workspace, and every failure names its cause.
 
 It talks to the supervisor at BULKHEAD_HOST, with BULKHEAD_TOKEN, or else to the
-local one. Sizes are written like 512m or 1.5G, and durations like 90s or 1h30m.`,
+local one. Sizes are written like 512m or 1.5G, and durations like 90s or 1h30m.
+
+It exits with 0, with 1 after a failure, and with 2 after a mistake in the command
+line. A verb that runs a command exits with that command's status.`,
 		Example: `  bulkhead create box --image python:3.13 --memory 512m
   bulkhead exec box -- python -c 'print(6 * 7)'
   bulkhead diagnose box`,
+		Version:           version.String(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		DisableAutoGenTag: true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	root.PersistentFlags().StringVarP(&a.host, "host", "H", "", "`address` of the supervisor, in place of BULKHEAD_HOST")
-	choiceVarP(root, root.PersistentFlags(), &a.format, "output", "o", "print for people or for programs", formatTable, formatJSON)
-	root.SetFlagErrorFunc(flagError)
+	choiceVarP(root, root.PersistentFlags(), &a.format, "output", "o", "print for people or for programs (default table)", formatTable, formatJSON)
+	root.SetVersionTemplate("bulkhead {{.Version}}\n")
 
 	section := func(title string, verbs ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
@@ -81,22 +87,4 @@ local one. Sizes are written like 512m or 1.5G, and durations like 90s or 1h30m.
 	)
 	root.SetHelpCommandGroupID("Bulkhead itself")
 	return group(root)
-}
-
-// group makes cmd a verb that only holds others. Unlike cobra's default, it fails on a word that is none of them.
-func group(cmd *cobra.Command, verbs ...*cobra.Command) *cobra.Command {
-	cmd.AddCommand(verbs...)
-	cmd.SuggestionsMinimumDistance = 2
-	cmd.Args = func(cmd *cobra.Command, args []string) error {
-		if len(args) == 0 {
-			return nil
-		}
-		err := usageErrorf(cmd, "%q is not a %s command", args[0], cmd.CommandPath())
-		if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			err.cause = err.cause.WithHint("did you mean `%s %s`?", cmd.CommandPath(), near[0])
-		}
-		return err
-	}
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
-	return cmd
 }

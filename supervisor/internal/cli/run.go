@@ -42,6 +42,7 @@ became of the command. Its history and logs stay readable.
 	cmd.Flags().StringVar(&spec.Name, "name", "", "`name` of the sandbox (default: a new one)")
 	specFlags(cmd, &spec)
 	options.addFlags(cmd)
+	cmd.Flag("on-expiry").Usage = "what to do when it expires, as after this program was killed (default delete)"
 	return standIn(cmd)
 }
 

@@ -81,7 +81,9 @@ func (a *app) sessionCreateCommand() *cobra.Command {
 			})
 		}),
 	}
-	shellFlags(cmd, &req.Cwd, &req.Env, &req.User)
+	cwdFlag(cmd, &req.Cwd)
+	envFlag(cmd, &req.Env)
+	userFlag(cmd, &req.User)
 	cmd.Flags().StringArrayVar(&req.StartupFiles, "source", nil, "source this `file` of the sandbox first (repeatable)")
 	cmd.Flags().Var(millisValue(&req.StartupTimeout), "timeout", "how long those files may take (default 30s)")
 	return cmd
@@ -99,7 +101,7 @@ func (a *app) sessionInterruptCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(interrupted, func() error { return nil })
+			return a.printQuietly(interrupted)
 		}),
 	}
 }
@@ -116,10 +118,7 @@ func (a *app) sessionCloseCommand() *cobra.Command {
 		if err := box.CloseSession(ctx, args[0]); err != nil {
 			return err
 		}
-		return a.print(struct {
-			Name   string `json:"name"`
-			Closed bool   `json:"closed"`
-		}{args[0], true}, func() error { return nil })
+		return a.printQuietly(closedSession{args[0], true})
 	})
 	return cmd
 }

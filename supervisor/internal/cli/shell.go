@@ -30,13 +30,8 @@ terminal, the shell reads it as a script.
 			return a.execute(ctx, c.Sandbox(args[0]), req)
 		}),
 	}
-	shellFlags(cmd, &req.Cwd, &req.Env, &req.User)
+	cwdFlag(cmd, &req.Cwd)
+	envFlag(cmd, &req.Env)
+	userFlag(cmd, &req.User)
 	return standIn(cmd)
-}
-
-// shellFlags adds the flags of a verb that starts a shell.
-func shellFlags(cmd *cobra.Command, cwd *string, env *map[string]string, user *string) {
-	cmd.Flags().StringVarP(cwd, "cwd", "w", "", "`directory` to start in")
-	cmd.Flags().VarP(envValue(env), "env", "e", "set a variable, or pass on one that is set here (repeatable)")
-	userFlag(cmd, user)
 }

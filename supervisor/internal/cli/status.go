@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -43,7 +42,7 @@ func (a *app) showStatus(box *proto.Sandbox) error {
 	if reason := box.StateReason; reason != nil {
 		t.field("Reason", fmt.Sprintf("%s (%s)", reason.Message, reason.Code))
 	}
-	t.field("Next", box.Hint)
+	t.field("Hint", box.Hint)
 	t.field("Since", moment(box.ChangedAt))
 	if box.RecoveredVia != "" {
 		t.field("Recovered", "via "+box.RecoveredVia)
@@ -145,14 +144,3 @@ func (g gauge) String() string {
 }
 
 func count(n int64) string { return strconv.FormatInt(n, 10) }
-
-// moment writes a time and how far off it is.
-func moment(t time.Time) string {
-	switch {
-	case t.IsZero():
-		return ""
-	case time.Until(t) > 0:
-		return fmt.Sprintf("%s (in %s)", clock(t), span(time.Until(t)))
-	}
-	return fmt.Sprintf("%s (%s ago)", clock(t), span(time.Since(t)))
-}

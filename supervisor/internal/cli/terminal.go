@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"io"
+	"os"
 	"syscall"
 
 	"golang.org/x/term"
@@ -10,6 +11,20 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
+
+// terminalOf returns the descriptor of a stream that is a terminal.
+func terminalOf(stream any) (fd int, ok bool) {
+	file, ok := stream.(*os.File)
+	if !ok {
+		return 0, false
+	}
+	return int(file.Fd()), term.IsTerminal(int(file.Fd()))
+}
+
+func isTerminal(stream any) bool {
+	_, ok := terminalOf(stream)
+	return ok
+}
 
 // windowSize is that of the local terminal, or the classic size where there is none.
 func (a *app) windowSize() *proto.WindowSize {

@@ -9,12 +9,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
-type versions struct {
-	Version string `json:"version"`
-	// Supervisor is left out if none answers.
-	Supervisor string `json:"supervisor_version,omitempty"`
-}
-
 func (a *app) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",

@@ -1,0 +1,39 @@
+package cli
+
+import (
+	"fmt"
+	"time"
+)
+
+// clock writes t in the local zone, in a form that every time flag reads back.
+func clock(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.Local().Format(time.DateTime)
+}
+
+// span writes a length of time in its largest unit, such as "45s" or "3d".
+func span(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", max(d, 0)/time.Second)
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", d.Round(time.Minute)/time.Minute)
+	case d < 2*day:
+		return fmt.Sprintf("%dh", d.Round(time.Hour)/time.Hour)
+	}
+	return fmt.Sprintf("%dd", d.Round(day)/day)
+}
+
+// moment writes a time and how far off it is.
+func moment(t time.Time) string {
+	switch {
+	case t.IsZero():
+		return ""
+	case time.Until(t) > 0:
+		return fmt.Sprintf("%s (in %s)", clock(t), span(time.Until(t)))
+	}
+	return fmt.Sprintf("%s (%s ago)", clock(t), span(time.Since(t)))
+}
