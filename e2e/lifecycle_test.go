@@ -193,6 +193,16 @@ func TestHealthAndExpiry(t *testing.T) {
 		})
 		expectMarker(t, box)
 	})
+	t.Run("a sandbox that expired is deleted later", func(t *testing.T) {
+		t.Parallel()
+		box := sup.Create(t, harness.Busybox, proto.Spec{TTL: proto.MillisOf(time.Second), DeleteAfter: proto.MillisOf(time.Second)})
+		harness.Eventually(t, "its deletion", func() error {
+			if left := volumesOf(t, sup, box.Name()); len(left) > 0 || !strings.Contains(sup.Log(), "it was stopped for 1s") {
+				return fmt.Errorf("it has %v, or did not say why it went", left)
+			}
+			return nil
+		})
+	})
 	t.Run("a TTL deletes, and retention ends", func(t *testing.T) {
 		t.Parallel()
 		box := sup.Create(t, harness.Busybox, proto.Spec{TTL: proto.MillisOf(time.Second), OnExpiry: proto.ExpiryDelete})

@@ -22,15 +22,31 @@ func (r *Record) renew(now time.Time) {
 	}
 }
 
-// Deadlines returns when the TTL and the idle timeout run out. One that does not apply is zero.
-func (r *Record) Deadlines(a Activity) (ttl, idle time.Time) {
+// stopped starts the time that a stopped sandbox is kept for. A second stop does not start it again.
+func (r *Record) stopped(now time.Time) {
+	if r.Spec.DeleteAfter > 0 && r.Goal != Stopped {
+		r.DeleteAt = now.Add(r.Spec.DeleteAfter.Duration())
+	}
+}
+
+// Deadlines are when a sandbox's time is up. One that does not apply is zero.
+type Deadlines struct{ TTL, Idle, Kept time.Time }
+
+// First is the earliest, or zero.
+func (d Deadlines) First() time.Time { return Earliest(d.TTL, Earliest(d.Idle, d.Kept)) }
+
+// Deadlines returns those that apply where the sandbox stands.
+func (r *Record) Deadlines(a Activity) (d Deadlines) {
+	if r.Goal == Stopped {
+		d.Kept = r.DeleteAt
+	}
 	if r.Goal == Deleted || r.Goal == Stopped && r.Spec.OnExpiry != proto.ExpiryDelete {
-		return ttl, idle
+		return d
 	}
-	if r.Spec.IdleTimeout > 0 && !a.Last.IsZero() {
-		idle = later(r.IdleFloor, a.Last.Add(r.Spec.IdleTimeout.Duration()))
+	if d.TTL = r.ExpiresAt; r.Spec.IdleTimeout > 0 && !a.Last.IsZero() {
+		d.Idle = later(r.IdleFloor, a.Last.Add(r.Spec.IdleTimeout.Duration()))
 	}
-	return r.ExpiresAt, idle
+	return d
 }
 
 // Expired returns the request that ends a sandbox whose time is up. Being idle takes the
@@ -40,10 +56,12 @@ func (r *Record) Expired(a Activity, now time.Time) (Request, bool) {
 	if r.Spec.OnExpiry == proto.ExpiryDelete {
 		req.Kind = proto.OpDelete
 	}
-	switch ttl, idle := r.Deadlines(a); {
-	case !ttl.IsZero() && !now.Before(ttl):
+	switch d := r.Deadlines(a); {
+	case Passed(d.Kept, now):
+		req = Request{Kind: proto.OpDelete, Why: *reason(proto.ReasonExpired, "it was stopped for %s", human.Duration(r.Spec.DeleteAfter.Duration()))}
+	case Passed(d.TTL, now):
 		req.Why = *reason(proto.ReasonExpired, "its TTL of %s ran out", human.Duration(r.Spec.TTL.Duration()))
-	case !idle.IsZero() && !a.Checked.Before(idle):
+	case Passed(d.Idle, a.Checked):
 		req.Why = *reason(proto.ReasonExpired, "it was idle for %s", human.Duration(r.Spec.IdleTimeout.Duration()))
 	default:
 		return Request{}, false
@@ -51,22 +69,33 @@ func (r *Record) Expired(a Activity, now time.Time) (Request, bool) {
 	return req, true
 }
 
-// Extend moves both deadlines later.
+// Extend moves each deadline that applies later.
 func (r *Record) Extend(by time.Duration, a Activity, f Facts) *proto.Error {
-	ttl, idle := r.Deadlines(a)
+	d := r.Deadlines(a)
 	switch {
-	case r.Spec.TTL == 0 && r.Spec.IdleTimeout == 0:
-		return proto.CodeInvalidRequest.Errorf("cannot extend %s: it has no TTL and no idle timeout, so it never expires", r.Spec.Name)
-	case ttl.IsZero() && idle.IsZero():
+	case !d.First().IsZero():
+	case r.Spec.TTL == 0 && r.Spec.IdleTimeout == 0 && r.Goal != Deleted:
+		return proto.CodeInvalidRequest.Errorf("cannot extend %s: it has no TTL and no idle timeout, so it runs until it is stopped", r.Spec.Name)
+	default:
 		return r.Refusal("extend", r.Standing(f))
 	}
-	if !ttl.IsZero() {
-		r.ExpiresAt = later(ttl, f.Now).Add(by)
-	}
-	if !idle.IsZero() {
-		r.IdleFloor = later(idle, f.Now).Add(by)
+	for field, deadline := range map[*time.Time]time.Time{&r.ExpiresAt: d.TTL, &r.IdleFloor: d.Idle, &r.DeleteAt: d.Kept} {
+		if !deadline.IsZero() {
+			*field = later(deadline, f.Now).Add(by)
+		}
 	}
 	return nil
+}
+
+// Passed reports whether there is a deadline, and now is not before it.
+func Passed(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
+
+// Earliest ignores zero times.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
 }
 
 func later(a, b time.Time) time.Time {

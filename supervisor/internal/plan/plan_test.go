@@ -214,3 +214,27 @@ func TestExpiry(t *testing.T) {
 		t.Error("a stopped sandbox expired, with nothing left to do about it")
 	}
 }
+
+func TestDeleteAfterCountsFromTheStop(t *testing.T) {
+	w := newWorld(t, proto.Spec{DeleteAfter: proto.MillisOf(time.Hour)}, testPolicy)
+	deletedAfter := func(d time.Duration) bool {
+		w.now = w.now.Add(d)
+		req, expired := w.record.Expired(Activity{}, w.now)
+		return expired && req.Kind == proto.OpDelete
+	}
+	stop := func() { w.mustDo(Request{Kind: proto.OpStop}) }
+	stop()
+	w.mustDo(Request{Kind: proto.OpStart})
+	if deletedAfter(2 * time.Hour) {
+		t.Error("it is deleted while it runs")
+	}
+	if stop(); deletedAfter(50 * time.Minute) {
+		t.Error("an earlier stop counts")
+	}
+	if stop(); !deletedAfter(11 * time.Minute) {
+		t.Error("it outlives its time, or a second stop starts that again")
+	}
+	if err := w.record.Extend(time.Hour, Activity{}, w.facts()); err != nil || deletedAfter(59*time.Minute) || !deletedAfter(time.Minute) {
+		t.Errorf("an extension did not move it by an hour: %v", err)
+	}
+}

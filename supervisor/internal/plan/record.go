@@ -85,6 +85,8 @@ type Record struct {
 	// ExpiresAt is when the TTL runs out, and IdleFloor the earliest that the idle timeout may.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 	IdleFloor time.Time `json:"idle_floor,omitzero"`
+	// DeleteAt is when a sandbox that is stopped has been so for its spec's DeleteAfter.
+	DeleteAt time.Time `json:"delete_at,omitzero"`
 
 	// The rest is not saved.
 	policy Policy

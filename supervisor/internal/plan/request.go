@@ -40,6 +40,7 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 	case proto.OpPause:
 		r.Goal, r.Why = Paused, req.Why
 	case proto.OpStop:
+		r.stopped(f.Now)
 		r.Goal, r.Why, r.Owed, r.Unborn, r.Hold, r.Down, r.Via = Stopped, req.Why, false, false, nil, nil, ""
 	case proto.OpDelete:
 		r.Goal, r.Why, r.Owed, r.Hold, r.Swap, r.Carrying = Deleted, req.Why, false, nil, nil, false
@@ -146,7 +147,8 @@ func Adopt(f Facts) Record {
 	default:
 		r.Why = *reason(proto.ReasonAdopted, "it was not running when it was adopted")
 	}
-	// Extensions were lost with the store, so its time starts afresh.
+	// Extensions were lost with the store, so its time starts afresh. DeleteAfter waits for a
+	// stop that was asked for: what is not running now may only have gone down with the host.
 	r.renew(f.Now)
 	return r
 }

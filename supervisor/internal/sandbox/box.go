@@ -175,7 +175,7 @@ func (b *box) status() proto.Sandbox {
 		Resources: proto.SandboxResources{Limits: v.Spec.Limits, DiskUsed: p.disk.used},
 		Endpoints: proto.Endpoints{API: "/v1/sandboxes/" + b.Name},
 		Warnings:  v.Warnings, CreatedAt: v.CreatedAt, ChangedAt: cmp.Or(v.ChangedAt, v.CreatedAt),
-		ExpiresAt: earliest(v.Deadlines(activity)),
+		ExpiresAt: v.Deadlines(activity).First(),
 	}
 	if v.Gone() {
 		s.Endpoints.API = "/v1/sandboxes/" + b.ID
@@ -212,12 +212,4 @@ func healthOf(standing plan.Standing, p pulse) (proto.Health, *proto.Reason) {
 		return proto.Degraded, p.trouble
 	}
 	return proto.Healthy, nil
-}
-
-// earliest ignores zero times.
-func earliest(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

@@ -32,15 +32,15 @@ func (b *box) run(ctx context.Context) {
 		}
 		wakeAt := step.At
 		if err := b.settle(ctx, nil); err != nil {
-			wakeAt = earliest(wakeAt, time.Now().Add(saveRetry))
+			wakeAt = plan.Earliest(wakeAt, time.Now().Add(saveRetry))
 		} else if b.record.Gone() {
 			b.retire(ctx)
 			return
 		}
 		if b.facts.Err != nil {
-			wakeAt = earliest(wakeAt, time.Now().Add(blindRetry))
+			wakeAt = plan.Earliest(wakeAt, time.Now().Add(blindRetry))
 		}
-		b.rest(ctx, earliest(wakeAt, b.expire(ctx)))
+		b.rest(ctx, plan.Earliest(wakeAt, b.expire(ctx)))
 	}
 }
 
@@ -162,8 +162,9 @@ func (b *box) expire(ctx context.Context) time.Time {
 	now := time.Now()
 	b.mu.Lock()
 	activity, busy := b.activity(b.view.standing.State), len(b.queue) > 0
-	ttl, idle := b.record.Deadlines(activity)
-	b.pulse.awaited = !idle.IsZero() && !now.Before(idle)
+	due := b.record.Deadlines(activity)
+	seemsIdle := plan.Passed(due.Idle, now)
+	b.pulse.awaited = seemsIdle
 	b.mu.Unlock()
 	if busy || b.facts.Err != nil {
 		return time.Time{}
@@ -174,9 +175,9 @@ func (b *box) expire(ctx context.Context) time.Time {
 		}
 		return now.Add(saveRetry)
 	}
-	if !idle.IsZero() && !now.Before(idle) {
+	if seemsIdle {
 		signal(b.probeNow)
-		return ttl
+		due.Idle = time.Time{} // the answer wakes the loop
 	}
-	return earliest(ttl, idle)
+	return due.First()
 }

@@ -244,7 +244,7 @@ func passable(text string) error {
 }
 
 func checkTimes(s proto.Spec) error {
-	return cmp.Or(CheckDuration("a TTL", s.TTL), CheckDuration("an idle timeout", s.IdleTimeout))
+	return cmp.Or(CheckDuration("a TTL", s.TTL), CheckDuration("an idle timeout", s.IdleTimeout), CheckDuration("a time to keep it", s.DeleteAfter))
 }
 
 // CheckDuration refuses a time to live that is negative or beyond any use.
