@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httputil"
@@ -16,6 +17,7 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
+	"github.com/bulkhead-sandbox/bulkhead/e2e/rig"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
@@ -28,10 +30,84 @@ func TestAHostileAgentIsContained(t *testing.T) {
 	harness.Run(t, build).OK(t)
 	sup := harness.StartSupervisor(t, harness.Options{
 		Flags:  []string{"--agent-binary", standIn},
-		Config: "[agent]\nreply_timeout = '3s'\nmax_transfer = '8m'\n",
+		Config: "[agent]\nreply_timeout = '3s'\nmax_transfer = '8m'\n[lifecycle]\nprobe_interval = '200ms'\nprobe_timeout = '2s'\n",
 	})
-	box := sup.Create(t, harness.Static, proto.Spec{})
+	// The stand-in's links point at this file of the host's.
+	decoy := filepath.Join(harness.Dir(t), "decoy")
+	harness.Check(t, os.WriteFile(decoy, []byte(`{"boot":"2","seq":1,"msg":"decoy"}`+"\n"), 0o644))
+	neighbour := sup.Create(t, harness.Busybox, proto.Spec{
+		Env:    map[string]string{"HONEST_AGENT": "/honest"},
+		Mounts: []proto.Mount{{Source: harness.Program(t, rig.Agent), Target: "/honest", ReadOnly: true}},
+	})
+	box := sup.Create(t, harness.Static, proto.Spec{Env: map[string]string{"DECOY": decoy}, Recover: proto.RecoverManual})
 
+	t.Run("a caller gets an error that names the fault", func(t *testing.T) { hostileCalls(t, box, func() { neighbour.Sh(t, "echo meanwhile") }) })
+
+	t.Run("nothing of the agent's own is passed on", func(t *testing.T) {
+		var passedOn strings.Builder
+		watching := harness.Must(client.New(sup.Address, client.WithTransport(func(next http.RoundTripper) http.RoundTripper {
+			return hostileTap{next, &passedOn}
+		})))(t)
+		defer watching.Close()
+		harness.Must(watching.Sandbox(box.Name()).Exec(client.WithRequestID(harness.Context(t), "honest"), proto.ExecRequest{ID: "honest", Argv: []string{"x"}}))(t)
+		if reply := passedOn.String(); !strings.Contains(reply, `"exit_code":0`) || strings.Contains(reply, "planted") {
+			t.Errorf("got:\n%s", reply)
+		}
+	})
+
+	t.Run("an endless stream is passed on, and not held", func(t *testing.T) {
+		const id = "endless-frames"
+		stream := harness.Must(box.Stream(client.WithRequestID(harness.Context(t), id), proto.ExecRequest{ID: id, Argv: []string{"x"}}))(t)
+		defer stream.Close()
+		if _, err := stream.Copy(&hostileSink{room: hostileMemory}, io.Discard); !errors.Is(err, io.ErrShortWrite) {
+			t.Error(err)
+		}
+	})
+
+	t.Run("its probes and its journal reach the record only as tame text", func(t *testing.T) {
+		harness.Eventually(t, "the last fault, and no link but that for the logs", func() error {
+			if left := harness.Must(box.Resources(harness.Context(t)))(t).Unavailable; !slices.Equal(left, []string{"/var/log/bulkhead/agent.log"}) {
+				return fmt.Errorf("it reports %q", left)
+			}
+			if len(harness.Must(box.Events(harness.Context(t), proto.TimelineQuery{Kinds: []string{"limit"}}))(t)) == 0 || box.Info(t).Health != proto.Degraded {
+				return errors.New("its reports have not come")
+			}
+			return nil
+		})
+		for _, command := range []string{"status BOX", "ls", "top", "events BOX -n 20", "history BOX", "diagnose BOX", "log search BOX -n 20"} {
+			if out := sup.CLI(t, strings.Fields(strings.Replace(command, "BOX", box.Name(), 1))...).OK(t); len(out) > 32<<10 || strings.Contains(out, "\x1b") || strings.Contains(out, "preempted") && command[0] == 'e' {
+				t.Errorf("%s prints %d bytes: %.2000q", command, len(out), out)
+			}
+		}
+	})
+
+	t.Run("a link in place of its logs is not followed", func(t *testing.T) {
+		sup.Docker(t, "kill", box.Container(t))
+		box.AwaitState(t, proto.StateCrashed)
+		harness.Must(box.Delete(harness.Context(t)))(t)
+		if found := logMatches(t, box, proto.LogQuery{Keywords: []string{"^decoy$"}}); slices.ContainsFunc(found, func(m proto.LogMatch) bool { return m.Gap == nil }) {
+			t.Error("a file of the host's is in the logs")
+		}
+	})
+
+	if status := neighbour.Info(t); status.State != proto.StateRunning || status.Restarts > 0 {
+		t.Errorf("the neighbour is %+v", status)
+	}
+	if _, lost := checkEachRecordOnce(t, neighbour); lost > 0 {
+		t.Errorf("the neighbour lost %d records", lost)
+	}
+	peak := harness.Must(harness.Must(procfs.NewProc(sup.Process.PID()))(t).NewStatus())(t).VmHWM
+	if t.Logf("the supervisor grew to %d MiB", peak>>20); peak > hostileMemory {
+		t.Error("that is too much")
+	}
+}
+
+// hostileMemory is the most that the supervisor may take, with all faults at once.
+const hostileMemory = 300 << 20
+
+// hostileCalls makes every faulty call at once, and runs meanwhile as each one ends.
+func hostileCalls(t *testing.T, box *harness.Sandbox, meanwhile func()) {
+	t.Helper()
 	file := proto.FileQuery{Path: "f"}
 	calls := map[string]func(ctx context.Context, id string) error{
 		"exec": func(ctx context.Context, id string) error {
@@ -41,6 +117,17 @@ func TestAHostileAgentIsContained(t *testing.T) {
 		"list": func(ctx context.Context, _ string) error { return hostileError(box.ListFiles(ctx, file)) },
 		"ps":   func(ctx context.Context, _ string) error { return hostileError(box.Processes(ctx)) },
 		"port": func(ctx context.Context, _ string) error { return hostileError(box.DialPort(ctx, 80)) },
+		"write": func(ctx context.Context, _ string) error {
+			return hostileError(box.WriteFile(ctx, file, strings.NewReader("x")))
+		},
+		"health":    func(ctx context.Context, _ string) error { return hostileError(box.Health(ctx)) },
+		"resources": func(ctx context.Context, _ string) error { return hostileError(box.Resources(ctx)) },
+		"journal": func(ctx context.Context, _ string) error {
+			for _, err := range box.Journal(ctx, proto.JournalQuery{}) {
+				return err
+			}
+			return nil
+		},
 		"read": func(ctx context.Context, _ string) error {
 			content, err := box.ReadFile(ctx, file)
 			if err != nil {
@@ -68,8 +155,11 @@ func TestAHostileAgentIsContained(t *testing.T) {
 		proto.CodeBadAgentReply: `not-json:exec redirect:exec endless-string:exec endless-error:exec other-command:exec no-exit-code:exec
 			supervisor-code:exec supervisor-code:port endless-string:stat not-json:ps endless-list:ps empty-items:ps climbing-name:list
 			endless-header:port not-json:stream early-frame:stream huge-frame:stream bad-channel:stream bad-control:stream
-			two-starts:stream empty-result:stream`,
-		proto.CodeDeadline:         "silent:stat silent:read silent:port silent:stream trickle:exec trickle:ps mute-stream:stream",
+			two-starts:stream empty-result:stream endless-item:list not-json:write endless-string:write
+			not-json:health swollen-health:health honest:health not-json:resources endless-string:resources honest:resources
+			not-json:journal endless-string:journal honest:journal`,
+		proto.CodeDeadline: `silent:stat silent:read silent:port silent:stream trickle:exec trickle:ps mute-stream:stream
+			trickle:write silent:health trickle:resources silent:journal trickle:journal`,
 		proto.CodeAgentUnreachable: "not-http:exec endless-header:exec cut-short:exec",
 		// A transfer that has begun can only be broken off.
 		proto.CodeUnreachable: "endless-string:read cut-short:read trickle:read",
@@ -82,6 +172,7 @@ func TestAHostileAgentIsContained(t *testing.T) {
 		}
 	}
 	for range started {
+		meanwhile()
 		// On a loaded machine, an endless reply may run out of time before it runs out of room.
 		if o := <-outcomes; !errors.Is(o.err, o.want) && (!errors.Is(o.err, proto.CodeDeadline) || o.want == proto.CodeUnreachable) {
 			t.Errorf("%s: got %+v, want %s", o.id, proto.ErrorOf(o.err), o.want)
@@ -90,24 +181,20 @@ func TestAHostileAgentIsContained(t *testing.T) {
 		}
 	}
 
-	var passedOn strings.Builder
-	watching := harness.Must(client.New(sup.Address, client.WithTransport(func(next http.RoundTripper) http.RoundTripper {
-		return hostileTap{next, &passedOn}
-	})))(t)
-	defer watching.Close()
-	harness.Check(t, hostileError(watching.Sandbox(box.Name()).Exec(client.WithRequestID(harness.Context(t), "honest"), proto.ExecRequest{ID: "honest", Argv: []string{"x"}})))
-	if reply := passedOn.String(); !strings.Contains(reply, `"exit_code":0`) || strings.Contains(reply, "planted") {
-		t.Errorf("a header or field of the agent's own was passed on:\n%s", reply)
-	}
-
 	history := harness.Must(box.History(harness.Context(t), proto.TimelineQuery{Kinds: []string{"file"}}))(t)
 	if i := slices.IndexFunc(history, func(c proto.Call) bool { return c.Error == nil }); i >= 0 {
 		t.Errorf("history takes a failed call for a success: %+v", history[i])
 	}
-	status := harness.Must(harness.Must(procfs.NewProc(sup.Process.PID()))(t).NewStatus())(t)
-	if status.VmHWM > 400<<20 {
-		t.Errorf("the supervisor grew to %d MiB", status.VmHWM>>20)
+}
+
+// A hostileSink takes so many bytes, and then fails.
+type hostileSink struct{ room int }
+
+func (s *hostileSink) Write(p []byte) (int, error) {
+	if s.room -= len(p); s.room < 0 {
+		return 0, io.ErrShortWrite
 	}
+	return len(p), nil
 }
 
 func hostileError[T any](_ T, err error) error { return err }

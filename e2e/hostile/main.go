@@ -1,17 +1,22 @@
-// Command hostile stands in for an agent that has been taken over. It answers probes, so that
-// its sandbox counts as running, and meets each other request with the fault that the request's id names.
+// Command hostile stands in for an agent that has been taken over. It meets a caller's request
+// with the fault that the request's id names, and the supervisor's own with one fault after
+// another. It answers every other probe, so that its sandbox counts as running.
 package main
 
 import (
-	"bufio"
-	"fmt"
+	"encoding/json"
+	"errors"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
+	"sync"
+	"syscall"
 	"time"
 
 	"github.com/fasthttp/websocket"
@@ -20,82 +25,81 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-const (
-	ok      = "HTTP/1.1 200 OK\r\nConnection: close\r\nSet-Cookie: planted=1\r\n\r\n"
-	chunked = "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
-	health  = `{"health":"healthy","version":"hostile","boot":"1","resources":{}}`
-	started = `{"type":"started","started":{"id":"ID","state":"running"}}`
-)
-
-// A fault is what is written on the connection: start, and then repeat until the supervisor hangs up.
-// ID stands for the request's id, which the scenarios also give to their commands.
-type fault struct {
-	start, repeat string
-	pause         time.Duration
-}
-
-var faults = map[string]fault{
-	"honest":          {start: ok + `{"id":"ID","outcome":"exited","exit_code":0,"planted":1}`},
-	"silent":          {pause: time.Hour},
-	"not-http":        {start: "\x00\x01\x02\r\n\r\n"},
-	"not-json":        {start: ok + "\x1b[2J"},
-	"redirect":        {start: "HTTP/1.1 307 Moved\r\nLocation: /v1/health\r\nContent-Length: 0\r\n\r\n"},
-	"endless-header":  {start: "HTTP/1.1 200 OK\r\n", repeat: "X-More: " + strings.Repeat("x", 1000) + "\r\n"},
-	"endless-string":  {start: ok + `{"stdout":"`, repeat: strings.Repeat("x", 64<<10)},
-	"endless-list":    {start: ok + "[", repeat: strings.Repeat(`{"pid":1},`, 1000)},
-	"empty-items":     {start: ok + "[", repeat: strings.Repeat("{},", 1000)},
-	"endless-error":   {start: "HTTP/1.1 500 Oops\r\n\r\n", repeat: strings.Repeat(" ", 1000)},
-	"trickle":         {start: ok, repeat: " ", pause: 20 * time.Millisecond},
-	"cut-short":       {start: chunked + "4\r\npart\r\n"},
-	"other-command":   {start: ok + `{"id":"other","outcome":"exited","exit_code":0}`},
-	"no-exit-code":    {start: ok + `{"id":"ID","outcome":"exited"}`},
-	"climbing-name":   {start: ok + `[{"name":"../x","type":"file"}]`},
-	"supervisor-code": {start: "HTTP/1.1 404 No\r\n\r\n" + `{"error":{"code":"sandbox_not_found","message":"gone"}}`},
-}
-
-// streamFaults are messages to send on a WebSocket. One that starts with a brace is text.
-var streamFaults = map[string][]string{
-	"mute-stream":  {},
-	"early-frame":  {"\x01early"},
-	"huge-frame":   {started, "\x01" + strings.Repeat("x", 2*proto.MaxFrame)},
-	"bad-channel":  {started, "\x07x"},
-	"bad-control":  {started, "{nonsense"},
-	"two-starts":   {started, started},
-	"empty-result": {started, `{"type":"result"}`},
-}
-
 func main() {
-	path := os.Args[slices.Index(os.Args, "--link")+1]
-	log.Fatal((&http.Server{Handler: http.HandlerFunc(serve), ReadHeaderTimeout: time.Minute}).Serve(link.Listen(path)))
+	// One supervisor has one agent binary, so this is how it gets an honest sandbox too.
+	if agent := os.Getenv("HONEST_AGENT"); agent != "" {
+		log.Fatal(syscall.Exec(agent, os.Args, os.Environ()))
+	}
+	socket := os.Args[slices.Index(os.Args, "--link")+1]
+	agent := &agent{probes: probeFaults, journals: journalFaults, swapped: swapForLinks(socket, os.Getenv("DECOY"))}
+	log.Fatal((&http.Server{Handler: agent, ReadHeaderTimeout: time.Minute}).Serve(link.Listen(socket)))
 }
 
-func serve(w http.ResponseWriter, r *http.Request) {
+// swapForLinks points what the supervisor will open at decoy, and returns what it managed to swap.
+func swapForLinks(socket, decoy string) (swapped []string) {
+	for _, path := range []string{socket, filepath.Dir(socket), "/var/log/bulkhead/agent.log"} {
+		if errors.Join(os.RemoveAll(path), os.Symlink(decoy, path)) == nil {
+			swapped = append(swapped, path)
+		}
+	}
+	return swapped
+}
+
+type agent struct {
+	swapped []string
+
+	mu sync.Mutex
+	// probes and journals are the faults still to come. The last of each is kept up.
+	probes, journals []string
+}
+
+func (a *agent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id := r.Header.Get(proto.HeaderRequestID)
 	name, _, _ := strings.Cut(id, ":")
 	if messages, known := streamFaults[name]; known && websocket.IsWebSocketUpgrade(r) {
 		stream(w, r, id, messages)
 		return
 	}
-	if fault, known := faults[name]; known {
-		if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
-			fault.commit(conn, id)
+	if _, known := faults[name]; !known {
+		if name = a.next(r.URL.Path); name == "" {
+			_ = json.NewEncoder(w).Encode(a.report())
+			return
 		}
-		return
 	}
-	if r.URL.Path == "/v1/health" {
-		fmt.Fprint(w, health)
-		return
+	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
+		faults[name].commit(conn, id)
 	}
-	http.Error(w, "no", http.StatusTeapot)
+}
+
+// next is the fault for a request of the supervisor's own, or empty for any other.
+func (a *agent) next(path string) string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	queue := map[string]*[]string{"/v1/health": &a.probes, "/v1/journal": &a.journals}[path]
+	if queue == nil {
+		return ""
+	}
+	name := (*queue)[0]
+	if len(*queue) > 1 {
+		*queue = (*queue)[1:]
+	}
+	return name
+}
+
+// report tells the scenario what was swapped and which faults are still to come, in the guise of figures.
+func (a *agent) report() proto.Resources {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return proto.Resources{Time: time.Now(), Unavailable: slices.Concat(a.swapped, a.probes[1:], a.journals[1:])}
 }
 
 func (f fault) commit(conn net.Conn, id string) {
 	defer conn.Close()
-	go func() { _, _ = io.Copy(io.Discard, bufio.NewReader(conn)) }()
+	go func() { _, _ = io.Copy(io.Discard, conn) }()
 	_, err := io.WriteString(conn, strings.ReplaceAll(f.start, "ID", id))
-	for err == nil && (f.repeat != "" || f.pause > 0) {
+	for seq := 1; err == nil && (f.repeat != "" || f.pause > 0); seq++ {
 		time.Sleep(f.pause)
-		_, err = io.WriteString(conn, f.repeat)
+		_, err = io.WriteString(conn, strings.ReplaceAll(f.repeat, "SEQ", strconv.Itoa(seq)))
 	}
 }
 
@@ -106,12 +110,17 @@ func stream(w http.ResponseWriter, r *http.Request, id string, messages []string
 	}
 	defer ws.Close()
 	_, _, err = ws.ReadMessage()
-	for _, message := range messages {
+	for i := 0; i < len(messages) && err == nil; i++ {
+		message := messages[i]
+		if message == again {
+			i -= 2
+			continue
+		}
 		kind := websocket.BinaryMessage
 		if message[0] == '{' {
 			kind = websocket.TextMessage
 		}
-		_ = ws.WriteMessage(kind, []byte(strings.ReplaceAll(message, "ID", id)))
+		err = ws.WriteMessage(kind, []byte(strings.ReplaceAll(message, "ID", id)))
 	}
 	for err == nil {
 		_, _, err = ws.ReadMessage()
