@@ -79,7 +79,7 @@ e2e-k8s: ## Run the Kubernetes scenarios on a real kubelet
 	$(SCENARIOS) -v -timeout 30m ./e2e/k8s
 
 bench: ## Measure speed and size against their baselines (PEER=http://HOST:PORT adds a rocklet or SWE-ReX server)
-	$(SCENARIOS) -timeout 60m -bench Bulkhead/$(PART) -benchtime 1x ./e2e/bench -peer '$(PEER)' -peer-token '$(PEER_TOKEN)'
+	$(SCENARIOS) -timeout 60m -bench 'Bulkhead/($(PART))' -benchtime 1x ./e2e/bench -peer '$(PEER)' -peer-token '$(PEER_TOKEN)'
 
 soak: ## Run mixed work under random faults for ten minutes
 	$(SCENARIOS) -v -timeout 30m ./e2e/soak
