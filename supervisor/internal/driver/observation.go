@@ -42,7 +42,7 @@ type Container struct {
 	// Name is the engine's name for it.
 	Name  string
 	State State
-	// Waiting says why it is Pending: starting, pulling, pull_failed, unschedulable or start_failed.
+	// Waiting says why it is Pending: starting, with a message for each stage, or pull_failed, unschedulable or start_failed.
 	Waiting proto.Reason
 	// StartedAt differs for each run.
 	StartedAt time.Time
@@ -52,8 +52,6 @@ type Container struct {
 	ParkedAt time.Time
 	// Settings include the environment's values.
 	Settings Settings
-	// ImageID names exactly the image that it was made from, where the engine says.
-	ImageID string
 	// ImageEntrypoint is the entrypoint that the agent took the place of.
 	ImageEntrypoint []string
 	// WorkDir is where its commands start. It is empty where the engine does not say.

@@ -119,14 +119,8 @@ func (r *Record) follow(f Facts, c *driver.Container) {
 	if r.Run.StartedAt.IsZero() && (c.State == driver.Running || c.State == driver.Paused) {
 		r.Run.StartedAt, r.progressAt = c.StartedAt, f.Now
 	}
-	// An engine that gets no further may change its words for ever, so only a pull is progress.
 	if c.State == driver.Pending && c.Waiting != r.waiting {
-		if c.Waiting.Code == proto.ReasonPulling && r.waiting.Code != proto.ReasonPullFailed {
-			r.progressAt = f.Now
-		}
-		if c.Waiting.Code != proto.ReasonPulling || r.waiting.Code != proto.ReasonPullFailed {
-			r.waiting = c.Waiting
-		}
+		r.noteWaiting(c.Waiting, f.Now)
 	}
 	switch {
 	case c.State != driver.Paused || r.Goal != Running:
@@ -137,6 +131,17 @@ func (r *Record) follow(f Facts, c *driver.Container) {
 	// A run that a request has just started has until the pending deadline.
 	if c.State == driver.Running && r.Swap == nil && r.mayAct() && f.Agent >= Hung && !r.Run.Trial {
 		r.condemn(f)
+	}
+}
+
+// noteWaiting takes each stage of a start for progress, until one fails. The engine may then go back and forth for ever.
+func (r *Record) noteWaiting(why proto.Reason, now time.Time) {
+	failed := r.waiting.Code == proto.ReasonPullFailed || r.waiting.Code == proto.ReasonStartFailed
+	switch {
+	case why.Code != proto.ReasonStarting:
+		r.waiting = why
+	case !failed:
+		r.waiting, r.progressAt = why, now
 	}
 }
 

@@ -178,9 +178,15 @@ func TestAStartThatMakesNoProgressFails(t *testing.T) {
 	w.pass(false)
 	c := w.primary()
 	c.State = driver.Pending
+	for _, stage := range []string{"scheduling", "preparing", "pulling"} {
+		c.Waiting = proto.Reason{Code: proto.ReasonStarting, Message: stage}
+		w.pass(false)
+		w.expectState(proto.StatePending, proto.ReasonStarting)
+		w.now = w.now.Add(testPolicy.PendingDeadline * 2 / 3)
+	}
 	// A kubelet goes back and forth between these two for ever.
 	for i := 0; i < 10 && w.request != nil; i++ {
-		c.Waiting = proto.Reason{Code: []proto.ReasonCode{proto.ReasonPulling, proto.ReasonPullFailed}[i%2], Message: "no such image"}
+		c.Waiting = proto.Reason{Code: []proto.ReasonCode{proto.ReasonStarting, proto.ReasonPullFailed}[i%2], Message: "no such image"}
 		w.pass(false)
 		w.now = w.now.Add(testPolicy.PendingDeadline / 3)
 	}

@@ -74,7 +74,7 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	s.OnExpiry = cmp.Or(s.OnExpiry, proto.ExpiryStop)
 	s.Network = cmp.Or(s.Network, d.Network)
 	s.Limits = Override(d.Limits, s.Limits)
-	return s, cmp.Or(CheckName(s.Name), checkImage(s.Image), CheckLimits(s.Limits), checkChoices(s), checkPlaces(s), checkText(s), checkTimes(s))
+	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), CheckLimits(s.Limits), checkChoices(s), checkPlaces(s), checkText(s), checkTimes(s))
 }
 
 // Warnings names what is allowed in a prepared spec, but may not do what its author thinks.
@@ -125,8 +125,8 @@ func invalid(format string, args ...any) *proto.Error {
 	return proto.CodeInvalidRequest.Errorf(format, args...)
 }
 
-// CheckName refuses a name that an engine would, or that could be taken for something else.
-func CheckName(name string) error {
+// checkName refuses a name that an engine would, or that could be taken for something else.
+func checkName(name string) error {
 	switch {
 	case !namePattern.MatchString(name):
 		return invalid("cannot name a sandbox %.80q", name).

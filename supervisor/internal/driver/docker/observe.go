@@ -124,7 +124,6 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 		StartedAt: timeOf(raw.State.StartedAt),
 		ParkedAt:  parkedAt,
 		Settings:  settingsOf(sandbox, raw.Config),
-		ImageID:   raw.Image,
 		WorkDir:   cmp.Or(raw.Config.WorkingDir, proto.Workspace),
 		IP:        addressOf(raw.NetworkSettings),
 		Cgroup:    cgroupOf(raw.State.Pid, raw.ID),

@@ -73,7 +73,7 @@ func (d *Driver) checkRights(ctx context.Context) error {
 			continue
 		}
 		if lacking = append(lacking, r.String()); r == forwarding {
-			manifests += " and outside.yaml"
+			manifests = "rbac.yaml and outside.yaml"
 		}
 	}
 	if len(lacking) > 0 {

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -136,5 +137,31 @@ func TestDescribe(t *testing.T) {
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
+	}
+}
+
+// Objects in a cluster outlive the release that made them, so these names never change.
+func TestObjectsOfTheFirstReleaseAreRecognised(t *testing.T) {
+	d := &Driver{options: Options{Namespace: "default"}, view: newView()}
+	meta := func(name string, notes map[string]string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Name: name, Annotations: notes, Labels: map[string]string{"bulkhead.namespace": "default", "bulkhead.sandbox": "My_Box"}}
+	}
+	const stem, settings = "my-box-7e42c74749", `{"id":"sb-1","run_id":"run-1","spec":{"image":"i","env":{"KEY":"value"}}}`
+	data := map[string][]byte{"token": []byte("t"), "settings": []byte(settings), "env-0": []byte("value")}
+	const first, second = "2026-01-01T00:00:00Z", "2026-01-02T00:00:00Z"
+	d.view.apply(&corev1.Secret{Data: data, ObjectMeta: meta(stem+"-aaaaa", map[string]string{"bulkhead.stopped": second, "bulkhead.parked": second})}, true)
+	primary := &corev1.Secret{Data: data, ObjectMeta: meta(stem+"-bbbbb", map[string]string{"bulkhead.started": first})}
+	d.view.apply(primary, true)
+	d.view.apply(&corev1.PersistentVolumeClaim{ObjectMeta: meta(stem+"-workspace", map[string]string{"bulkhead.settings": settings})}, true)
+
+	seen := d.observation("My_Box")
+	if seen.Primary == nil || len(seen.Backups) != 1 || seen.Volume == nil {
+		t.Fatalf("got %+v", seen)
+	}
+	pod := d.options.pod(primary, seen.Primary.Settings).Spec.Containers[0]
+	got := fmt.Sprint(seen.Primary.Token, " ", seen.Primary.StartedAt.Format(time.RFC3339), " ", seen.Volume.Settings.ID, " ", seen.Backups[0].End.Stopped,
+		" ", pod.Env[1].ValueFrom.SecretKeyRef.Key, " ", pod.VolumeMounts[1].SubPath, " ", pod.VolumeMounts[2].SubPath, " ", agentPort)
+	if want := "t " + first + " sb-1 true env-0 logs workspace 28471"; got != want {
+		t.Errorf("got %q, want %q", got, want)
 	}
 }
