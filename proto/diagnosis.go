@@ -20,7 +20,10 @@ const (
 	CauseStartFailed      Cause = "start_failed"
 	CausePreempted        Cause = "preempted"
 	CauseSystemDamage     Cause = "system_damage"
-	CauseUnknown          Cause = "unknown"
+	// CauseDegraded is trouble that lasts and has caused no incident yet: pressure, a
+	// failed main command or health check, or an agent that does not answer.
+	CauseDegraded Cause = "degraded"
+	CauseUnknown  Cause = "unknown"
 )
 
 // A Diagnosis explains a sandbox's incidents.
@@ -54,6 +57,7 @@ type Finding struct {
 
 // A Suspect is a command that may have caused an incident.
 type Suspect struct {
+	// ID is the command's, or the request's for an upload.
 	ID      string `json:"id"`
 	Command string `json:"command"`
 	Why     string `json:"why"`

@@ -2204,6 +2204,7 @@ components:
         - start_failed
         - preempted
         - system_damage
+        - degraded
         - unknown
     Check:
       description: A Check is one thing that a supervisor needs of its host.
@@ -3615,6 +3616,7 @@ components:
       required: [id, command, why]
       properties:
         id:
+          description: ID is the command's, or the request's for an upload.
           type: string
         command:
           type: string
