@@ -61,7 +61,7 @@ func (a *app) run(do action) func(*cobra.Command, []string) error {
 // runOnSandbox is run for a verb whose first argument names a sandbox. The others are passed on.
 func (a *app) runOnSandbox(do func(ctx context.Context, box *client.Sandbox, args []string) error) func(*cobra.Command, []string) error {
 	return a.run(func(ctx context.Context, c *client.Client, args []string) error {
-		return do(ctx, c.Sandbox(args[0]), args[1:])
+		return withListHint(do(ctx, c.Sandbox(args[0]), args[1:]), args[0])
 	})
 }
 

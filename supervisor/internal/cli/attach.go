@@ -37,7 +37,7 @@ key goes to the command, and Ctrl-] leaves.
 		ValidArgsFunction: a.completeSandboxAndCommand,
 		RunE: a.runAttached(func(ctx context.Context, c *client.Client, args []string) error {
 			return untilSignal(ctx, a.signals, func(ctx context.Context) error {
-				return a.attach(ctx, c.Sandbox(args[0]), args[1], q, interactive)
+				return withListHint(a.attach(ctx, c.Sandbox(args[0]), args[1], q, interactive), args[0])
 			})
 		}),
 	}

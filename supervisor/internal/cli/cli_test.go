@@ -139,6 +139,7 @@ func TestFailuresNameCauseAndNextStep(t *testing.T) {
 		"crate box --image i":                   {2, proto.CodeInvalidRequest, "not a bulkhead command", "bulkhead create"},
 		"unpause box":                           {2, proto.CodeInvalidRequest, "not a bulkhead command", "bulkhead start"},
 		"logs box":                              {2, proto.CodeInvalidRequest, "not a bulkhead log command", "ls|search|tail|download NAME"},
+		"log search box error":                  {2, proto.CodeInvalidRequest, "too many", "after -k"},
 		"kill box":                              {2, proto.CodeInvalidRequest, "ID is missing", "bulkhead stop"},
 		"rm -f box":                             {2, proto.CodeInvalidRequest, "unknown shorthand flag", "--yes"},
 		"run --image i --detach":                {125, proto.CodeInvalidRequest, "unknown flag", "bulkhead exec --detach"},

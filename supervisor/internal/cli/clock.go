@@ -35,5 +35,12 @@ func moment(t time.Time) string {
 	case time.Until(t) > 0:
 		return fmt.Sprintf("%s (in %s)", clock(t), span(time.Until(t)))
 	}
-	return fmt.Sprintf("%s (%s ago)", clock(t), span(time.Since(t)))
+	return fmt.Sprintf("%s (%s)", clock(t), ago(time.Since(t)))
+}
+
+func ago(d time.Duration) string {
+	if d < time.Second {
+		return "just now"
+	}
+	return span(d) + " ago"
 }

@@ -32,10 +32,6 @@ starts, and the sandbox outlives it.`,
 			if dash := cmd.ArgsLenAtDash(); dash >= 0 {
 				args = args[:dash]
 			}
-			if len(args) > 1 {
-				return usageErrorf(cmd, "%q is one argument too many for `%s`", args[1], cmd.CommandPath()).
-					withHint("an image goes after --image, and a main command after --")
-			}
 			if err := takes("NAME")(cmd, args); err != nil {
 				return err
 			}

@@ -107,7 +107,7 @@ func (p *diagnosisPage) finding(f *proto.Finding, standing string, samples []pro
 		}
 		p.line(red.of(cause), styled{bold, line})
 	}
-	when := fmt.Sprintf("At %s, %s ago.", clock(f.At), span(p.now.Sub(f.At)))
+	when := fmt.Sprintf("At %s, %s.", clock(f.At), ago(p.now.Sub(f.At)))
 	if standing != "" {
 		when += " Now " + standing + "."
 	}

@@ -78,6 +78,9 @@ Ctrl-C goes to the command. Three in a row kill it and all its descendants.
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		// Parsing stopped at NAME, and more of our flags may follow it.
 		words := args[1:]
+		if cmd.ArgsLenAtDash() == 0 && len(words) == 0 {
+			return usageErrorf(cmd, "NAME is missing from `%s NAME -- COMMAND...`", cmd.CommandPath())
+		}
 		if cmd.ArgsLenAtDash() < 0 {
 			if err := cmd.Flags().Parse(words); err != nil {
 				return flagError(cmd, err)
@@ -112,6 +115,7 @@ func (a *app) detach(ctx context.Context, box *client.Sandbox, req proto.ExecReq
 	if err != nil {
 		return err
 	}
+	suggestShell(req, command.Result)
 	failed := command.Result != nil && command.Result.ExitCode == nil
 	err = a.print(command, func() error {
 		if failed {

@@ -45,6 +45,7 @@ func (a *app) execute(ctx context.Context, box *client.Sandbox, req proto.ExecRe
 	if err != nil {
 		return err
 	}
+	suggestShell(req, result)
 	if buffered {
 		return a.showResult(box, result)
 	}

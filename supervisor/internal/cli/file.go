@@ -30,7 +30,7 @@ image and works at the PID limit. A relative path starts where commands do.`,
 func (a *app) fileVerb(cmd *cobra.Command, q *proto.FileQuery, do func(context.Context, *client.Sandbox) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = takes(strings.Fields(cmd.Use)[1:]...), a.completeSandbox
 	cmd.RunE = a.runOnSandbox(func(ctx context.Context, box *client.Sandbox, args []string) error {
-		if len(args) > 0 {
+		if q.Path = "."; len(args) > 0 {
 			q.Path = args[0]
 		}
 		return do(ctx, box)

@@ -62,7 +62,9 @@ func callResult(call proto.Call) styled {
 	case call.Result != nil:
 		result := ending(call.Result)
 		for _, limit := range call.Result.LimitsHit {
-			result = red.of(result.text + " +" + string(limit))
+			if limit != proto.LimitMemory || call.Result.Outcome != proto.OutcomeOOMKilled {
+				result = red.of(result.text + " +" + string(limit))
+			}
 		}
 		return result
 	case call.Error != nil:

@@ -26,7 +26,7 @@ func (a *app) lsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.print(boxes, func() error { return a.showSandboxes(boxes, quiet) })
+			return a.print(boxes, func() error { return a.showSandboxes(boxes, quiet, q.All) })
 		}),
 	}
 	cmd.Flags().BoolVarP(&q.All, "all", "a", false, "include deleted sandboxes whose records are still kept")
@@ -35,7 +35,8 @@ func (a *app) lsCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) showSandboxes(boxes []proto.Sandbox, quiet bool) error {
+// showSandboxes adds the ids where deleted ones are listed, since those may share a name.
+func (a *app) showSandboxes(boxes []proto.Sandbox, quiet, withIDs bool) error {
 	if quiet {
 		t := a.table()
 		for _, box := range boxes {
@@ -43,13 +44,18 @@ func (a *app) showSandboxes(boxes []proto.Sandbox, quiet bool) error {
 		}
 		return t.flush()
 	}
-	t := a.table("NAME", "STATE", "HEALTH", "REASON", "RESTARTS", "AGE", "IMAGE")
+	heading := []string{"NAME", "STATE", "HEALTH", "REASON", "RESTARTS", "AGE", "IMAGE"}
+	if withIDs {
+		heading = append(heading, "ID")
+	}
+	t := a.table(heading...)
 	for _, box := range boxes {
 		var reason proto.ReasonCode
 		if box.StateReason != nil {
 			reason = box.StateReason.Code
 		}
-		t.row(box.Name, stateText(box.State), healthText(box.Health), string(reason), box.Restarts, span(time.Since(box.CreatedAt)), box.Image)
+		cells := []any{box.Name, stateText(box.State), healthText(box.Health), reason, box.Restarts, span(time.Since(box.CreatedAt)), box.Image, box.ID}
+		t.row(cells[:len(heading)]...)
 	}
 	return t.flush()
 }

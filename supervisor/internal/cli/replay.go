@@ -37,6 +37,9 @@ A difference is a finding, not a failure: it exits with 0 unless --check is give
 	check := cmd.Flags().Bool("check", false, "exit with 1 if a step differs")
 	cmd.RunE = a.run(func(ctx context.Context, c *client.Client, args []string) error {
 		report, err := a.replay(ctx, c, args, file, q)
+		if ctx.Err() != nil && !q.DryRun {
+			a.notef("the replay was cut short; `bulkhead ls` shows the sandbox that was made for it")
+		}
 		if err != nil {
 			return err
 		}

@@ -40,7 +40,7 @@ func (a *app) commandSendCommand() *cobra.Command {
 			return a.connect(cmd.Context(), func(ctx context.Context, c *client.Client, _ []string) error {
 				sent, err := send(ctx, c.Sandbox(args[0]), args[1], input, closeStdin)
 				if err != nil {
-					return err
+					return withListHint(err, args[0])
 				}
 				return a.printQuietly(sent)
 			}, args)

@@ -26,17 +26,20 @@ func (u usageError) withHint(format string, args ...any) usageError {
 }
 
 // habits answers what people bring from other tools. A key is a verb, and the flag that
-// it does not have or the argument that was left out.
+// it does not have, the argument that was left out, or "..." for one too many.
 var habits = map[string]string{
-	"bulkhead create name":   "the name comes first: `bulkhead create NAME --image REF`",
-	"bulkhead kill ID":       "`bulkhead ps NAME` shows the ids of commands; `bulkhead stop NAME` ends the sandbox",
-	"bulkhead log tail NAME": "it follows with no flag, and -f is a filter: `bulkhead log tail NAME`",
-	"bulkhead ps NAME":       "`bulkhead ls` lists the sandboxes",
-	"bulkhead rm f":          "--yes removes it without asking, in any state",
-	"bulkhead rm force":      "--yes removes it without asking, in any state",
-	"bulkhead run d":         "run removes its sandbox when it returns: use `bulkhead create`, then `bulkhead exec --detach`",
-	"bulkhead run detach":    "run removes its sandbox when it returns: use `bulkhead create`, then `bulkhead exec --detach`",
-	"bulkhead run rm":        "leave it out: run always removes its sandbox",
+	"bulkhead create ...":     "an image goes after --image, and a main command after --",
+	"bulkhead create name":    "the name comes first: `bulkhead create NAME --image REF`",
+	"bulkhead kill ID":        "`bulkhead ps NAME` shows the ids of commands; `bulkhead stop NAME` ends the sandbox",
+	"bulkhead log tail NAME":  "it follows with no flag, and -f is a filter: `bulkhead log tail NAME`",
+	"bulkhead log search ...": "a word to look for goes after -k",
+	"bulkhead ls ...":         "`bulkhead status NAME` shows one sandbox, and `bulkhead file ls NAME` its files",
+	"bulkhead ps NAME":        "`bulkhead ls` lists the sandboxes",
+	"bulkhead rm f":           "--yes removes it without asking, in any state",
+	"bulkhead rm force":       "--yes removes it without asking, in any state",
+	"bulkhead run d":          "run removes its sandbox when it returns: use `bulkhead create`, then `bulkhead exec --detach`",
+	"bulkhead run detach":     "run removes its sandbox when it returns: use `bulkhead create`, then `bulkhead exec --detach`",
+	"bulkhead run rm":         "leave it out: run always removes its sandbox",
 }
 
 func (u usageError) withHabit(cmd *cobra.Command, word string) usageError {
@@ -71,7 +74,7 @@ func takes(names ...string) cobra.PositionalArgs {
 			return usageErrorf(cmd, "%s is missing from `%s %s`", missing, cmd.CommandPath(), strings.Join(names, " ")).withHabit(cmd, missing)
 		}
 		if len(args) > len(names) && (len(names) == 0 || !strings.Contains(names[len(names)-1], "...")) {
-			return usageErrorf(cmd, "%q is one argument too many for `%s`", args[len(names)], cmd.CommandPath())
+			return usageErrorf(cmd, "%q is one argument too many for `%s`", args[len(names)], cmd.CommandPath()).withHabit(cmd, "...")
 		}
 		return nil
 	}
