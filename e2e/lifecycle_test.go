@@ -121,6 +121,16 @@ func TestWorkspace(t *testing.T) {
 		box := markedBox(t, sup, proto.Spec{Tmpfs: []proto.Tmpfs{{Path: proto.Workspace, Size: 8 << 20}}})
 		harness.Must(box.Rebuild(harness.Context(t), proto.RebuildRequest{}))(t)
 		expectMarker(t, box)
+
+		t.Log("a copy fills in the holes of a sparse file, and then does not fit")
+		box.Sh(t, "truncate -s 9M sparse")
+		if _, err := box.Rebuild(harness.Context(t), proto.RebuildRequest{}); !errors.Is(err, proto.CodeDiskFull) {
+			t.Fatalf("the rebuild gave %v", err)
+		}
+		saved := sup.Shell(t, "cd "+harness.Dir(t)+" && "+box.AwaitState(t, proto.StateFailed).Hint+"\ntar -xOf *.tar ./marker").OK(t)
+		if state := box.Info(t).State; state != proto.StateRunning || !strings.HasSuffix(saved, "\n"+box.Name()+"\n") {
+			t.Errorf("after the hint it is %s, and the saved marker is in %q", state, saved)
+		}
 	})
 }
 

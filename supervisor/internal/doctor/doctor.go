@@ -80,7 +80,8 @@ func permissions(c *config.Config) proto.Check {
 		}
 	}
 	for _, r := range rules {
-		if info, err := os.Stat(r.path); err == nil && info.Mode()&r.forbidden != 0 {
+		// A device, such as /dev/null for a config file, is meant to be open.
+		if info, err := os.Stat(r.path); err == nil && info.Mode()&r.forbidden != 0 && info.Mode()&(fs.ModeDevice|fs.ModeNamedPipe) == 0 {
 			return verdict(name, proto.CheckWarning, "sudo chmod "+r.fix+" "+human.Quote(r.path), "%s %s", r.harm, r.path)
 		}
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 func TestTheFixForAnOpenSecretWorks(t *testing.T) {
-	c := &config.Config{StateDir: t.TempDir(), RunDir: "/absent"}
+	c := &config.Config{StateDir: t.TempDir(), RunDir: "/absent", File: os.DevNull}
 	c.Access.TokenFile = filepath.Join(c.StateDir, "my tokens")
 	if err := os.WriteFile(c.Access.TokenFile, nil, 0o600); err != nil {
 		t.Fatal(err)

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -112,13 +113,16 @@ func (r *Record) stumbled(step Step, err *proto.Error, now time.Time) {
 	switch {
 	case step.Action == Save:
 		r.unsaved(err)
+	case step.Action == Fill && s != nil && s.Force && !s.Carry:
+		// An earlier rebuild left this copy, and it has failed to go back before.
+		r.Carrying, r.Loss = false, "the workspace could not be put back whole, and its copy was given up: "+err.Message
 	case s != nil && s.Verified && !s.Abandoned:
 		s.Old = "" // it stays behind as a backup
 	case s != nil && !s.Abandoned, starting && r.Owed:
-		r.fail(err, failureReason(step, err))
+		r.failAt(step, err)
 	case starting:
 		if r.strike(now) {
-			r.fail(err, failureReason(step, err))
+			r.failAt(step, err)
 		}
 	default:
 		// The goal stands, and is tried for again now and then.
@@ -138,11 +142,27 @@ func patience(action Action, code proto.Code) int {
 	return 3
 }
 
-func failureReason(step Step, err *proto.Error) proto.ReasonCode {
+// failAt gives up over a step that keeps failing.
+func (r *Record) failAt(step Step, err *proto.Error) {
+	code := proto.ReasonStartFailed
 	if err.Code == proto.CodeImageNotFound || err.Code == proto.CodePullFailed || err.Code == proto.CodeDeadline && step.Action == Create {
-		return proto.ReasonPullFailed
+		code = proto.ReasonPullFailed
 	}
-	return proto.ReasonStartFailed
+	r.fail(err, code)
+	if step.Action == Fill {
+		r.advise(fmt.Sprintf("bulkhead backup %[1]s %[1]s-rescued.tar && bulkhead rebuild %[1]s --force --yes"+
+			" # its workspace is kept as a copy that would not go back in, so this saves that first", r.Spec.Name))
+	}
+}
+
+// advise gives a sandbox that was just put on hold a hint other than a start, if there is one.
+func (r *Record) advise(hint string) {
+	if hint == "" || r.Swap != nil {
+		return
+	}
+	if r.Hold.Hint = hint; r.Failure != nil {
+		r.Failure = r.Failure.WithHint("%s", r.Hold.advice())
+	}
 }
 
 // fail gives up bringing the sandbox up. A create that was refused is undone, so that its name

@@ -56,11 +56,14 @@ func (r *Record) ended(f Facts) *Outage {
 	blameless := outage.Reason.Code == proto.ReasonHostReboot || outage.Reason.Code == proto.ReasonEngineRestart
 	// An agent that once ran here and now gives up at once is kept from starting by what a command
 	// did to the container's files, such as removing the sandbox's user. No start mends that.
-	damaged := outage.Reason.Code == proto.ReasonAgentCrashed && !run.Confirmed && !r.Unborn && r.Swap == nil && r.policy.KeepsFiles
+	hint := ""
+	if outage.Reason.Code == proto.ReasonAgentCrashed && !run.Confirmed && !r.Unborn && r.policy.KeepsFiles {
+		hint = "bulkhead rebuild " + r.Spec.Name + " --yes # that keeps the workspace, and renews the other files"
+	}
 	if run.Trial {
 		if !blameless {
 			r.fail(r.stillborn(outage, f.LastWords), proto.ReasonStartFailed)
-			r.adviseRebuild(damaged)
+			r.advise(hint)
 		}
 		return nil
 	}
@@ -76,20 +79,9 @@ func (r *Record) ended(f Facts) *Outage {
 	if !blameless && !r.Owed && r.mayAct() && r.strike(f.Now) {
 		r.Hold = &Standing{State: proto.StateQuarantined, Reason: reason(proto.ReasonCrashLoop,
 			"it crashed %d times in a row, and is kept whole; the last time, %s", r.Crashes, outage.Reason.Message)}
-		r.adviseRebuild(damaged)
+		r.advise(hint)
 	}
 	return outage
-}
-
-// adviseRebuild changes the hint of a sandbox that was just put on hold, if a start would not do.
-func (r *Record) adviseRebuild(damaged bool) {
-	if !damaged {
-		return
-	}
-	r.Hold.Hint = "bulkhead rebuild " + r.Spec.Name + " --yes # that keeps the workspace, and renews the other files"
-	if r.Failure != nil {
-		r.Failure = r.Failure.WithHint("%s", r.Hold.advice())
-	}
 }
 
 // strike counts a crash, and reports whether it is one too many. The first costs no wait.

@@ -123,7 +123,8 @@ func (w *world) checkSettled(standing Standing) {
 func (w *world) followHint(standing Standing) {
 	wasKept := w.kept() && !w.record.Volatile()
 	if standing.Hint != "" {
-		words := strings.Fields(standing.Hint)
+		commands := strings.Split(standing.Hint, "&&") // a backup before the last changes nothing
+		words := strings.Fields(commands[len(commands)-1])
 		w.mustDo(Request{Kind: proto.OperationKind(words[1]), Rebuild: proto.RebuildRequest{Force: strings.Contains(standing.Hint, "--force")}})
 	}
 	if state := w.standing().State; state != proto.StateRunning {
