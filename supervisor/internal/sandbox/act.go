@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// stepTimeout is the least that an engine gets for one call. After a reboot it has hundreds at once.
+	// stepTimeout is the least that an engine gets for one call.
 	stepTimeout  = 5 * time.Minute
 	drainTimeout = 5 * time.Second
 )
@@ -59,9 +59,26 @@ func (b *box) act(ctx context.Context, step plan.Step) error {
 		return b.carryOut(ctx, step.Container)
 	case plan.Fill:
 		return b.carryIn(ctx, step.Container)
+	case plan.Start:
+		return b.start(ctx, step)
 	default:
 		return b.change(ctx, step)
 	}
+}
+
+// start takes turns with other recoveries. Hundreds at once, as after a reboot, would all
+// end late, and leave the engine no time for anything else.
+func (b *box) start(ctx context.Context, step plan.Step) error {
+	if b.slot == nil {
+		b.due.lift() // those that are waited for have deadlines of their own
+		select {
+		case b.m.restarting <- struct{}{}:
+			defer func() { <-b.m.restarting }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return b.change(ctx, step)
 }
 
 // change takes a step that is one call of the engine.

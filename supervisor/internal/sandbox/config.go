@@ -38,7 +38,8 @@ type Config struct {
 	StableAfter time.Duration
 
 	// Workers is how many operations bring sandboxes up at once. As many again may take
-	// them down, so that slow pulls hold up no stop. MaxQueued is how many more may wait.
+	// them down, and as many recoveries run, so that slow pulls hold up neither. MaxQueued is
+	// how many more operations may wait.
 	Workers   int
 	MaxQueued int
 	// Retention is how long deleted sandboxes and ended operations stay readable.

@@ -8,7 +8,6 @@ package sandbox
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 	"maps"
 	"net"
@@ -18,7 +17,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/plan"
@@ -47,7 +45,9 @@ type Manager struct {
 	loops sync.WaitGroup
 	// raising and lowering hold a token for each operation that runs.
 	raising, lowering chan struct{}
-	ready             chan struct{}
+	// restarting holds one for each start that no operation asked for.
+	restarting chan struct{}
+	ready      chan struct{}
 	// rescan asks for a full look soon.
 	rescan    chan struct{}
 	scanner   deadline
@@ -76,7 +76,7 @@ func Open(ctx context.Context, config Config, engine driver.Driver, db *store.St
 			CrashLimit: config.CrashLimit, StableAfter: config.StableAfter, KeepsFiles: engine.Capabilities().KeepsFiles,
 		},
 		spool:   workspace.Spool(filepath.Join(db.Dir(), "workspaces")),
-		raising: make(chan struct{}, config.Workers), lowering: make(chan struct{}, config.Workers),
+		raising: make(chan struct{}, config.Workers), lowering: make(chan struct{}, config.Workers), restarting: make(chan struct{}, config.Workers),
 		ready: make(chan struct{}), rescan: make(chan struct{}, 1),
 		boxes: map[string]*box{}, operations: map[string]*operation{},
 	}
@@ -129,21 +129,6 @@ func (m *Manager) launch(b *box) {
 
 // Ready is closed once the engine has first been asked, whatever it answered.
 func (m *Manager) Ready() <-chan struct{} { return m.ready }
-
-// Alive returns nil while every loop makes progress, whether or not the engine is up.
-// A loop gives each of its calls a time limit, and is stuck only if it outlasts one.
-func (m *Manager) Alive() error {
-	if late := m.scanner.missedBy(); late > 0 {
-		return fmt.Errorf("the look at the engine is %s overdue", human.Duration(late))
-	}
-	for _, b := range m.all() {
-		_ = b.snapshot() // a lock that is never released holds the caller too
-		if late := b.due.missedBy(); late > 0 {
-			return fmt.Errorf("the loop of %s is %s overdue", b.Name, human.Duration(late))
-		}
-	}
-	return nil
-}
 
 // EngineError says why the engine cannot be asked, or is nil.
 func (m *Manager) EngineError() error {
@@ -249,23 +234,4 @@ func signal(c chan struct{}) {
 	case c <- struct{}{}:
 	default:
 	}
-}
-
-// A deadline is when a loop has promised to be heard from again.
-type deadline struct{ at atomic.Pointer[time.Time] }
-
-// within promises to be back after d, with slack for a loaded host.
-func (dl *deadline) within(d time.Duration) {
-	at := time.Now().Add(d + time.Minute)
-	dl.at.Store(&at)
-}
-
-// lift is for a loop that has nothing to do.
-func (dl *deadline) lift() { dl.at.Store(nil) }
-
-func (dl *deadline) missedBy() time.Duration {
-	if at := dl.at.Load(); at != nil {
-		return time.Since(*at)
-	}
-	return 0
 }
