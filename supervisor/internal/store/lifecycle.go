@@ -52,7 +52,7 @@ func (s *Store) Save(ctx context.Context, box *SandboxRow, op *OperationRow) err
 	if (hasCode(err, sqlite3.SQLITE_FULL) || hasCode(err, sqlite3.SQLITE_IOERR)) && os.Remove(s.reservePath()) == nil {
 		err = transact(ctx, s.lifecycle, write)
 	}
-	return unavailable("record the change", err)
+	return lifecycleSchema.failure("record the change", err)
 }
 
 func nullTime(t time.Time) sql.NullInt64 {
@@ -97,7 +97,7 @@ func (s *Store) DeletedSandbox(ctx context.Context, ref string) ([]byte, error) 
 // ForgetSandbox removes a deleted sandbox's record, with its operations.
 func (s *Store) ForgetSandbox(ctx context.Context, id string) error {
 	_, err := s.lifecycle.ExecContext(ctx, `DELETE FROM sandboxes WHERE id = ? AND deleted_at IS NOT NULL`, id)
-	return unavailable("forget a sandbox", err)
+	return lifecycleSchema.failure("forget a sandbox", err)
 }
 
 // OpenOperations returns the body of each operation that has not ended, in the order that they came.
@@ -121,23 +121,23 @@ func (s *Store) Operation(ctx context.Context, id string) ([]byte, error) {
 // ForgetOperations removes the operations that ended before a time.
 func (s *Store) ForgetOperations(ctx context.Context, before time.Time) error {
 	_, err := s.lifecycle.ExecContext(ctx, `DELETE FROM operations WHERE ended_at < ?`, before.UnixNano())
-	return unavailable("forget old operations", err)
+	return lifecycleSchema.failure("forget old operations", err)
 }
 
 func (s *Store) bodies(ctx context.Context, query string, args ...any) ([][]byte, error) {
 	const doing = "read the lifecycle records"
 	rows, err := s.lifecycle.QueryContext(ctx, query, args...)
 	if err != nil {
-		return nil, unavailable(doing, err)
+		return nil, lifecycleSchema.failure(doing, err)
 	}
 	defer rows.Close()
 	var bodies [][]byte
 	for rows.Next() {
 		var body []byte
 		if err := rows.Scan(&body); err != nil {
-			return nil, unavailable(doing, err)
+			return nil, lifecycleSchema.failure(doing, err)
 		}
 		bodies = append(bodies, body)
 	}
-	return bodies, unavailable(doing, rows.Err())
+	return bodies, lifecycleSchema.failure(doing, rows.Err())
 }

@@ -127,10 +127,28 @@ func (s schema) migrate(ctx context.Context, db *sql.DB) error {
 
 func (s schema) unusable(dir string, err error) error {
 	failure := proto.CodeStoreUnavailable.Errorf("cannot open %s: %w", s.path(dir), err)
-	if hasCode(err, sqlite3.SQLITE_CORRUPT) || hasCode(err, sqlite3.SQLITE_NOTADB) {
-		return failure.WithHint("move %s* away and start again; every sandbox and workspace is kept", s.path(dir))
+	if damaged(err) {
+		return failure.WithHint(moveAway, s.name)
 	}
 	return failure.WithHint("check that this user may write there, and that the disk has room")
+}
+
+// failure gives an error of the open database its code. It returns nil for nil.
+func (s schema) failure(doing string, err error) error {
+	if err == nil {
+		return nil
+	}
+	failure := proto.CodeStoreUnavailable.Errorf("cannot %s: %w", doing, err)
+	if damaged(err) {
+		return failure.WithHint(moveAway, s.name)
+	}
+	return failure.WithHint("run `bulkhead doctor` to check the state directory's disk")
+}
+
+const moveAway = "with the supervisor stopped, move %s.db* out of its state directory; every sandbox and workspace is kept"
+
+func damaged(err error) bool {
+	return hasCode(err, sqlite3.SQLITE_CORRUPT) || hasCode(err, sqlite3.SQLITE_NOTADB)
 }
 
 func hasCode(err error, primary int) bool {

@@ -120,10 +120,5 @@ func transact(ctx context.Context, db *sql.DB, change func(*sql.Tx) error) error
 	return tx.Commit()
 }
 
-// unavailable gives a failure of the database its code. It returns nil for nil.
-func unavailable(doing string, err error) error {
-	if err == nil {
-		return nil
-	}
-	return proto.CodeStoreUnavailable.Errorf("cannot %s: %w", doing, err).WithHint("run `bulkhead doctor` to check the state directory's disk")
-}
+// unavailable gives a failure of the record database its code. It returns nil for nil.
+func unavailable(doing string, err error) error { return recordSchema.failure(doing, err) }

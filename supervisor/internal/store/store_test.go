@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"errors"
 	"maps"
 	"os"
@@ -87,6 +88,30 @@ func TestANewerStoreIsRefusedUntouched(t *testing.T) {
 	}
 	if !maps.Equal(before, contents()) {
 		t.Error("the directory was changed")
+	}
+}
+
+func TestADamagedDatabaseIsNamed(t *testing.T) {
+	const page = 4096
+	for _, schema := range []schema{lifecycleSchema, recordSchema} {
+		for _, from := range []int{0, page} {
+			dir := t.TempDir()
+			must(t, mustOpen(t, dir).Close())
+			content, err := os.ReadFile(schema.path(dir))
+			must(t, err)
+			copy(content[from:], bytes.Repeat([]byte{0xff}, len(content)))
+			must(t, os.WriteFile(schema.path(dir), content, 0o600))
+
+			s, err := Open(t.Context(), dir)
+			if err == nil {
+				_, lifecycleErr := s.Sandboxes(t.Context())
+				_, recordErr := s.Events(t.Context(), "id", proto.TimelineQuery{})
+				err = errors.Join(lifecycleErr, recordErr, s.Close())
+			}
+			if err == nil || !strings.Contains(proto.ErrorOf(err).Hint, "move "+schema.name+".db*") {
+				t.Errorf("%s, damaged from byte %d, gave %+v", schema.name, from, proto.ErrorOf(err))
+			}
+		}
 	}
 }
 
