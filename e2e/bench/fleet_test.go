@@ -50,12 +50,19 @@ func benchFleet(b *testing.B) {
 	row("Idle CPU, "+scale, fmt.Sprintf("%.1f%%", large.cpu), fmt.Sprintf("%.1f%%", small.cpu), fmt.Sprintf("%.2f x", large.cpu/small.cpu), "at most 10 x", large.cpu <= 10*small.cpu)
 	ratio("`exec`, "+scale, large.exec, small.exec, flat)
 	ratio("`ls`, "+scale, large.list, small.list, 10)
+	ratio("`status`, "+scale, large.status, small.status, flat)
+	ratio("Create, "+scale, large.create, small.create, noTarget)
 
 	f.reboot(b)
 	recovery := timed(func() {
 		f.sup.Start(b)
 		f.awaitRunning(b)
 	})
+	for _, box := range harness.Must(f.sup.Client.Sandboxes(b.Context(), proto.SandboxQuery{}))(b) {
+		if box.Restarts != 1 {
+			b.Errorf("%s was restarted %d times", box.Name, box.Restarts)
+		}
+	}
 	ratio(fmt.Sprint(many, " sandboxes back after a reboot, against Docker starting them in parallel"), recovery, f.startByDocker(b), 1.5)
 }
 
@@ -74,9 +81,9 @@ func (f *fleet) grow(b *testing.B, to int) {
 }
 
 type cost struct {
-	resident   int64
-	cpu        float64
-	exec, list time.Duration
+	resident                   int64
+	cpu                        float64
+	exec, list, status, create time.Duration
 }
 
 func (f *fleet) measure(b *testing.B) cost {
@@ -92,8 +99,17 @@ func (f *fleet) measure(b *testing.B) cost {
 	c := cost{cpu: 100 * (used() - before).Seconds() / time.Since(began).Seconds()}
 	c.resident = harness.Must(footprint.Of(pids[0]))(b).Resident
 	api := supervisorAt(f.sup)
-	t := race(rounds, p50(50, api.caller(b, "POST /v1/sandboxes/box0/exec", execTrue, succeeded)), p50(10, api.caller(b, "GET /v1/sandboxes", "", "box0")))
-	c.exec, c.list = t[0], t[1]
+	spec := proto.Spec{Name: "extra", Image: f.sup.Image(b, harness.Busybox), Network: proto.NetworkNone}
+	t := race(rounds,
+		p50(50, api.caller(b, "POST /v1/sandboxes/box0/exec", execTrue, succeeded)),
+		p50(10, api.caller(b, "GET /v1/sandboxes", "", "box0")),
+		p50(50, api.caller(b, "GET /v1/sandboxes/box0", "", "box0")),
+		func() time.Duration {
+			took := timed(func() { harness.Must(f.sup.Client.Create(b.Context(), spec))(b) })
+			harness.Must(f.sup.Client.Sandbox(spec.Name).Delete(b.Context()))(b)
+			return took
+		})
+	c.exec, c.list, c.status, c.create = t[0], t[1], t[2], t[3]
 	return c
 }
 
