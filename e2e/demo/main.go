@@ -4,20 +4,13 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"embed"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/e2e/rig"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
 //go:embed project/*.py
@@ -41,11 +34,12 @@ func perform(ctx context.Context, run *rig.Rig) error {
 
 	s.tell("Ask for too much. The command dies, the cause is named, and the sandbox lives")
 	s.show(ctx, "bulkhead exec box -- python3 project/primes.py 100000000", 137, "memory")
+	s.show(ctx, "bulkhead diagnose box", 0, string(proto.CauseOOM)+":", "1. python3 project/primes.py 100000000")
 	s.show(ctx, "bulkhead exec box --session dev -- pwd", 0, "/workspace/project")
 
 	s.tell("Kill the container behind Bulkhead's back. It returns by itself, with its workspace")
 	s.crash(ctx, "box")
-	s.show(ctx, "bulkhead status box", 0, "via started")
+	s.show(ctx, "bulkhead status box | head -6", 0, "via started")
 	s.show(ctx, "bulkhead exec box -- cat project/answer", 0, "78498 primes")
 
 	s.tell("Ask what happened")
@@ -57,102 +51,4 @@ func perform(ctx context.Context, run *rig.Rig) error {
 	}
 	fmt.Printf("\nThat took %s. The supervisor was a throwaway, and goes now.\n", time.Since(began).Round(100*time.Millisecond))
 	return nil
-}
-
-// A stage is a throwaway supervisor and a directory to type in. After a failure it does nothing more.
-type stage struct {
-	supervisor *rig.Process
-	client     *client.Client
-	dir        string
-	env        []string
-	err        error
-}
-
-func newStage(ctx context.Context, run *rig.Rig) (*stage, error) {
-	engine, err := run.Engine()
-	if err != nil {
-		return nil, err
-	}
-	rig.Say("getting the programs and an image ready; the first time, this takes a few minutes")
-	bin, images, err := run.Prepare(ctx, rig.Debian)
-	if err != nil {
-		return nil, err
-	}
-	s := &stage{dir: filepath.Join(run.Dir, "home")}
-	if err := os.CopyFS(s.dir, project); err != nil {
-		return nil, err
-	}
-	address := "unix://" + filepath.Join(run.Dir, "api.sock")
-	s.env = rig.Env("BULKHEAD_HOST="+address, "DOCKER_HOST="+engine.Address, "IMAGE="+images[0], "PATH="+bin+":"+os.Getenv("PATH"))
-	if s.client, err = client.New(address); err != nil {
-		return nil, err
-	}
-	cmd := exec.CommandContext(ctx, filepath.Join(bin, string(rig.Supervisor)), "--config", os.DevNull, "--listen", address,
-		"--namespace", run.Name("demo"), "--state-dir", filepath.Join(run.Dir, "state"), "--run-dir", filepath.Join(run.Dir, "run"))
-	cmd.Dir, cmd.Env = s.dir, s.env
-	if s.supervisor, err = run.Spawn(cmd, filepath.Join(run.Dir, "supervisor.log")); err != nil {
-		return nil, err
-	}
-	return s, s.await(ctx, func() error {
-		_, err := s.client.Health(ctx)
-		return err
-	})
-}
-
-func (s *stage) await(ctx context.Context, ready func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
-	defer cancel()
-	return s.supervisor.Await(ctx, ready)
-}
-
-func (s *stage) tell(text string) {
-	if s.err == nil {
-		fmt.Printf("\n# %s.\n", text)
-	}
-}
-
-// show runs a command line in view, and checks its status and that it printed each of wanted.
-func (s *stage) show(ctx context.Context, line string, status int, wanted ...string) {
-	if s.err != nil {
-		return
-	}
-	fmt.Printf("\n$ %s\n", line)
-	var printed bytes.Buffer
-	cmd := exec.CommandContext(ctx, "sh", "-c", line)
-	cmd.Dir, cmd.Env, cmd.Stdout = s.dir, s.env, io.MultiWriter(os.Stdout, &printed)
-	cmd.Stderr = cmd.Stdout
-	if err := cmd.Run(); cmd.ProcessState.ExitCode() != status {
-		s.err = fmt.Errorf("the demo wanted status %d from that command, and got %d", status, cmd.ProcessState.ExitCode())
-		if cmd.ProcessState == nil {
-			s.err = err
-		}
-		return
-	}
-	for _, text := range wanted {
-		if !strings.Contains(printed.String(), text) {
-			s.err = fmt.Errorf("the demo wanted %q from that command", text)
-		}
-	}
-}
-
-// crash kills a sandbox's container, and only watches until it is back.
-func (s *stage) crash(ctx context.Context, name string) {
-	if s.err != nil {
-		return
-	}
-	box := s.client.Sandbox(name)
-	var before *proto.Sandbox
-	if before, s.err = box.Status(ctx); s.err != nil {
-		return
-	}
-	if s.show(ctx, "docker kill "+before.Container, 0); s.err != nil {
-		return
-	}
-	s.err = s.await(ctx, func() error {
-		now, err := box.Status(ctx)
-		if err == nil && (now.State != proto.StateRunning || now.Restarts == before.Restarts) {
-			return fmt.Errorf("%s is %s", name, now.State)
-		}
-		return err
-	})
 }
