@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bufio"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -31,7 +32,7 @@ func TestCLI(t *testing.T) {
 			env.Vars = append(env.Vars, "IMAGE="+image, "BOX="+harness.Name("cli"))
 			return nil
 		},
-		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exitsWith},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){"exits": exitsWith, "json": printsJSON},
 	})
 }
 
@@ -47,6 +48,15 @@ func exitsWith(ts *testscript.TestScript, _ bool, args []string) {
 	}
 	if strconv.Itoa(status) != args[0] {
 		ts.Fatalf("exit status %d, want %s", status, args[0])
+	}
+}
+
+// printsJSON is "json object|array ARG...": the CLI with -o json must succeed, and print one such value and nothing else.
+func printsJSON(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(ts.Exec("bulkhead", append([]string{"-o", "json"}, args[1:]...)...))
+	stdout, opening := ts.ReadFile("stdout"), map[string]string{"object": "{", "array": "["}[args[0]]
+	if opening == "" || !strings.HasPrefix(stdout, opening) || !json.Valid([]byte(stdout)) || ts.ReadFile("stderr") != "" {
+		ts.Fatalf("want one JSON %s, and no stderr", args[0])
 	}
 }
 

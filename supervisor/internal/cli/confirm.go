@@ -27,7 +27,10 @@ func (a *app) confirm(ctx context.Context, yes bool, deed, consequence string) e
 	fmt.Fprint(a.stderr, human.Escape(fmt.Sprintf("%s Really %s? [y/N] ", consequence, deed)))
 	answers := make(chan string, 1)
 	go func() { // A read of the terminal cannot be cancelled, and ends with the process.
-		line, _ := bufio.NewReader(a.stdin).ReadString('\n')
+		line, err := bufio.NewReader(a.stdin).ReadString('\n')
+		if err != nil {
+			fmt.Fprintln(a.stderr) // Ctrl-D echoes no newline
+		}
 		answers <- strings.ToLower(strings.TrimSpace(line))
 	}()
 	select {

@@ -44,6 +44,9 @@ Each file is replaced whole or not at all, and nothing is written outside DST.`,
 			return usageErrorf(cmd, "neither side is a sandbox: write one as NAME:PATH")
 		case c.from.path == "" || c.to.path == "":
 			return usageErrorf(cmd, "the local path is empty")
+		case c.from == archiveStream && isTerminal(a.stdin), c.to == archiveStream && isTerminal(a.stdout):
+			return usageErrorf(cmd, "- is a tar archive, which a terminal cannot carry").
+				withHint("use a pipe, or `bulkhead file read` and `bulkhead file write` for a file's content")
 		}
 		return a.run(c.run)(cmd, args)
 	}
@@ -73,7 +76,8 @@ func (c *copier) run(ctx context.Context, supervisor *client.Client, _ []string)
 		transfer = c.upload
 	}
 	err := transfer(ctx)
-	if c.line.clear(); err != nil || c.to == (place{path: standardStream}) {
+	c.line.clear()
+	if err != nil || c.to == archiveStream {
 		return explainLocal(err)
 	}
 	result := copied{c.from.String(), c.to.String(), c.metered.total.Load()}
@@ -96,7 +100,7 @@ func (c *copier) query(path string, follow bool) proto.FileQuery {
 
 func (c *copier) download(ctx context.Context) (err error) {
 	target := standardStream
-	if c.to.path != standardStream {
+	if c.to != archiveStream {
 		if target, err = c.localTarget(ctx); err != nil {
 			return err
 		}
@@ -106,7 +110,7 @@ func (c *copier) download(ctx context.Context) (err error) {
 		return err
 	}
 	defer packed.Close()
-	if c.to.path == standardStream {
+	if c.to == archiveStream {
 		return c.saveTo(standardStream, c.meter(packed))
 	}
 	return archive.UnpackAs(c.meter(packed), target, archive.Options{Skipped: func(name string) {
@@ -128,7 +132,7 @@ func (c *copier) localTarget(ctx context.Context) (string, error) {
 }
 
 func (c *copier) upload(ctx context.Context) (err error) {
-	if c.from.path == standardStream {
+	if c.from == archiveStream {
 		return c.box.Upload(ctx, c.query(c.to.path, false), c.meter(c.stdin))
 	}
 	source := c.from.path

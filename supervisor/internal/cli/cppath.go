@@ -10,6 +10,9 @@ import (
 // A place is one side of a copy. It has no sandbox if it is on this machine.
 type place struct{ sandbox, path string }
 
+// archiveStream is the side that is a tar archive on stdin or stdout.
+var archiveStream = place{path: standardStream}
+
 // parsePlace reads NAME:PATH. A local path with a colon in it has a slash before that, as in ./a:b.
 func parsePlace(word string) place {
 	name, rest, found := strings.Cut(word, ":")

@@ -3,8 +3,8 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
-	"syscall"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -49,6 +49,9 @@ func (a *app) execute(ctx context.Context, box *client.Sandbox, req proto.ExecRe
 	if buffered {
 		return a.showResult(box, result)
 	}
+	if req.Terminal != nil && result.Outcome != proto.OutcomeExited && result.Error == nil && isTerminal(a.stderr) {
+		fmt.Fprintln(a.stderr) // the cursor may be after a prompt
+	}
 	a.report(box, result)
 	return exitStatus(result.ExitStatus())
 }
@@ -80,98 +83,4 @@ func (a *app) stream(ctx context.Context, box *client.Sandbox, req proto.ExecReq
 		link.stdin = a.stdin
 	}
 	return a.relay(ctx, box, stream, link)
-}
-
-// A wiring says what a command's streams are joined to.
-type wiring struct {
-	// stdin is nil if no input is passed on.
-	stdin          io.Reader
-	stdout, stderr io.Writer
-	terminal       bool
-}
-
-// A streamError is a failure of this process's own stdin, stdout or stderr.
-type streamError struct{ error }
-
-// explained is quiet about a reader that has had enough, as `head` does.
-func (e streamError) explained() error {
-	if errors.Is(e.error, syscall.EPIPE) {
-		return interrupted{syscall.SIGPIPE}
-	}
-	return localError("cannot relay the command's input or output: %w", e.error)
-}
-
-// relay carries a stream until its command ends, with the local terminal raw meanwhile if both sides have one.
-func (a *app) relay(ctx context.Context, box *client.Sandbox, stream *client.Stream, link wiring) (*proto.Result, error) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	if link.terminal {
-		if link.stdin != nil {
-			restore, err := makeRaw(a.stdin)
-			if err != nil {
-				return nil, streamError{err}
-			}
-			defer restore()
-		}
-		go a.followResizes(ctx, stream)
-	}
-	stream.OnGap = a.reportGap
-	// Neither a read of stdin nor a write to a stalled stdout can be cancelled. So
-	// each has a goroutine, which at worst ends with the process.
-	if link.stdin != nil {
-		go func() {
-			if err := sendInput(stream, link.stdin); err != nil {
-				cancel(err)
-			}
-		}()
-	}
-	results := make(chan *proto.Result, 1)
-	go func() {
-		result, err := stream.Copy(localWriter{link.stdout}, localWriter{link.stderr})
-		if err != nil {
-			cancel(err)
-			return
-		}
-		results <- result
-	}()
-	select {
-	case result := <-results:
-		return result, nil
-	case <-ctx.Done():
-	}
-	err := context.Cause(ctx)
-	if errors.Is(err, proto.CodeUnreachable) {
-		err = proto.ErrorOf(err).WithHint("the command may still be running: `bulkhead attach %s %s`", box.Name(), stream.Command.ID)
-	}
-	return nil, err
-}
-
-// sendInput passes stdin on, then its end. It fails only if stdin does: a command
-// need not read all its input, and a broken stream shows on the output's side.
-func sendInput(stream *client.Stream, stdin io.Reader) error {
-	buffer := make([]byte, proto.MaxFrame)
-	for {
-		n, readErr := stdin.Read(buffer)
-		if _, err := stream.Write(buffer[:n]); err != nil {
-			return nil
-		}
-		if errors.Is(readErr, io.EOF) {
-			_ = stream.CloseStdin()
-			return nil
-		}
-		if readErr != nil {
-			return streamError{readErr}
-		}
-	}
-}
-
-// A localWriter marks its failures as this side's.
-type localWriter struct{ io.Writer }
-
-func (w localWriter) Write(p []byte) (int, error) {
-	n, err := w.Writer.Write(p)
-	if err != nil {
-		err = streamError{err}
-	}
-	return n, err
 }

@@ -10,8 +10,9 @@ import (
 )
 
 func (a *app) shellCommand() *cobra.Command {
-	// Shell text runs in the best shell that the sandbox has, and $0 is that shell.
-	req := proto.ExecRequest{Script: `exec "$0"`, OpenStdin: true}
+	// Shell text runs in the best shell that the sandbox has, and $0 is that shell. The
+	// comment is for those who read the history.
+	req := proto.ExecRequest{Script: `exec "$0" # bulkhead shell`, OpenStdin: true}
 	cmd := &cobra.Command{
 		Use:   "shell NAME",
 		Short: "Open a terminal in a sandbox",
