@@ -47,7 +47,7 @@ became of the command. Its history and logs stay readable.
 }
 
 func (a *app) runOnce(ctx context.Context, c *client.Client, spec proto.Spec, req proto.ExecRequest) error {
-	spec.Name = cmp.Or(spec.Name, ident.New("run"))
+	spec.Name = cmp.Or(spec.Name, ident.New("once"))
 	spec.IdleTimeout = cmp.Or(spec.IdleTimeout, proto.MillisOf(orphanTimeout))
 	spec.OnExpiry = cmp.Or(spec.OnExpiry, proto.ExpiryDelete)
 	// Signals wait for this short call, since a sandbox must be known to be removed.

@@ -56,6 +56,7 @@ func (a *app) showStatus(box *proto.Sandbox) error {
 	t.field("Created", moment(box.CreatedAt))
 	t.field("Expires", moment(box.ExpiresAt))
 	t.field("Container", box.Container)
+	t.field("Agent", box.AgentVersion)
 	t.field("ID", box.ID)
 	t.field("Run ID", box.RunID)
 	for _, warning := range box.Warnings {
@@ -100,6 +101,9 @@ func showResources(t *table, r proto.SandboxResources) {
 func showSettings(t *table, box *proto.Sandbox) {
 	t.field("Image", box.Image)
 	t.field("Storage", box.Storage)
+	if box.Spec.Recover == proto.RecoverManual {
+		t.field("Recover", box.Spec.Recover)
+	}
 	t.field("User", box.Spec.User)
 	t.field("Network", strings.TrimSpace(box.Spec.Network+" "+box.Endpoints.IP))
 	for _, mount := range box.Spec.Mounts {
