@@ -74,6 +74,15 @@ type ExportHeader struct {
 	Version    int       `json:"bulkhead_history"`
 	ExportedAt time.Time `json:"exported_at"`
 	Spec       Spec      `json:"spec"`
+	// Interruptions are the times, oldest first, at which something other than its
+	// commands ended the sandbox's processes.
+	Interruptions []Interruption `json:"interruptions,omitempty"`
+}
+
+// An Interruption is an end of a sandbox's processes that a replay cannot cause by repeating calls.
+type Interruption struct {
+	At     time.Time `json:"at"`
+	Reason Reason    `json:"reason"`
 }
 
 // A ReplayQuery says how to run a history again in a fresh sandbox.

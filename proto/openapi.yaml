@@ -2627,6 +2627,10 @@ components:
           format: date-time
         spec:
           $ref: '#/components/schemas/Spec'
+        interruptions:
+          description: Interruptions are the times, oldest first, at which something other than its commands ended the sandbox's processes.
+          type: array
+          items: {$ref: '#/components/schemas/Interruption'}
     ExtendRequest:
       description: An ExtendRequest moves a sandbox's TTL and idle deadlines later.
       type: object
@@ -2748,6 +2752,16 @@ components:
         close:
           description: Close ends the input after Data.
           type: boolean
+    Interruption:
+      description: An Interruption is an end of a sandbox's processes that a replay cannot cause by repeating calls.
+      type: object
+      required: [at, reason]
+      properties:
+        at:
+          type: string
+          format: date-time
+        reason:
+          $ref: '#/components/schemas/Reason'
     KillRequest:
       description: 'A KillRequest ends a command and all its descendants, even those left behind by a command that has ended: TERM, then KILL.'
       type: object
