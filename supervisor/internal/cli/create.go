@@ -63,6 +63,8 @@ func specFlags(cmd *cobra.Command, spec *proto.Spec) {
 	flags := cmd.Flags()
 	flags.StringVar(&spec.Image, "image", "", "`image` to make it from")
 	limitFlags(cmd, &spec.Limits)
+	cmd.Flag("memory").Usage += " (default 2g, or as the supervisor is set)"
+	cmd.Flag("pids").Usage += " (default 1024, or as the supervisor is set)"
 	flags.Var(appendedTo("path:size", &spec.Tmpfs, parseTmpfs), "tmpfs", "add a file system in memory (repeatable)")
 	flags.Var(appendedTo("src:dst[:ro]", &spec.Mounts, parseMount), "mount", "show a path of the host inside (repeatable)")
 	flags.StringVar(&spec.Network, "network", "", "join the network of this `name`, or none")
