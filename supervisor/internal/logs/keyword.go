@@ -14,13 +14,12 @@ import (
 
 const maxKeyword = 1 << 10
 
-// A keyword is a regular expression, with the literals that make it fast.
+// A keyword is a regular expression, with the shortcuts that make it fast.
 type keyword struct {
-	// pattern has ^ and $ match at each line. oneLine is the same for a value of one line,
-	// where those are the ends of the text, and so rule most values out at their first byte.
-	pattern, oneLine *regexp.Regexp
+	pattern *regexp.Regexp
 	// A stored line can match only if it holds one of these, once folded. With none, any line can.
 	needles [][]byte
+	shape   *shape
 }
 
 func parseKeyword(text string) (keyword, error) {
@@ -38,16 +37,10 @@ func parseKeyword(text string) (keyword, error) {
 	if err != nil {
 		return keyword{}, err
 	}
-	oneLine, err := regexp.Compile("(?i)" + grepAlternation(text))
-	return keyword{pattern: pattern, oneLine: oneLine, needles: needles(tree)}, err
+	return keyword{pattern: pattern, needles: needles(tree), shape: shapeOf(tree)}, nil
 }
 
-func (k keyword) matches(value []byte) bool {
-	if bytes.IndexByte(value, '\n') < 0 {
-		return k.oneLine.Match(value)
-	}
-	return k.pattern.Match(value)
-}
+func (k keyword) matches(value []byte) bool { return k.shape.in(value) && k.pattern.Match(value) }
 
 // grepAlternation reads grep's a\|b as a|b. A literal bar is then written [|].
 func grepAlternation(text string) string {

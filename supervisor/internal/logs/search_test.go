@@ -162,7 +162,7 @@ func TestFollowCrossesRotationAndReportsWhatItMissed(t *testing.T) {
 func FuzzQuery(f *testing.F) {
 	for _, seed := range [][3]string{
 		{`a\|b`, "status>=500", "B"}, {`say "x"\\`, "msg=x", `SAY "X"\`}, {"é+t|\x1b", "limits_hit!=disk", "ÉT"},
-		{`(ab){2,}c?`, "duration_ms<1h", "abab"}, {`\x{9b}2j`, "level>debug", "\u009b2J"}, {`^$`, "time>30m", `,"status":1}}`},
+		{`\b[45]\d+\.\d{2}$`, "status!=200", "x 404.25"}, {`(ab){2,}c?`, "duration_ms<1h", "abab"}, {`\x{9b}2j`, "level>debug", "\u009b2J"}, {`^$`, "time>30m", `,"status":1}}`},
 	} {
 		f.Add(seed[0], seed[1], seed[2])
 	}
@@ -232,9 +232,8 @@ func BenchmarkSearch(b *testing.B) {
 		{"context", proto.LogQuery{Keywords: []string{"broke"}, Filters: []string{"level=ERROR"}, Context: 2}, 498},
 		{"everything", proto.LogQuery{}, lines},
 		{"tail", proto.LogQuery{Last: 10}, 10},
-		{"no-literal", proto.LogQuery{Keywords: []string{`^[4-6]\d\d$`}}, 100},
-		{"no-literal-no-anchor", proto.LogQuery{Keywords: []string{`\b5\d\d\b`}}, 100},
-		{"classes", proto.LogQuery{Keywords: []string{`\b[4-6]\d\d\b`}}, 100},
+		{"no-literal", proto.LogQuery{Keywords: []string{`\b[4-6]\d\d\b`}}, 100},
+		{"no-shortcut", proto.LogQuery{Keywords: []string{`\W\W\W\W\W\W`}}, 0},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			q, err := ParseQuery(c.query)
