@@ -137,6 +137,10 @@ func TestAgentOutput(t *testing.T) {
 		fmt.Fprint(stream, "exit\r")
 		agentOutcome(t, harness.Must(stream.Copy(nil, nil))(t), proto.OutcomeExited, 130)
 	})
+	t.Run("a terminal's input stays ended", func(t *testing.T) {
+		req := proto.ExecRequest{Argv: []string{"bash", "--norc"}, Terminal: &proto.WindowSize{}, Stdin: "cat; cat; (exit 4)\n"}
+		agentOutcome(t, b.Do(t, req), proto.OutcomeExited, 4)
+	})
 	t.Run("input for a command that takes none is refused", func(t *testing.T) {
 		id := b.detach(t, proto.ExecRequest{Argv: []string{"sleep", "600"}})
 		if err := b.SendInput(harness.Context(t), id, proto.InputRequest{Data: "x"}); !errors.Is(err, proto.CodeStdinClosed) {

@@ -14,15 +14,23 @@ import (
 var ErrStdinClosed = proto.CodeStdinClosed.Errorf("cannot send input: the command's stdin is closed").
 	WithHint("start the command with open stdin or a terminal, and close its input last")
 
+const (
+	ctrlD = "\x04"
+	// remindPeriod is how often a terminal's end of input is typed again.
+	remindPeriod = 500 * time.Millisecond
+)
+
 // An Input feeds a pipe or terminal, one caller at a time.
 type Input struct {
 	file *os.File
 	conn syscall.RawConn
 	// close is nil for a terminal, whose input ends with a key.
 	close func()
-	// turn is held while writing, and guards midLine.
+	// turn is held while writing, and guards the rest.
 	turn    chan struct{}
 	midLine bool
+	// ended is set from a terminal's end of input to its next write, and reminding while remind runs.
+	ended, reminding bool
 }
 
 // TerminalInput returns the input of the terminal whose master is given.
@@ -79,7 +87,7 @@ func (in *Input) write(ctx context.Context, p []byte) error {
 		<-interrupted
 		_ = in.file.SetWriteDeadline(time.Time{})
 	}
-	in.midLine = p[len(p)-1] != '\n' && p[len(p)-1] != '\r'
+	in.midLine, in.ended = p[len(p)-1] != '\n' && p[len(p)-1] != '\r', false
 	switch {
 	case err == nil:
 		return nil
@@ -95,11 +103,27 @@ func (in *Input) end(ctx context.Context) error {
 		return nil
 	}
 	// In the middle of a line, the first Ctrl-D only hands that line over.
-	keys := "\x04"
+	keys := ctrlD
 	if in.midLine {
-		keys += "\x04"
+		keys += ctrlD
 	}
 	err := in.write(ctx, []byte(keys))
-	in.midLine = false
+	if in.midLine, in.ended = false, err == nil; in.ended && !in.reminding {
+		in.reminding = true
+		go in.remind()
+	}
 	return err
+}
+
+// remind keeps a terminal's input ended, as a pipe's stays, until more is written or
+// the terminal closes. A Ctrl-D serves one read, and is lost if a line editor starts after it.
+func (in *Input) remind() {
+	for again := true; again; {
+		time.Sleep(remindPeriod)
+		in.turn <- struct{}{}
+		// A terminal that is full has reminders enough.
+		again = in.ended && Control(in.file, func(fd int) error { _, _ = syscall.Write(fd, []byte(ctrlD)); return nil }) == nil
+		in.reminding = again
+		<-in.turn
+	}
 }
