@@ -144,6 +144,7 @@ func TestAgentOutlivesAFullDisk(t *testing.T) {
 		t.Errorf("its usage was %+v", r.Usage)
 	}
 	agentOutcome(t, b.script(t, "echo ok"), proto.OutcomeExited, 0)
+	agentOutcome(t, b.Do(t, proto.ExecRequest{Argv: []string{"sleep", "600"}, Timeout: 1}), proto.OutcomeTimedOut, 124)
 	agentOutcome(t, b.script(t, "echo more >/data/g"), proto.OutcomeExited, 1, proto.LimitDisk)
 	harness.Eventually(t, "records dropped, and counted", func() error {
 		b.unharmed(t)

@@ -170,7 +170,8 @@ func (l *launch) run() {
 	var printed proto.Result
 	l.output.Ending()
 	l.output.Fill(&printed)
-	e.report, e.short = watch.End(e.exit.Exit, complains(&printed)), l.output.Short()
+	e.report = watch.End(monitor.End{Usage: e.exit.Usage, Failed: e.failed(), Complained: complains(&printed)})
+	e.short = l.output.Short()
 	result := judge(&e)
 	result.ID, result.Duration = l.id, proto.MillisOf(duration)
 	result.StdoutBytes, result.StderrBytes = printed.StdoutBytes, printed.StderrBytes

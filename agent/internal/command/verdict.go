@@ -25,6 +25,11 @@ type evidence struct {
 	short bool
 }
 
+// failed reports whether the command gave up by itself. SIGBUS is how a write to a mapped file fails.
+func (e *evidence) failed() bool {
+	return e.exit.Code != 0 && e.ended == nil && e.exit.Canceled == "" && (e.exit.Signal == 0 || e.exit.Signal == unix.SIGBUS)
+}
+
 // An ending is the agent's decision to end a command.
 type ending struct {
 	outcome proto.Outcome

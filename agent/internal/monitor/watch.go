@@ -68,8 +68,17 @@ func (w *Watch) Reset() {
 	m.rouse()
 }
 
-// End stops watching. Complained says that the command printed the system's words for a full disk.
-func (w *Watch) End(exit process.Exit, complained bool) Report {
+// An End is what a command's end shows of its troubles.
+type End struct {
+	Usage process.Usage
+	// Failed is true if it gave up by itself, and was not ended by someone.
+	Failed bool
+	// Complained is true if it printed the system's words for a full disk.
+	Complained bool
+}
+
+// End stops watching.
+func (w *Watch) End(exit End) Report {
 	m := w.monitor
 	m.census.mu.Lock()
 	sent := max(w.peak.Sent, exit.Usage.Sent)
@@ -78,7 +87,7 @@ func (w *Watch) End(exit process.Exit, complained bool) Report {
 	m.sampling.Lock()
 	now, disks := m.cgroup.hits(), readDisks(m.diskPaths)
 	m.noteDisks(disks)
-	if d, found := brieflyFull(w.disks, sent); complained && found && m.fills == w.fills && !slices.ContainsFunc(disks, isFull) {
+	if d, found := brieflyFull(w.disks, sent); exit.Complained && found && m.fills == w.fills && !slices.ContainsFunc(disks, isFull) {
 		m.noteFill(d)
 	}
 	filled, diskHit := m.filled, m.fills > w.fills
@@ -96,7 +105,7 @@ func (w *Watch) End(exit process.Exit, complained bool) Report {
 		}
 	}
 	// A disk that was full all along is only a failing command's concern.
-	if i := slices.IndexFunc(disks, isFull); !diskHit && i >= 0 && (complained || exit.Code != 0) {
+	if i := slices.IndexFunc(disks, isFull); !diskHit && i >= 0 && (exit.Complained || exit.Failed) {
 		filled, diskHit = disks[i], true
 	}
 	if diskHit {
