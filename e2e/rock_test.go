@@ -83,7 +83,7 @@ func TestROCKAdminAPI(t *testing.T) {
 	rock := rockCaller{sup, harness.Name("rock")}
 	box := sup.Sandbox(t, rock.id)
 
-	rock.expect(t, "POST /start_async", image+`, "auto_delete_seconds": 60, "auto_clear_time_minutes": 5`, rockSuccess+`.*"sandbox_id":"$ID","host_name":".*"memory":"128m"`)
+	rock.expect(t, "POST /start_async", image+`, "auto_delete_seconds": 600, "auto_clear_time_minutes": 5`, rockSuccess+`.*"sandbox_id":"$ID","host_name":".*"memory":"128m"`)
 	rock.await(t, "GET /get_status?sandbox_id=$ID&include_all_states=False", "", `"is_alive":true,"state":"running".*"experiment_id":"$ID".*"start_time":"20.*"auto_stop_time":"20`)
 	rock.expect(t, "POST /start_async", image, rockFailed+`.*"code":4000`)
 	rock.expect(t, "GET /is_alive?sandbox_id=$ID", "", rockSuccess+`\{"is_alive":true,"message":".+"\}`)
@@ -176,7 +176,7 @@ func TestROCKAdminAPI(t *testing.T) {
 			rock.expect(t, "POST /stop", "", rockSuccess+`"$ID stopped"`)
 			rock.expect(t, "POST /execute", `"command": "true"`, rockFailed+`sandbox $ID not started`)
 			rock.expect(t, "GET /get_status?sandbox_id=$ID", "", rockFailed+`sandbox $ID not found.*"code":4000`)
-			rock.expect(t, rockStatus, "", `"is_alive":false,"state":"stopped".*"from_state":"running","to_state":"stopped"`)
+			rock.expect(t, rockStatus, "", `"is_alive":false,"state":"stopped".*"from_state":"running","to_state":"stopped".*"auto_stop_time":null,"auto_delete_time":"20`)
 			rock.expect(t, restart, "", rockSuccess)
 			rock.await(t, rockStatus, "", `"is_alive":true`)
 		}
@@ -192,6 +192,12 @@ func TestROCKAdminAPI(t *testing.T) {
 		rock.expect(t, "POST /execute", `"command": "true"`, `"exit_code":0`)
 		rock.expect(t, "POST /stop", "", rockSuccess)
 		rock.expect(t, rockStatus, "", `"state":"deleted"`)
+	})
+	t.Run("auto-clear stops a sandbox, and auto-delete removes it", func(t *testing.T) {
+		rock := rockCaller{sup, harness.Name("rock")}
+		rock.expect(t, "POST /start", image+`, "auto_clear_time_minutes": 0.02, "auto_delete_seconds": 1`, rockSuccess)
+		sup.Sandbox(t, rock.id).AwaitState(t, proto.StateDeleted)
+		rock.expect(t, rockStatus, "", `"state":"deleted".*"to_state":"stopped".*"to_state":"deleted"`)
 	})
 	t.Run("a failed pull is reported while pending", func(t *testing.T) {
 		rock := rockCaller{sup, harness.Name("rock")}

@@ -70,7 +70,7 @@ func TestStartBodyMakesTheSpec(t *testing.T) {
 		`{"image": "i", "sandbox_id": "a", "memory": "512m", "cpus": "1", "limit_cpus": 4, "disk": "1G", "pull": "never",
 		  "auto_clear_time_minutes": 5, "auto_delete_seconds": 60, "num_gpus": null, "use_kata_runtime": "false"}`: {
 			Limits: proto.Limits{Memory: 512 << 20, CPUs: 4, Disk: 1 << 30}, Pull: proto.PullNever,
-			IdleTimeout: 5 * 60_000, OnExpiry: proto.ExpiryStop,
+			IdleTimeout: 5 * 60_000, OnExpiry: proto.ExpiryStop, DeleteAfter: 60_000,
 		},
 	} {
 		want.Name, want.Image, want.Labels = "a", "i", map[string]string{labelUser: "ada"}

@@ -89,9 +89,10 @@ func specOf(body *dialect.Body, header http.Header) (proto.Spec, error) {
 		},
 		IdleTimeout: 60 * body.Seconds("auto_clear_time_minutes", defaultClearMinutes),
 		OnExpiry:    proto.ExpiryDelete,
+		DeleteAfter: body.Seconds("auto_delete_seconds", 0),
 		Labels:      map[string]string{},
 	}
-	if body.Number("auto_delete_seconds", 0) > 0 {
+	if spec.DeleteAfter > 0 {
 		spec.OnExpiry = proto.ExpiryStop
 	}
 	for label, name := range map[string]string{labelUser: "X-User-Id", labelExperiment: "X-Experiment-Id", labelNamespace: "X-Namespace"} {

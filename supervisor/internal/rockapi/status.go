@@ -97,6 +97,7 @@ type status struct {
 	StopTime       *string           `json:"stop_time"`
 	DeleteTime     *string           `json:"delete_time"`
 	AutoStopTime   *string           `json:"auto_stop_time"`
+	AutoDeleteTime *string           `json:"auto_delete_time"`
 }
 
 func (s *server) statusOf(box *proto.Sandbox) *status {
@@ -113,7 +114,11 @@ func (s *server) statusOf(box *proto.Sandbox) *status {
 		ExperimentID:   optional(box.Spec.Labels[labelExperiment]),
 		Namespace:      optional(box.Spec.Labels[labelNamespace]),
 		CreateTime:     timeText(box.CreatedAt),
-		AutoStopTime:   timeText(box.ExpiresAt),
+	}
+	if box.State == proto.StateStopped {
+		out.AutoDeleteTime = timeText(box.ExpiresAt)
+	} else {
+		out.AutoStopTime = timeText(box.ExpiresAt)
 	}
 	if box.StateReason != nil {
 		out.Metadata["bulkhead_reason"] = box.StateReason.Message
