@@ -201,6 +201,7 @@ func TestDialectRoutes(t *testing.T) {
 			`output="kept\nyes\t\\xff\n"`, "exit_code=0", `expect_string="SHELLPS1PREFIX"`, `failure_reason=""`, `session_type="bash"`)
 		rock.expect(t, run, dialectRun("my shell", "echo a; echo b", ""), 200, `output="a\r\nb"`)
 		rex.expect(t, run, dialectRun("my shell", "(exit 4)", `,"check":"silent"`), 200, "exit_code=4")
+		rex.expect(t, run, dialectRun("my shell", "", `,"check":"silent"`), 200, "exit_code=4", `output=""`)
 		rex.expect(t, run, dialectRun("my shell", "false", `,"check":"ignore"`), 200, "exit_code=null")
 		rex.raises(t, run, dialectRun("my shell", "echo why; false", ""), "NonZeroExitCodeError", `failed with exit code 1.*'why\\\\n'`)
 		rex.raises(t, run, dialectRun("my shell", "(a", ""), "BashIncorrectSyntaxError", "syntax error", `swerexception.extra_info.bash_stdout=""`, "swerexception.extra_info.bash_stderr~syntax")
@@ -229,7 +230,21 @@ func TestDialectRoutes(t *testing.T) {
 		rex.expect(t, run, dialectRun("repl", "echo before; echo READY; sleep 600", `,"expect":["READY"]`), 200, `output="before\n"`, `expect_string="READY"`)
 		rex.expect(t, run, interrupt, 200, "exit_code=0", `output="\n"`)
 		rex.expect(t, run, interrupt, 200, "exit_code=0", `output=""`)
+		rex.raises(t, run, dialectRun("repl", "echo so far; sleep 600", `,"expect":["never"],"timeout":0.2`), "CommandTimeoutError", "0.2 seconds")
+		rex.raises(t, run, dialectRun("repl", "touch /tmp/never", `,"expect":["(?=x)"]`), "builtins.ValueError", "RE2")
+		rex.expect(t, run, dialectRun("repl", "test ! -e /tmp/never", ""), 200)
 		rex.expect(t, run, dialectRun("repl", "echo end", `,"expect":["never"]`), 200, `output="end\n"`, "exit_code=0")
+	})
+
+	t.Run("a command that is ended from outside has no status", func(t *testing.T) {
+		go func() {
+			for t.Context().Err() == nil {
+				if _, err := agent.Kill(t.Context(), "doomed", proto.KillRequest{}); err == nil {
+					return
+				}
+			}
+		}()
+		rex.with("X-Request-ID", "doomed").raises(t, execute, `{"command":["sleep","600"]}`, "NoExitCodeError", "has no exit code", `swerexception.extra_info.outcome="canceled"`)
 	})
 
 	t.Run("close", func(t *testing.T) {

@@ -1,12 +1,14 @@
 package dialect
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -38,11 +40,11 @@ type Body struct {
 	problems Invalid
 }
 
-// ParseBody reads a JSON object.
+// ParseBody reads a JSON object. It refuses bytes that are not UTF-8, which decoding would change unseen.
 func ParseBody(data []byte) (*Body, error) {
 	var b Body
-	if err := json.Unmarshal(data, &b.fields); err != nil || b.fields == nil {
-		return nil, Invalid{{Type: "json_invalid", Location: []string{"body"}, Message: "Input should be a JSON object"}}
+	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &b.fields); err != nil || b.fields == nil || !utf8.Valid(data) {
+		return nil, Invalid{{Type: "json_invalid", Location: []string{"body"}, Message: "Input should be a JSON object, in UTF-8"}}
 	}
 	return &b, nil
 }

@@ -16,7 +16,7 @@ import (
 // The routes themselves are tested against a real agent, in e2e.
 
 func TestBodyCoercesAsPydanticDoes(t *testing.T) {
-	body, err := ParseBody([]byte(`{"timeout":"0.0001","shell":"False","check":1,"cwd":null,"later":[1]}`))
+	body, err := ParseBody([]byte("\ufeff" + `{"timeout":"0.0001","shell":"False","check":1,"cwd":null,"later":[1]}`))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,7 +40,7 @@ func TestBodyListsEveryProblem(t *testing.T) {
 	if got := body.Err(); got == nil || got.Error() != want {
 		t.Errorf("got %v", got)
 	}
-	for _, text := range []string{"", "null", "[]", "{"} {
+	for _, text := range []string{"", "null", "[]", "{", "{\"content\":\"caf\xe9\"}"} {
 		if _, err := ParseBody([]byte(text)); !errors.As(err, new(Invalid)) {
 			t.Errorf("ParseBody(%q) = %v", text, err)
 		}

@@ -2,6 +2,7 @@ package dialect
 
 import (
 	"context"
+	"regexp/syntax"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -60,6 +61,11 @@ func (c Call) RunInSession(ctx context.Context, body *Body) (*RunReply, error) {
 	}
 	if err := body.Err(); err != nil {
 		return nil, err
+	}
+	for _, pattern := range a.expect { // or the command would run before its pattern is refused
+		if _, err := syntax.Parse(pattern, syntax.Perl); err != nil {
+			return nil, raise(classValue, "cannot read the pattern %.100q: %v (use RE2 syntax, which has no lookaround and no backreferences)", pattern, err)
+		}
 	}
 	if err := c.requireSession(ctx, name); err != nil {
 		return nil, err
