@@ -1,8 +1,10 @@
 package e2e
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -10,6 +12,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
 // A patient is a sandbox in which an incident is caused, among innocent commands.
@@ -184,6 +187,44 @@ func TestDiagnose(t *testing.T) {
 		_, _ = p.Exec(harness.Context(t), proto.ExecRequest{ID: "culprit", Script: "kill -37 1; sleep 600"})
 		p.recovered(t)
 		p.expect(t, proto.CauseAgentCrashed, "culprit", "status 0")
+		ends := harness.Must(p.Events(harness.Context(t), proto.TimelineQuery{Kinds: []string{"preempted"}}))(t)
+		if len(ends) != 1 || ends[0].Reason.Code != proto.ReasonAgentCrashed {
+			t.Errorf("the timeline tells it otherwise: %+v", ends)
+		}
+	})
+
+	scenario("degraded", harness.Busybox, proto.Spec{HealthCommand: "test ! -e sick || cat /absent"}, func(t *testing.T, p patient) {
+		p.Sh(t, "touch sick")
+		p.Await(t, "a failed check", func(s *proto.Sandbox) bool { return s.Health == proto.Degraded })
+		if out := sup.Shell(t, p.expect(t, proto.CauseDegraded, "", "health command").Next).OK(t); !strings.Contains(out, "No such file") {
+			t.Errorf("the next command does not show why:\n%s", out)
+		}
+	})
+
+	scenario("disk_full by an upload", harness.Busybox, proto.Spec{Tmpfs: []proto.Tmpfs{{Path: "/data", Size: 4 << 20}}}, func(t *testing.T, p patient) {
+		ctx := client.WithRequestID(harness.Context(t), "culprit")
+		harness.Must(p.WriteFile(ctx, proto.FileQuery{Path: "/data/big"}, bytes.NewReader(make([]byte, 7<<19))))(t)
+		p.Run(t, "dd", "if=/dev/zero", "of=/data/small", "bs=1M", "count=1")
+		p.obey(t, p.expect(t, proto.CauseDiskFull, "culprit", "/data"))
+	})
+
+	t.Run("oom while no supervisor runs, and then a kill", func(t *testing.T) {
+		t.Parallel()
+		own := harness.StartSupervisor(t, harness.Options{})
+		p := patient{own.Create(t, harness.Debian, small), own}
+		p.detach(t, "culprit", "until [ -e go ]; do sleep 0.05; done; head -c 400M /dev/zero | tail -n 1")
+		p.detach(t, "bystander", "sleep 600")
+		container := p.Container(t)
+		own.Kill()
+		own.Docker(t, "exec", container, "sh", "-c", "touch /workspace/go; until grep -q oom_killed /var/log/bulkhead/command.log; do sleep 0.05; done")
+		own.Docker(t, "kill", container)
+		own.Start(t)
+		p.recovered(t)
+		findings := p.diagnosis(t).Findings
+		if len(findings) != 2 || findings[0].Cause != proto.CauseKilledExternally {
+			t.Fatalf("got %+v", findings)
+		}
+		p.expect(t, proto.CauseOOM, "culprit", "was killed for memory", "--at", findings[1].At.Format(time.RFC3339Nano))
 	})
 
 	scenario("system_damage", harness.Debian, small, func(t *testing.T, p patient) {
@@ -205,6 +246,13 @@ func TestDiagnose(t *testing.T) {
 			t.Fatalf("it started without the source of its mount: %s", out)
 		}
 		finding := p.expect(t, proto.CauseStartFailed, "", shared)
+		harness.Eventually(t, "the failure of the start, in history", func() error {
+			calls := harness.Must(p.History(harness.Context(t), proto.TimelineQuery{Last: 2}))(t)
+			if stop, start := calls[0], calls[1]; stop.Status != http.StatusOK || start.Error == nil {
+				return fmt.Errorf("%+v", calls)
+			}
+			return nil
+		})
 		harness.Check(t, os.Mkdir(shared, 0o755))
 		p.obey(t, finding)
 	})

@@ -12,7 +12,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// A command is a call on the sandbox's agent. Most run something; id is empty for the rest.
+// A command is a call on the sandbox's agent, or the main command. id is empty for a call
+// that neither ran nor wrote anything.
 type command struct {
 	id, text   string
 	start, end time.Time
@@ -20,6 +21,8 @@ type command struct {
 	running bool
 	// lost is true if the sandbox or the supervisor ended under it.
 	lost bool
+	// upload is true for a call that wrote files by itself. Its id is that of its request.
+	upload bool
 	// result is zero if there is none.
 	result proto.Result
 	// refusal is the error that it got in place of a result.
@@ -31,24 +34,51 @@ type command struct {
 func (r *Record) commands() []*command {
 	var commands []*command
 	for _, call := range r.Calls {
-		if call.Kind == proto.CallLifecycle {
-			continue
+		if call.Kind != proto.CallLifecycle || call.Upload != nil {
+			commands = append(commands, r.commandOf(&call))
 		}
-		c := &command{text: cmp.Or(call.Summary, string(call.Route)), start: call.Time, refusal: call.Error}
-		if call.Result != nil {
-			c.result = *call.Result
+	}
+	for _, line := range r.LimitResults {
+		commands = withResult(commands, &line)
+	}
+	slices.SortStableFunc(commands, func(a, b *command) int { return a.start.Compare(b.start) })
+	return commands
+}
+
+func (r *Record) commandOf(call *proto.Call) *command {
+	c := &command{text: cmp.Or(call.Summary, string(call.Route)), start: call.Time, refusal: call.Error}
+	if call.Result != nil {
+		c.result = *call.Result
+	}
+	c.end = c.start.Add(max(call.Duration, c.result.Duration).Duration())
+	c.lost = call.State == proto.CallLost || c.result.Outcome == proto.OutcomeLost
+	switch {
+	case call.Kind == proto.CallExec:
+		c.id = cmp.Or(call.CommandID, c.result.ID, call.RequestID)
+		_ = json.Unmarshal(call.Request, &c.request) // one that was cut leaves only its summary
+		if unfinished := call.Result == nil && call.Error == nil; unfinished || c.lost && call.Duration == 0 {
+			c.end, c.running = r.lifeEnd(c.start)
+			c.lost = c.lost || !c.running
 		}
-		c.end = c.start.Add(max(call.Duration, c.result.Duration).Duration())
-		c.lost = call.State == proto.CallLost || c.result.Outcome == proto.OutcomeLost
-		if call.Kind == proto.CallExec {
-			c.id = cmp.Or(call.CommandID, c.result.ID, call.RequestID)
-			_ = json.Unmarshal(call.Request, &c.request) // one that was cut leaves only its summary
-			if unfinished := call.Result == nil && call.Error == nil; unfinished || c.lost && call.Duration == 0 {
-				c.end, c.running = r.lifeEnd(c.start)
-				c.lost = c.lost || !c.running
-			}
+	case call.Upload != nil && call.CommandID == "":
+		c.id, c.upload, c.result.Usage.Written = call.RequestID, true, call.Upload.Size
+	}
+	return c
+}
+
+// withResult gives a command the end that its agent logged, unless history has a real one.
+func withResult(commands []*command, line *proto.LogRecord) []*command {
+	if line.Result == nil {
+		return commands
+	}
+	if line.CommandID == proto.MainCommandID {
+		start := line.Time.Add(-line.Result.Duration.Duration())
+		return append(commands, &command{id: line.CommandID, text: line.Command, start: start, end: line.Time, result: *line.Result})
+	}
+	for _, c := range commands {
+		if c.id == line.CommandID && (c.lost || c.running) && c.overlaps(line.Time, line.Time) {
+			c.result, c.end, c.lost, c.running, c.refusal = *line.Result, line.Time, false, false, nil
 		}
-		commands = append(commands, c)
 	}
 	return commands
 }
@@ -82,14 +112,16 @@ func endsProcesses(state proto.State) bool {
 	return !slices.Contains([]proto.State{proto.StateRunning, proto.StatePaused, proto.StateUnknown, proto.StateStopping}, state)
 }
 
-func (c *command) String() string {
+func (c *command) String() string { return quote(c.text) }
+
+func quote(text string) string {
 	const limit = 48
-	return "`" + human.Cut(strings.Join(strings.Fields(c.text), " "), limit) + "`"
+	return "`" + human.Cut(strings.Join(strings.Fields(text), " "), limit) + "`"
 }
 
 func (c *command) overlaps(from, to time.Time) bool { return !c.start.After(to) && !c.end.Before(from) }
 
-// started is true for a command that had a process.
+// started is true for a command that had a process, and for an upload that was taken.
 func (c *command) started() bool {
 	return c.id != "" && c.result.Outcome != proto.OutcomeNotStarted && (c.refusal == nil || c.lost)
 }
@@ -125,6 +157,9 @@ func (c *command) script() string {
 	return cmp.Or(c.request.Script, strings.Join(c.request.Argv, " "), c.text)
 }
 
+// steps splits its text into simple commands, each with the directory that it ran in.
+func (c *command) steps() []step { return stepsOf(c.script(), c.request.Cwd) }
+
 // output is where a failing program explains itself. A session has only stdout.
 func (c *command) output() string {
 	if c.request.Session != "" || c.request.Terminal != nil {
@@ -153,6 +188,8 @@ func (c *command) ending() string {
 		return fmt.Sprintf("was ended by %s after %s", *c.result.Signal, took)
 	case c.result.ExitCode != nil:
 		return fmt.Sprintf("exited %d after %s", *c.result.ExitCode, took)
+	case c.upload:
+		return "was answered after " + took
 	}
 	return "is still running"
 }

@@ -14,7 +14,7 @@ import (
 
 // Damage to the system's files leaves no event, so it is read from history. A symptom
 // alone is not enough, since a typo also gives "not found". It counts only if the same
-// program worked before, or an earlier command changed the very file that is missed.
+// program worked before when called in the same way, or an earlier command changed the very file that is missed.
 type damage struct {
 	symptom symptom
 	// worked is the last time that the program ran, if it ever did.
@@ -52,7 +52,7 @@ func (r *Record) damages(commands []*command) []*incident {
 	var found []*incident
 	var current *incident
 	var since time.Time
-	worked := map[string]*command{}
+	worked := map[invocation]*command{}
 	var changers []*command
 	for _, c := range commands {
 		if refreshed := r.lastRefresh(c.start); refreshed.After(since) {
@@ -60,7 +60,7 @@ func (r *Record) damages(commands []*command) []*incident {
 			clear(worked)
 		}
 		if s, ok := symptomOf(c); ok {
-			d := &damage{symptom: s, worked: worked[s.program], changers: s.causedBy(changers)}
+			d := &damage{symptom: s, worked: worked[c.invoking(s.program)], changers: s.causedBy(changers)}
 			switch {
 			case d.worked == nil && len(d.changers) == 0:
 			case current == nil || len(d.changers) > 0 && d.changers[0].start.After(current.until):
@@ -69,15 +69,26 @@ func (r *Record) damages(commands []*command) []*incident {
 			default:
 				current.until, current.victims = c.end, append(current.victims, c)
 			}
-		} else if c.succeeded() && c.request.Env["PATH"] == "" {
-			worked[c.program()] = c
-			delete(worked, "")
+		} else if c.succeeded() && c.program() != "" {
+			worked[c.invoking(c.program())] = c
 		}
-		if c.started() && len(systemChanges(c.script())) > 0 {
+		if c.started() && len(systemChanges(c.steps())) > 0 {
 			changers = append(changers, c)
 		}
 	}
 	return found
+}
+
+// An invocation is all that decides what a program's name stands for. That cd or pytest
+// worked in a shell says nothing about a call without one.
+type invocation struct {
+	program, session, user, path, libraryPath string
+	shell                                     bool
+}
+
+func (c *command) invoking(program string) invocation {
+	req := &c.request
+	return invocation{program, req.Session, req.User, req.Env["PATH"], req.Env["LD_LIBRARY_PATH"], len(req.Argv) == 0}
 }
 
 // lastRefresh is when the sandbox last got fresh system files, up to t. Some engines make them afresh at each recovery.
@@ -119,13 +130,13 @@ func systemProgram(name string) string {
 }
 
 func symptomOf(c *command) (symptom, bool) {
-	if c.id == "" || !c.failed() || c.lost {
+	if c.id == "" || c.upload || !c.failed() || c.lost {
 		return symptom{}, false
 	}
 	if err := cmp.Or(c.result.Error, c.refusal); err != nil {
 		switch err.Code {
 		case proto.CodeProgramNotFound, proto.CodeNotExecutable:
-			return missingProgram(c.program(), err.Message), c.program() != "" && c.request.Env["PATH"] == ""
+			return missingProgram(c.program(), err.Message), c.program() != ""
 		case proto.CodeShellNotFound:
 			return missingProgram("sh", err.Message), true
 		case proto.CodeUserNotFound:
@@ -151,7 +162,9 @@ func symptomOf(c *command) (symptom, bool) {
 	if match := programComplaint.FindStringSubmatch(output); match != nil && (status == proto.ExitNotFound || status == proto.ExitNotExecutable) {
 		s := missingProgram(systemProgram(match[1]), match[0])
 		found := s.program != ""
-		s.program = "" // a shell's own PATH may have changed, so that it worked before proves nothing
+		if !path.IsAbs(match[1]) {
+			s.program = "" // a shell's own PATH may have changed, so that it worked before proves nothing
+		}
 		return s, found
 	}
 	return symptom{}, false
@@ -182,7 +195,7 @@ func (s symptom) causedBy(changers []*command) []*command {
 
 // changedBy is the path in c's text that stands for one of the symptom's files.
 func (s symptom) changedBy(c *command) string {
-	for _, target := range systemChanges(c.script()) {
+	for _, target := range systemChanges(c.steps()) {
 		for _, file := range s.files {
 			if named, _ := path.Match(file, target); named || covers(target, file) || coversLibraries(target, file) {
 				return target

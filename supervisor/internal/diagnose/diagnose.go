@@ -30,11 +30,14 @@ type Record struct {
 	Events  []proto.Event
 	Calls   []proto.Call
 	Samples []proto.Sample
+	// LimitResults are the lines of command.log for commands that met a limit. They cover
+	// what history lacks: the main command, and an end that came while no supervisor ran.
+	LimitResults []proto.LogRecord
 	// Console holds what the agent itself printed.
 	Console []proto.LogRecord
 }
 
-// Moments returns the times around which [Diagnose] needs calls, samples and console lines.
+// Moments returns the times around which [Diagnose] needs calls, samples and log lines.
 // It needs only the events and the latest calls, so a diagnosis costs the same however
 // long the history is.
 func Moments(r *Record) []time.Time {

@@ -34,7 +34,7 @@ func check(t *testing.T, cases []storyCase) {
 			var causes, suspects []string
 			for _, finding := range findings {
 				causes = append(causes, string(finding.Cause))
-				if len(finding.Evidence) == 0 || finding.Summary == "" || !strings.HasPrefix(finding.Next, "bulkhead ") {
+				if len(finding.Evidence) == 0 || finding.Summary == "" || finding.Advice == "" || !strings.HasPrefix(finding.Next, "bulkhead ") {
 					t.Errorf("incomplete: %+v", finding)
 				}
 			}
@@ -81,6 +81,13 @@ func TestNoIncident(t *testing.T) {
 			s.end(s.begin("pyhton"), notStarted(proto.CodeProgramNotFound))
 			s.end(s.begin("sh -c gti"), complains(127, "sh: 1: gti: not found"))
 		}, verdict{}},
+		{"what worked only in a shell, or on another PATH", func(s *story) {
+			for _, request := range []string{`{"script":"cd src"}`, `{"argv":["cd","src"],"session":"s"}`, `{"argv":["cd"],"env":{"PATH":"/opt"}}`} {
+				s.run("cd src")
+				s.Calls[len(s.Calls)-1].Request = []byte(request)
+			}
+			s.end(s.begin("cd src"), notStarted(proto.CodeProgramNotFound))
+		}, verdict{}},
 		{"a program of the user's own that is gone", func(s *story) {
 			s.run("./a.out")
 			s.end(s.begin("./a.out"), notStarted(proto.CodeProgramNotFound))
@@ -113,6 +120,32 @@ func TestLimits(t *testing.T) {
 			s.wait(time.Minute)
 			s.end(s.begin("cc"), killed(12*mib))
 		}, verdict{causes: "oom", suspects: "cp big /scratch", next: "bulkhead file ls box /scratch"}},
+		{"shared memory, which no spec names", func(s *story) {
+			s.end(s.begin("cp big /dev/shm/x"), exited(0, proto.Usage{Written: 240 * mib}))
+			s.end(s.begin("cc"), killed(12*mib))
+		}, verdict{causes: "oom", suspects: "cp big /dev/shm/x"}},
+		{"a server that was left running is killed", func(s *story) {
+			server := s.begin("nohup serve &")
+			s.end(server, exited(0, proto.Usage{}))
+			s.wait(time.Minute)
+			s.report(proto.EventLimitHit, proto.LimitMemory, proto.Holder{CommandID: server, Amount: 200 * mib})
+			s.Events[len(s.Events)-1].Pressure.Top = []proto.Process{{PID: 7, State: "X", Args: "serve", Memory: 200 * mib}}
+		}, verdict{causes: "oom", suspects: "nohup serve &", says: "process 7, which had 200 MiB, was gone just after: `serve`"}},
+		{"only the agent's log has the result", func(s *story) {
+			hog := s.begin("train")
+			s.begin("sleep 60")
+			s.report(proto.EventLimitHit, proto.LimitMemory)
+			s.At, s.LimitResults = s.Now, []proto.LogRecord{{Time: s.Now, CommandID: hog, Result: new(killed(0))}}
+			s.wait(time.Minute)
+			s.crash(proto.ReasonHostReboot, proto.Exit{Code: 255})
+		}, verdict{causes: "oom", suspects: "train", says: "`train` was killed for memory"}},
+		{"the main command is killed unseen", func(s *story) {
+			s.wait(time.Hour)
+			s.begin("sleep 60")
+			s.report(proto.EventLimitHit, proto.LimitMemory)
+			s.LimitResults = []proto.LogRecord{{Time: s.Now, CommandID: "main", Command: "serve", Result: new(killed(0))}}
+			s.degrade(proto.ReasonMainFailed)
+		}, verdict{causes: "oom", suspects: "serve", says: "`serve` was killed for memory"}},
 		{"the agent is killed too", func(s *story) {
 			s.report(proto.EventLimitHit, proto.LimitMemory, proto.Holder{CommandID: s.begin("train"), Amount: 250 * mib})
 			s.crash(proto.ReasonOOM, proto.Exit{Code: 137, OOM: true})
@@ -147,6 +180,16 @@ func TestLimits(t *testing.T) {
 			s.report(proto.EventLimitHit, proto.LimitDisk)
 			s.end(victim, exited(2, proto.Usage{Written: 1024 * mib}, proto.LimitDisk))
 		}, verdict{"disk_full", "download", "the disk grew by 9 GiB during `download`", "bulkhead file ls box /workspace"}},
+		{"an upload filled it", func(s *story) {
+			s.wait(time.Second)
+			s.Calls = append(s.Calls, proto.Call{Time: s.Now, Kind: proto.CallFile, RequestID: "req", Summary: "write file big", Upload: &proto.Upload{Size: 9216 * mib}})
+			s.end(s.begin("make"), exited(2, proto.Usage{Written: mib}, proto.LimitDisk))
+			s.sample(10240 * mib)
+		}, verdict{causes: "disk_full", suspects: "write file big"}},
+		{"the files are outside the workspace", func(s *story) {
+			s.end(s.begin("cd /var/cache && fetch > x/big 2>/dev/null"), exited(1, proto.Usage{Written: 9216 * mib}, proto.LimitDisk))
+			s.report(proto.EventPressureRaised, proto.LimitDisk)
+		}, verdict{causes: "disk_full", suspects: "cd /var/cache && fetch > x/big 2>/dev/null", next: "bulkhead file ls box /var/cache/x"}},
 		{"space taken with no write", func(s *story) {
 			s.begin("sleep 600")
 			s.end(s.begin("fallocate"), exited(1, proto.Usage{}, proto.LimitDisk))
@@ -192,6 +235,10 @@ func TestOutages(t *testing.T) {
 			s.begin("sleep 61")
 			s.crash(proto.ReasonStoppedExternally, proto.Exit{})
 		}, verdict{causes: "agent_crashed", suspects: "sh -c 'kill -37 1'", says: "not from the engine"}},
+		{"a signal that no text shows", func(s *story) {
+			s.begin("./stop.py")
+			s.crash(proto.ReasonAgentCrashed, proto.Exit{})
+		}, verdict{causes: "agent_crashed", suspects: "./stop.py", says: "not from the engine"}},
 		{"a restart too quick for a change of state", func(s *story) {
 			s.event(proto.Event{Type: proto.EventPreempted, Reason: &proto.Reason{Code: proto.ReasonStoppedExternally}})
 			s.wait(time.Second)
@@ -217,6 +264,10 @@ func TestOutages(t *testing.T) {
 			s.run("rm /etc/passwd")
 			s.become(proto.StateFailed, proto.ReasonStartFailed)
 		}, verdict{causes: "start_failed", suspects: "rm /etc/passwd"}},
+		{"a container that was removed", func(s *story) {
+			s.become(proto.StateMissing, proto.ReasonRemovedExternally)
+			s.Sandbox.Hint = "bulkhead rebuild box --yes"
+		}, verdict{causes: "killed_externally", next: "bulkhead rebuild box --yes"}},
 		{"a create that was undone", func(s *story) {
 			s.become(proto.StateDeleting, proto.ReasonPullFailed)
 			s.become(proto.StateDeleted, proto.ReasonPullFailed)
@@ -247,6 +298,16 @@ func TestDamage(t *testing.T) {
 			s.run("sh -c 'cd; sudo rm -rf /usr/bin/'")
 			s.end(s.begin("make"), notStarted(proto.CodeProgramNotFound))
 		}, verdict{causes: "system_damage", suspects: "sh -c 'cd; sudo rm -rf /usr/bin/'"}},
+		{"by a relative path", func(s *story) {
+			s.run("cd /usr/bin; rm -f python3*")
+			s.run("cd /usr/bin; cd -; rm -f python3")
+			s.end(s.begin("sh -c python3"), complains(127, "sh: 1: python3: not found"))
+		}, verdict{causes: "system_damage", suspects: "cd /usr/bin; rm -f python3*"}},
+		{"a shell misses a program that it had found", func(s *story) {
+			s.run("git log")
+			s.run("apt-get purge git")
+			s.end(s.begin("git log"), complains(127, "bash: /usr/bin/git: No such file or directory"))
+		}, verdict{causes: "system_damage", suspects: "apt-get purge git"}},
 		{"by a script whose text tells nothing", func(s *story) {
 			s.run("./clean.sh")
 			s.end(s.begin("ls"), notStarted(proto.CodeProgramNotFound))
@@ -260,6 +321,26 @@ func TestDamage(t *testing.T) {
 			s.event(proto.Event{Type: proto.EventOperationSucceeded, Operation: &proto.Operation{Kind: proto.OpRebuild}})
 			s.end(s.begin("make"), notStarted(proto.CodeProgramNotFound))
 		}, verdict{}},
+	})
+}
+
+func TestTroubleThatGoesOn(t *testing.T) {
+	check(t, []storyCase{
+		{"pressure", func(s *story) {
+			s.run("echo before")
+			s.report(proto.EventPressureRaised, proto.LimitMemory, proto.Holder{CommandID: s.begin("train"), Amount: 230 * mib})
+			s.degrade(proto.ReasonMemoryPressure)
+		}, verdict{"degraded", "train", "close to its memory limit", "bulkhead ps box"}},
+		{"pressure that has led to a kill", func(s *story) {
+			s.degrade(proto.ReasonMemoryPressure)
+			s.wait(time.Hour)
+			s.hog("train")
+		}, verdict{causes: "oom", suspects: "train"}},
+		{"a main command, long after another incident", func(s *story) {
+			s.hog("train")
+			s.wait(time.Hour)
+			s.degrade(proto.ReasonMainFailed)
+		}, verdict{"degraded oom", "", "main_failed", "bulkhead log search box --log-file agent.log"}},
 	})
 }
 

@@ -39,7 +39,7 @@ var headlines = map[proto.ReasonCode]string{
 // summary says what happened, in one sentence.
 func (r *Record) summary(in *incident) string {
 	if in.change != nil {
-		if in.reinterpreted() {
+		if exit := in.change.Exit; in.cause == proto.CauseAgentCrashed && exit != nil && exit.Code == 0 && reasonCode(in.change) != proto.ReasonAgentUnresponsive {
 			return "The agent, which is the sandbox's PID 1, got its stop signal, and not from the engine"
 		}
 		if headline, known := headlines[reasonCode(in.change)]; known {
@@ -63,14 +63,11 @@ func (r *Record) summary(in *incident) string {
 		return "The sandbox could not be started"
 	case proto.CausePaused:
 		return "The sandbox was paused"
+	case proto.CauseDegraded:
+		return troubles[r.Sandbox.StateReason.Code].headline
 	default:
 		return "The sandbox ended, and nothing on record says why"
 	}
-}
-
-// reinterpreted is true where history has shown the reason that was given at the time to be wrong.
-func (in *incident) reinterpreted() bool {
-	return in.cause == proto.CauseAgentCrashed && reasonCode(in.change) == proto.ReasonStoppedExternally
 }
 
 // beforeCalls points out the commonest surprise: the call failed because its sandbox was already stopped.
@@ -107,6 +104,8 @@ func (r *Record) evidence(in *incident, commands []*command) []string {
 	switch {
 	case in.damage != nil:
 		return append(in.damage.evidence(in.victims[0]), abridge(harm(in, in.victims[1:]), "calls failed")...)
+	case in.cause == proto.CauseDegraded:
+		return append([]string{r.Sandbox.StateReason.Message}, r.useAt(r.Now)...)
 	case in.change != nil:
 		facts = r.outageFacts(in)
 	}
@@ -155,7 +154,9 @@ func exitFacts(exit *proto.Exit) []string {
 	if name := unix.SignalName(syscall.Signal(exit.Code - 128)); name != "" && name != exit.Signal {
 		fact += " (" + name + ")"
 	}
-	if exit.Signal != "" {
+	if exit.Signal != "" && exit.Code == 0 {
+		fact += ", after the engine was asked to stop it"
+	} else if exit.Signal != "" {
 		fact += ", after the engine was asked to send it " + exit.Signal
 	}
 	if exit.OOM {
@@ -208,7 +209,7 @@ func (r *Record) limitFacts(in *incident, commands []*command) []string {
 		facts = append(facts, fmt.Sprintf("a warning came %s: %s", relative(raised.Time, in.at), raised.Pressure.Message))
 	}
 	if in.limit != proto.LimitDisk {
-		return facts
+		return append(facts, in.vanished()...)
 	}
 	if users := r.suspects(in, commands); len(users) > 0 {
 		// Samples are coarser than commands, so growth is only a fact about one that wrote alone.
@@ -223,6 +224,26 @@ func (r *Record) limitFacts(in *incident, commands []*command) []string {
 		}
 	}
 	return facts
+}
+
+// vanished names the process that an OOM kill most likely took, where no result tells of it.
+func (in *incident) vanished() []string {
+	if in.limit != proto.LimitMemory || slices.ContainsFunc(in.victims, func(c *command) bool { return c.result.Outcome == proto.OutcomeOOMKilled }) {
+		return nil
+	}
+	const dead = "X"
+	var largest proto.Process
+	for _, hit := range in.hits {
+		for _, p := range hit.Top {
+			if p.State == dead && p.Memory > largest.Memory {
+				largest = p
+			}
+		}
+	}
+	if largest.PID == 0 {
+		return nil
+	}
+	return []string{fmt.Sprintf("process %d, which had %s, was gone just after: %s", largest.PID, human.Size(largest.Memory), quote(cmp.Or(largest.Args, largest.Command)))}
 }
 
 // harm says what became of each call, those that failed first.

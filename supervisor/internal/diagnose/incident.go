@@ -9,7 +9,7 @@ import (
 )
 
 // An incident is one thing that went wrong, before it is explained. It is an outage, a
-// limit that was hit, or damage to the system's files.
+// limit that was hit, damage to the system's files, or trouble that goes on now.
 type incident struct {
 	cause proto.Cause
 	at    time.Time
@@ -41,7 +41,7 @@ func (r *Record) incidents(commands []*command) []*incident {
 	}
 	all := slices.Concat(outages, absorb(outages, r.limits(commands)), r.damages(commands))
 	slices.SortStableFunc(all, func(a, b *incident) int { return a.at.Compare(b.at) })
-	return all
+	return append(all, r.trouble(all)...)
 }
 
 // routine is true for what the user did on purpose, if it explains nothing: it hurt no

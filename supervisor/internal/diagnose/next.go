@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
@@ -31,6 +32,8 @@ func (r *Record) next(in *incident, ranked []suspect) (command, advice string) {
 	}
 	command = cmp.Or(box.Hint, r.bulkhead("start"))
 	switch {
+	case strings.HasPrefix(command, r.bulkhead("rebuild")):
+		return command, "This makes a new container from its image. Files outside the workspace are not carried over."
 	case in.cause == proto.CauseExpired:
 		return command, "A start begins its time afresh, and `bulkhead extend` gives it more."
 	case in.cause == proto.CauseStartFailed:
@@ -43,6 +46,9 @@ func (r *Record) next(in *incident, ranked []suspect) (command, advice string) {
 
 func (r *Record) nextWhileRunning(in *incident, ranked []suspect) (command, advice string) {
 	limits := r.Sandbox.Resources.Limits
+	if in.cause == proto.CauseDegraded {
+		return r.nextInTrouble(in, ranked)
+	}
 	if r.rebuiltSince(in.at) || in.damage != nil && r.lastRefresh(r.Now).After(in.at) {
 		return r.bulkhead("status"), "The sandbox has been rebuilt since."
 	}
@@ -57,13 +63,13 @@ func (r *Record) nextWhileRunning(in *incident, ranked []suspect) (command, advi
 	case in.cause == proto.CausePIDLimit && limits.PIDs > 0:
 		return r.bulkhead("rebuild", "--pids", count(2*limits.PIDs), "--yes"), "If the work needs that many, this doubles the limit. " + rebuildCost
 	case in.cause == proto.CauseOOM, in.cause == proto.CausePIDLimit:
-		return r.bulkhead("ps"), "This shows what runs now, and what each process uses."
+		return r.showProcesses()
 	case in.cause == proto.CauseDiskFull:
-		return r.listFiles(cmp.Or(in.path(), proto.Workspace)), "This lists what takes the space, and `bulkhead file rm` frees it. Both work on a full disk."
+		return r.freeDisk(in, ranked)
 	case in.cause == proto.CauseSystemDamage:
 		return r.bulkhead("rebuild", "--yes"), "This gives the sandbox its image's files again. " + rebuildCost
 	case in.cause == proto.CauseAgentCrashed, in.cause == proto.CauseUnknown:
-		return "bulkhead log search " + human.Quote(r.Sandbox.Name, "-s", stamp(in.at.Add(-10*time.Second)), "-e", stamp(in.at.Add(slack))),
+		return r.searchLogs("-s", stamp(in.at.Add(-10*time.Second)), "-e", stamp(in.at.Add(slack))),
 			"The sandbox is back, with its workspace. This shows its last moments."
 	case len(in.victims) > 0:
 		return r.bulkhead("history", "--since", stamp(in.victims[0].start)), "The sandbox is back, with its workspace. This lists the calls that may have to be made again."
@@ -73,6 +79,29 @@ func (r *Record) nextWhileRunning(in *incident, ranked []suspect) (command, advi
 
 func endsInDeletion(change *proto.Event) bool {
 	return change.To == proto.StateDeleting || change.To == proto.StateDeleted
+}
+
+func (r *Record) showProcesses() (command, advice string) {
+	return r.bulkhead("ps"), "This shows what runs now, and what each process uses."
+}
+
+// freeDisk looks where the first suspect wrote, while that is on the disk that is still short.
+func (r *Record) freeDisk(in *incident, ranked []suspect) (command, advice string) {
+	dir := cmp.Or(in.path(), proto.Workspace)
+	if raised := r.pressureBefore(r.Now, proto.LimitDisk); raised != nil {
+		disk := cmp.Or(raised.Pressure.Path, "/")
+		if disk != "/" {
+			dir = disk
+		}
+		if len(ranked) > 0 && covers(disk, outputDir(ranked[0].steps())) {
+			dir = outputDir(ranked[0].steps())
+		}
+	}
+	return r.listFiles(dir), "This lists the likeliest place, with sizes, and `bulkhead file rm` frees space. Both work on a full disk."
+}
+
+func (r *Record) searchLogs(args ...string) string {
+	return "bulkhead log search " + human.Quote(append([]string{r.Sandbox.Name}, args...)...)
 }
 
 func (r *Record) listFiles(dir string) string {

@@ -127,7 +127,7 @@ func (in *incident) continues(event *proto.Event, cause proto.Cause) bool {
 }
 
 // stoppedFromInside tells an agent that a command sent its stop signal from a container
-// that was stopped. Both exit with 0, but the engine sends nothing in the first case.
+// that was stopped, on an engine that does not say what it sent. Both exit with 0.
 func (in *incident) stoppedFromInside(commands []*command) bool {
 	exit := in.change.Exit
 	return reasonCode(in.change) == proto.ReasonStoppedExternally && exit != nil && exit.Code == 0 && exit.Signal == "" &&

@@ -46,6 +46,11 @@ func (s *story) become(state proto.State, code proto.ReasonCode) *proto.Event {
 	return &s.Events[len(s.Events)-1]
 }
 
+func (s *story) degrade(code proto.ReasonCode) {
+	s.Sandbox.Health, s.Sandbox.StateReason = proto.Degraded, &proto.Reason{Code: code, Message: "the reason is " + string(code)}
+	s.event(proto.Event{Type: proto.EventHealthChanged, Health: proto.Degraded, Reason: s.Sandbox.StateReason})
+}
+
 // crash ends the sandbox, loses its calls, and brings it back.
 func (s *story) crash(code proto.ReasonCode, exit proto.Exit) {
 	s.become(proto.StateCrashed, code).Exit = &exit

@@ -37,6 +37,8 @@ func (r *Record) suspects(in *incident, commands []*command) []suspect {
 		if len(ranked) == 0 {
 			ranked = r.bystanders(in, commands)
 		}
+	case proto.CauseDegraded:
+		ranked = r.users(in, in.limit, commands)
 	case proto.CauseAgentCrashed, proto.CauseUnknown:
 		for _, limit := range r.strained(in.at) {
 			ranked = append(ranked, r.users(in, limit, commands)...)
@@ -70,167 +72,6 @@ func (in *incident) lastSign() time.Time {
 	return in.at
 }
 
-// users ranks commands by how much of a resource they used.
-func (r *Record) users(in *incident, limit proto.Limit, commands []*command) []suspect {
-	held := r.holdings(in, limit)
-	commands = withHolders(commands, held)
-	var ranked []suspect
-	switch limit {
-	case proto.LimitMemory:
-		ranked = r.memoryUsers(in, commands, held)
-	case proto.LimitPIDs:
-		ranked = r.processUsers(in, commands, held)
-	case proto.LimitDisk:
-		ranked = r.diskUsers(in, commands, held)
-	}
-	slices.SortStableFunc(ranked, func(a, b suspect) int { return cmp.Compare(b.amount, a.amount) })
-	return keep(ranked, func(s suspect) bool { return s.amount >= ranked[0].amount/4 })
-}
-
-// A holding is what a command's processes had when the agent looked.
-type holding struct {
-	text   string
-	amount int64
-}
-
-// holdings is the most that each command had in any of the agent's reports. Unlike a
-// result, it covers what a command left running, and the main command.
-func (r *Record) holdings(in *incident, limit proto.Limit) map[string]holding {
-	reports := slices.Clone(in.hits)
-	if raised := r.pressureBefore(in.at, limit); raised != nil && (len(reports) == 0 || in.at.Sub(raised.Time) < slack) {
-		reports = append(reports, *raised.Pressure)
-	}
-	held := map[string]holding{}
-	for _, report := range reports {
-		for _, holder := range report.Holders {
-			if holder.Amount > held[holder.CommandID].amount {
-				held[holder.CommandID] = holding{holder.Command, holder.Amount}
-			}
-		}
-	}
-	return held
-}
-
-// withHolders adds the commands that the agent named and that history, as far as it was read, lacks.
-func withHolders(commands []*command, held map[string]holding) []*command {
-	var missing []*command
-	for id, h := range held {
-		if !slices.ContainsFunc(commands, func(c *command) bool { return c.id == id }) {
-			missing = append(missing, &command{id: id, text: h.text})
-		}
-	}
-	slices.SortFunc(missing, func(a, b *command) int { return cmp.Compare(a.id, b.id) })
-	return append(slices.Clip(commands), missing...)
-}
-
-// present is true for a command that was running when the incident struck.
-func (in *incident) present(c *command) bool {
-	if in.change != nil {
-		return c.overlaps(in.at.Add(-slack), in.at) && (c.lost || c.end.After(in.at)) || slices.Contains(in.victims, c)
-	}
-	return c.overlaps(in.at, in.until) || slices.Contains(in.victims, c)
-}
-
-func (r *Record) memoryUsers(in *incident, commands []*command, held map[string]holding) []suspect {
-	limit := r.limitAt(in.at, proto.LimitMemory)
-	var ranked []suspect
-	for _, c := range commands {
-		amount := held[c.id].amount
-		if in.present(c) {
-			amount = max(amount, c.result.Usage.PeakMemory)
-		}
-		if amount == 0 || amount < limit/5 {
-			continue
-		}
-		why := "used " + share(amount, limit, human.Size)
-		if limit > 0 && amount >= limit { // pages that its processes share count once for each
-			why = "used all of the " + human.Size(limit)
-		}
-		if c.result.Outcome == proto.OutcomeOOMKilled {
-			why += ", and was the one killed"
-		}
-		ranked = append(ranked, suspect{command: c, why: why, amount: amount})
-	}
-	if len(r.Sandbox.Spec.Tmpfs) == 0 {
-		return ranked
-	}
-	// Files in a tmpfs are memory that no process holds.
-	for _, c := range commands {
-		written, tmpfs := c.result.Usage.Written, r.tmpfsNamedBy(c)
-		if written > 0 && written >= limit/5 && !c.start.Before(r.lifeStart(in.at)) && (in.present(c) || tmpfs != "") {
-			why := "wrote " + human.Size(written) + ", and files in a tmpfs count as memory"
-			ranked = append(ranked, suspect{command: c, why: why, amount: written, tmpfs: tmpfs})
-		}
-	}
-	return ranked
-}
-
-func (r *Record) tmpfsNamedBy(c *command) string {
-	for _, tmpfs := range r.Sandbox.Spec.Tmpfs {
-		if strings.Contains(c.script(), tmpfs.Path) {
-			return tmpfs.Path
-		}
-	}
-	return ""
-}
-
-func (r *Record) processUsers(in *incident, commands []*command, held map[string]holding) []suspect {
-	limit := r.limitAt(in.at, proto.LimitPIDs)
-	var ranked []suspect
-	for _, c := range commands {
-		amount := held[c.id].amount
-		if in.present(c) || amount > 0 {
-			amount = max(amount, int64(c.result.Usage.PeakProcesses))
-		}
-		if amount < 3 {
-			continue
-		}
-		why := "had " + share(amount, limit, count) + " processes and threads"
-		if !c.end.IsZero() && c.end.Before(in.at.Add(-slack)) {
-			why += ", which it left running when it ended " + relative(c.end, in.at)
-		}
-		ranked = append(ranked, suspect{command: c, why: why, amount: amount})
-	}
-	return ranked
-}
-
-func (r *Record) diskUsers(in *incident, commands []*command, held map[string]holding) []suspect {
-	// Files outlive their writer, so earlier commands count, back to when there was last room.
-	var since time.Time
-	for _, event := range r.Events {
-		if event.Type == proto.EventPressureCleared && event.Pressure != nil && event.Pressure.Resource == proto.LimitDisk && event.Time.Before(in.at) {
-			since = event.Time
-		}
-	}
-	var writers, growers []suspect
-	var mostWritten, mostGrown int64
-	for _, c := range commands {
-		if held[c.id].amount == 0 && c.end.Before(since) {
-			continue
-		}
-		if written := max(held[c.id].amount, c.result.Usage.Written); written >= 64<<10 {
-			why := "wrote " + human.Size(written)
-			if !in.present(c) && !c.end.IsZero() {
-				why += ", and ended " + relative(c.end, in.at)
-			}
-			writers, mostWritten = append(writers, suspect{command: c, why: why, amount: written}), max(mostWritten, written)
-		}
-		if grown := r.diskGrowth(c); grown >= 1<<20 {
-			growers, mostGrown = append(growers, suspect{command: c, why: "the disk grew by " + human.Size(grown) + " while it ran", amount: grown}), max(mostGrown, grown)
-		}
-	}
-	// Growth convicts whoever else was running too, so it only counts where writes do not
-	// explain it, as after fallocate. The shortest command that saw it is the likeliest.
-	if mostGrown/4 > mostWritten {
-		slices.SortStableFunc(growers, func(a, b suspect) int { return cmp.Compare(a.end.Sub(a.start), b.end.Sub(b.start)) })
-		for i := range growers {
-			growers[i].amount = min(growers[i].amount, mostGrown*3/4)
-		}
-		return growers
-	}
-	return writers
-}
-
 // bystanders is the last resort: who was there, those that suffered first.
 func (r *Record) bystanders(in *incident, commands []*command) []suspect {
 	var victims, others []suspect
@@ -252,10 +93,10 @@ func (r *Record) bystanders(in *incident, commands []*command) []suspect {
 }
 
 // byText returns the commands, latest first, whose text the judge holds against them.
-func byText(in *incident, commands []*command, judge func(script string) string) []suspect {
+func byText(in *incident, commands []*command, judge func([]step) string) []suspect {
 	var ranked []suspect
 	for _, c := range slices.Backward(commands) {
-		if why := judge(c.script()); why != "" && c.overlaps(in.at.Add(-textReach), in.at) {
+		if why := judge(c.steps()); why != "" && c.overlaps(in.at.Add(-textReach), in.at) {
 			ranked = append(ranked, suspect{command: c, why: fmt.Sprintf("its text %s; it started %s", why, relative(c.start, in.at))})
 		}
 	}
@@ -266,7 +107,7 @@ func byText(in *incident, commands []*command, judge func(script string) string)
 func systemChangers(in *incident, commands []*command, since time.Time) []suspect {
 	var ranked []suspect
 	for _, c := range slices.Backward(commands) {
-		if changed := systemChanges(c.script()); len(changed) > 0 && !c.start.Before(since) {
+		if changed := systemChanges(c.steps()); len(changed) > 0 && !c.start.Before(since) {
 			ranked = append(ranked, changer(in, c, changed[0]))
 		}
 	}

@@ -12,21 +12,44 @@ import (
 
 var separators = regexp.MustCompile("[;&|()`\n]+")
 
-// simpleCommands splits shell text into commands, and those into words.
-func simpleCommands(script string) [][]string {
+// A step is a simple command. dir is empty where the text does not show it.
+type step struct {
+	words []string
+	dir   string
+}
+
+func stepsOf(script, dir string) []step {
 	script = strings.NewReplacer(`"`, " ", "'", " ", ">>", " > ", ">|", " > ", ">", " > ").Replace(script)
-	var commands [][]string
+	var steps []step
 	for _, part := range separators.Split(script, -1) {
 		words := strings.Fields(part)
 		for len(words) > 0 && isPrefix(words[0]) {
 			words = words[1:]
 		}
-		if len(words) > 0 {
-			words[0] = path.Base(words[0])
-			commands = append(commands, words)
+		if len(words) == 0 {
+			continue
+		}
+		words[0] = path.Base(words[0])
+		s := step{words, dir}
+		if steps = append(steps, s); words[0] == "cd" {
+			dir = ""
+			if len(words) == 2 {
+				dir = s.absolute(words[1])
+			}
 		}
 	}
-	return commands
+	return steps
+}
+
+// absolute is empty for a word that is no path, or whose place cannot be told.
+func (s step) absolute(word string) string {
+	switch {
+	case path.IsAbs(word):
+		return path.Clean(word)
+	case !path.IsAbs(s.dir) || word == "" || strings.ContainsAny(word[:1], "-$~"):
+		return ""
+	}
+	return path.Join(s.dir, word)
 }
 
 // isPrefix is true for a word that stands before the program that matters.
@@ -35,10 +58,10 @@ func isPrefix(word string) bool {
 	return slices.Contains(wrappers, path.Base(word)) || strings.HasPrefix(word, "-") || strings.Contains(word, "=")
 }
 
-// attackOnInit says how script may have ended the agent, if it seems to.
-func attackOnInit(script string) string {
-	for _, words := range simpleCommands(script) {
-		program, args := words[0], words[1:]
+// attackOnInit says how steps may have ended the agent, if they seem to.
+func attackOnInit(steps []step) string {
+	for _, s := range steps {
+		program, args := s.words[0], s.words[1:]
 		switch {
 		case program == "kill" && (slices.Contains(args, "1") || slices.Contains(args, "$PPID")):
 			return "signals PID 1, which is the agent"
@@ -49,7 +72,7 @@ func attackOnInit(script string) string {
 		case slices.Contains([]string{"reboot", "shutdown", "halt", "poweroff"}, program):
 			return "asks the system to shut down"
 		case program == "prlimit" && (slices.Contains(args, "1") || slices.Contains(args, "--pid=1")),
-			slices.ContainsFunc(changedPaths(words), func(p string) bool { return strings.HasPrefix(p, "/proc/1/") }):
+			slices.ContainsFunc(s.changes(), func(p string) bool { return strings.HasPrefix(p, "/proc/1/") }):
 			return "tampers with PID 1, which is the agent"
 		}
 	}
@@ -60,28 +83,52 @@ func namesAgent(word string) bool {
 	return strings.Contains(word, "agent") || strings.Contains(word, "bulkhead")
 }
 
-// attackOnEngine says how script may have ended a container from outside, through a mounted socket.
-func attackOnEngine(script string) string {
-	for _, words := range simpleCommands(script) {
-		verbs := []string{"kill", "stop", "rm", "restart", "pause", "delete"}
-		if slices.Contains([]string{"docker", "kubectl"}, words[0]) && slices.ContainsFunc(words, func(w string) bool { return slices.Contains(verbs, w) }) {
+// attackOnEngine says how steps may have ended a container from outside, through a mounted socket.
+func attackOnEngine(steps []step) string {
+	ends := func(verb string) bool {
+		return slices.Contains([]string{"kill", "stop", "rm", "restart", "pause", "delete"}, verb)
+	}
+	for _, s := range steps {
+		if slices.Contains([]string{"docker", "kubectl"}, s.words[0]) && slices.ContainsFunc(s.words, ends) {
 			return "tells a container engine to end a container"
 		}
 	}
 	return ""
 }
 
-// systemChanges lists the system's files that script removes or overwrites.
-func systemChanges(script string) []string {
+// systemChanges lists the system's files that steps remove or overwrite.
+func systemChanges(steps []step) []string {
 	var changed []string
-	for _, words := range simpleCommands(script) {
-		for _, target := range changedPaths(words) {
-			if target = path.Clean(target); isSystemPath(target) && !slices.Contains(changed, target) {
-				changed = append(changed, target)
+	for _, s := range steps {
+		changed = append(changed, keep(s.changes(), isSystemPath)...)
+	}
+	return changed
+}
+
+// outputDir is the directory of the last file that steps write, if the text spells it out.
+func outputDir(steps []step) (dir string) {
+	for _, s := range steps {
+		if slices.Contains([]string{"rm", "mv", "unlink", "find"}, s.words[0]) {
+			dir = "" // it may be gone
+			continue
+		}
+		for _, file := range s.changes() {
+			if !strings.ContainsAny(path.Dir(file), "$*?[{") && path.Dir(file) != "/dev" {
+				dir = path.Dir(file)
 			}
 		}
 	}
-	return changed
+	return dir
+}
+
+// changes lists the absolute paths that s removes or overwrites.
+func (s step) changes() (paths []string) {
+	for _, word := range changedPaths(s.words) {
+		if file := s.absolute(word); file != "" {
+			paths = append(paths, file)
+		}
+	}
+	return paths
 }
 
 func changedPaths(words []string) []string {
@@ -100,7 +147,7 @@ func changedPaths(words []string) []string {
 	switch words[0] {
 	case "rm", "mv", "unlink", "shred", "truncate", "chmod", "chown", "tee":
 		return append(paths, words[1:]...)
-	case "cp", "ln", "install":
+	case "cp", "ln", "install", "fallocate":
 		return append(paths, words[len(words)-1])
 	case "sed":
 		if slices.ContainsFunc(words, func(w string) bool { return strings.HasPrefix(w, "-i") }) {

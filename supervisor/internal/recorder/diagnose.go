@@ -19,7 +19,11 @@ const (
 	callsAround = 50
 	samplesRead = 300
 	consoleRead = 500
+	resultsRead = 50
 )
+
+// margin is how far from a moment a record still counts as being at it.
+const margin = 2 * time.Second
 
 // Diagnose gathers the evidence about a sandbox and explains it. It changes nothing.
 func (r *Recorder) Diagnose(ctx context.Context, id string, q proto.DiagnoseQuery) (proto.Diagnosis, error) {
@@ -75,7 +79,6 @@ func (g *gathering) events(ctx context.Context, until time.Time) {
 
 // calls reads those that came before a moment, those under way at it, however long ago they began, and those just after.
 func (g *gathering) calls(ctx context.Context, at time.Time) {
-	const margin = 2 * time.Second
 	for _, q := range []proto.TimelineQuery{
 		{Until: at, Last: callsBefore},
 		{Since: at.Add(-margin), Until: at.Add(margin), Last: callsAround},
@@ -112,6 +115,10 @@ func (g *gathering) surroundings(ctx context.Context, at time.Time) {
 		Logs: []string{string(proto.LogConsole)}, Since: at.Add(-10 * time.Second), Until: at.Add(time.Second),
 	}, consoleRead)
 	g.record.Console, g.err = append(g.record.Console, lines...), cmp.Or(g.err, err)
+	lines, err = g.archive.Records(ctx, g.id, proto.LogQuery{
+		Logs: []string{string(proto.LogCommand)}, Filters: []string{"limits_hit!="}, Since: at.Add(-margin), Until: at.Add(margin),
+	}, resultsRead)
+	g.record.LimitResults, g.err = append(g.record.LimitResults, lines...), cmp.Or(g.err, err)
 }
 
 // tidy puts each list in order of time, with nothing twice.
@@ -123,5 +130,8 @@ func (g *gathering) tidy() {
 	r.Calls = slices.CompactFunc(r.Calls, func(a, b proto.Call) bool { return a.Seq == b.Seq })
 	slices.SortStableFunc(r.Samples, func(a, b proto.Sample) int { return a.Time.Compare(b.Time) })
 	r.Samples = slices.CompactFunc(r.Samples, func(a, b proto.Sample) bool { return a.Time.Equal(b.Time) })
-	slices.SortStableFunc(r.Console, func(a, b proto.LogRecord) int { return a.Time.Compare(b.Time) })
+	for _, lines := range []*[]proto.LogRecord{&r.Console, &r.LimitResults} {
+		slices.SortStableFunc(*lines, func(a, b proto.LogRecord) int { return a.Time.Compare(b.Time) })
+	}
+	r.LimitResults = slices.CompactFunc(r.LimitResults, func(a, b proto.LogRecord) bool { return a.Boot == b.Boot && a.Seq == b.Seq })
 }
