@@ -12,6 +12,25 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
+func TestReplayEndsProcessesWhereTheOriginalWasInterrupted(t *testing.T) {
+	t.Parallel()
+	sup := harness.Shared(t)
+	box := patient{sup.Create(t, harness.Busybox, proto.Spec{}), sup}
+	box.detach(t, "server", "sleep 600")
+	box.Do(t, proto.ExecRequest{Session: "s", Script: "WORD=kept"})
+	sup.Docker(t, "kill", box.Container(t))
+	box.recovered(t)
+	box.Do(t, proto.ExecRequest{Session: "s", Script: `echo "${WORD:-gone}"`})
+	box.detach(t, "another", "sleep 600")
+	harness.Must(box.Delete(harness.Context(t)))(t)
+
+	fresh := sup.Sandbox(t, harness.Name("replay"))
+	report := harness.Must(box.Replay(harness.Context(t), proto.ReplayQuery{Into: fresh.Name()}))(t)
+	if len(report.Steps) != 4 || report.FirstDifference != nil || len(report.Warnings) != 1 || !strings.Contains(report.Warnings[0], "SIGKILL") {
+		t.Errorf("got %+v", report)
+	}
+}
+
 func TestReplay(t *testing.T) {
 	t.Parallel()
 	sup, ctx, shared := harness.Shared(t), harness.Context(t), harness.Dir(t)

@@ -83,8 +83,13 @@ func (s *Server) exportHistory(x *exchange) error {
 	if !q.WithSecrets {
 		calls, spec.Env = masked(calls, spec.Env), history.MaskEnv(spec.Env)
 	}
+	events, err := s.Recorder.Events(x.ctx(), x.box.ID, proto.TimelineQuery{Since: q.Since, Kinds: []string{"sandbox"}})
+	if err != nil {
+		return err
+	}
+	header := proto.ExportHeader{Version: proto.ExportVersion, ExportedAt: time.Now(), Spec: spec, Interruptions: replay.Interruptions(events)}
 	x.begin(http.StatusOK, proto.MediaLines)
-	if err := newEncoder(x.w).Encode(proto.ExportHeader{Version: proto.ExportVersion, ExportedAt: time.Now(), Spec: spec}); err != nil {
+	if err := newEncoder(x.w).Encode(header); err != nil {
 		return err
 	}
 	return replyLines(x, calls, false)

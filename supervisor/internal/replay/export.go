@@ -23,7 +23,8 @@ const (
 
 // An Export is a history, as far as a replay needs it.
 type Export struct {
-	Spec proto.Spec
+	Spec          proto.Spec
+	Interruptions []proto.Interruption
 	// Calls are in order. Those that only looked have no more than what names them.
 	Calls []proto.Call
 }
@@ -31,7 +32,7 @@ type Export struct {
 // Read reads an exported history, in UTF-8 or, if it starts with a byte order mark, UTF-16.
 // Its objects may be spread over lines in any way.
 func Read(r io.Reader) (*Export, error) {
-	text := transform.NewReader(http.MaxBytesReader(nil, io.NopCloser(r), maxExport), unicode.BOMOverride(encoding.UTF8Validator))
+	text := transform.NewReader(http.MaxBytesReader(nil, io.NopCloser(r), maxExport), transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))
 	decoder := json.NewDecoder(text)
 	var header proto.ExportHeader
 	if err := decoder.Decode(&header); err != nil {
@@ -44,7 +45,7 @@ func Read(r io.Reader) (*Export, error) {
 	case header.Version < 1 || header.Spec.Image == "":
 		return nil, unreadable("its header", errors.New("it does not start with bulkhead_history and a spec with an image"))
 	}
-	export := &Export{Spec: header.Spec}
+	export := &Export{Spec: header.Spec, Interruptions: header.Interruptions}
 	for steps, last := 0, int64(0); ; {
 		var call proto.Call
 		err := decoder.Decode(&call)

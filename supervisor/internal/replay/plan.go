@@ -32,6 +32,8 @@ type step struct {
 	command *proto.ExecRequest
 	act     action
 	report  proto.ReplayStep
+	// afterInterruption is true if the sandbox is to be stopped first.
+	afterInterruption bool
 }
 
 type action func(context.Context, *client.Sandbox) error
@@ -64,6 +66,7 @@ func newPlan(export *Export, q proto.ReplayQuery, now time.Time) (*plan, error) 
 			p.steps = append(p.steps, p.stepFor(&call))
 		}
 	}
+	p.interrupt(export.Interruptions)
 	if missing > 0 {
 		p.warn("%d calls are not in this history: they were filtered out, dropped for age or space, or never recorded", missing)
 	}

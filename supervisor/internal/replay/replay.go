@@ -75,6 +75,11 @@ func (r *runner) run(ctx context.Context, steps []*step) error {
 			case <-ctx.Done():
 			}
 		}
+		if s.afterInterruption {
+			if err := r.stop(ctx); err != nil {
+				return err
+			}
+		}
 		if r.down && s.call.Kind != proto.CallLifecycle {
 			if _, err := r.box.Start(ctx); err != nil {
 				return err
@@ -88,6 +93,13 @@ func (r *runner) run(ctx context.Context, steps []*step) error {
 	}
 	r.collect(ctx, func(*proto.Call) bool { return true })
 	return ctx.Err()
+}
+
+// stop leaves no command running. Those that have a recorded result are compared first.
+func (r *runner) stop(ctx context.Context) error {
+	r.collect(ctx, func(*proto.Call) bool { return true })
+	r.running, r.down = nil, true
+	return only(r.box.Stop(ctx))
 }
 
 // endedBefore reports whether a command had ended when next began. Its duration was rounded up

@@ -93,11 +93,26 @@ func TestACommandThatRunsPastTheLastStepIsNotWaitedFor(t *testing.T) {
 }
 
 func TestAnExportIsReadAsEditorsSaveIt(t *testing.T) {
+	windows := strings.ReplaceAll(sample, "\n", "\r\n")
+	utf16 := func(order unicode.Endianness) string {
+		text, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(windows)
+		return text
+	}
 	want, _ := Read(strings.NewReader(sample))
-	utf16, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(sample)
-	for _, text := range []string{"\uFEFF" + sample, utf16, strings.ReplaceAll(sample, "\n", "\r\n\r\n"), strings.ReplaceAll(sample, `{"seq"`, "{\n  \"seq\"")} {
-		if got, err := Read(strings.NewReader(text)); err != nil || !cmp.Equal(got, want, cmp.Comparer(func(a, b *proto.Error) bool { return (a == nil) == (b == nil) })) {
-			t.Errorf("%.20q: %v", text, err)
+	for name, text := range map[string]string{
+		"CRLF":               windows,
+		"UTF-8 with a BOM":   "\uFEFF" + windows,
+		"UTF-16 LE":          utf16(unicode.LittleEndian),
+		"UTF-16 BE":          utf16(unicode.BigEndian),
+		"no last newline":    strings.TrimSpace(sample),
+		"blank lines":        strings.ReplaceAll(windows, "\n", "\n\r\n"),
+		"a call, spread out": strings.ReplaceAll(sample, `{"seq"`, "{\n  \"seq\""),
+	} {
+		got, err := Read(strings.NewReader(text))
+		if err != nil || !cmp.Equal(got, want, cmp.Comparer(func(a, b *proto.Error) bool { return (a == nil) == (b == nil) })) {
+			t.Errorf("%s: %v", name, err)
+		} else if request := string(got.Calls[1].Request); !strings.Contains(request, "echo é") {
+			t.Errorf("%s: the first command is %s", name, request)
 		}
 	}
 }
@@ -111,6 +126,7 @@ func TestABadExportIsRefusedWithThePlace(t *testing.T) {
 		sample[:len(sample)-9]:                  "entry 10 after the header: the file ends too early",
 		sample + sample:                         "entry 11 after the header",
 		strings.ReplaceAll(sample, "é", "\xe9"): "not UTF-8",
+		"\uFEFF" + strings.ReplaceAll(sample, "é", "\xe9"): "not UTF-8",
 	} {
 		if _, err := Read(strings.NewReader(text)); !errors.Is(err, proto.CodeInvalidRequest) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want %q", text, err, want)
