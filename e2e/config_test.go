@@ -3,9 +3,11 @@ package e2e
 import (
 	"errors"
 	"net"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -22,10 +24,24 @@ func TestBadSettingsAreRefusedWithTheirPlace(t *testing.T) {
 		"without a token":                             {Flags: []string{"--listen", "tcp://127.0.0.1:0"}},
 		"unknown flag: --state":                       {Flags: []string{"--state", "x"}},
 	} {
-		if out := harness.Run(t, harness.NewSupervisor(t, options).Daemon(harness.Context(t), t)); out.Code != 2 || !strings.Contains(out.Stderr, want) {
-			t.Errorf("want status 2 and %q, got %s", want, out)
+		if out := harness.Run(t, harness.NewSupervisor(t, options).Daemon(harness.Context(t), t)); out.Code != 78 || !strings.Contains(out.Stderr, want) {
+			t.Errorf("want status 78 and %q, got %s", want, out)
 		}
 	}
+}
+
+func TestTheUnitRestartsACrashButNotARefusal(t *testing.T) {
+	t.Parallel()
+	unit := string(harness.Must(os.ReadFile("../supervisor/packaging/bulkhead.service"))(t))
+	if !strings.Contains(unit, "\nRestartPreventExitStatus=78\n") {
+		t.Errorf("the unit does not single out the status of a refusal:\n%s", unit)
+	}
+	sup := harness.StartSupervisor(t, harness.Options{})
+	sup.Process.Signal(syscall.SIGABRT) // as the watchdog does
+	if <-sup.Process.Ended(); sup.Process.ExitCode() == 78 || sup.Process.ExitCode() == 0 {
+		t.Errorf("a crash exits with %d", sup.Process.ExitCode())
+	}
+	sup.Start(t)
 }
 
 func TestSettingsApplyAndDoctorIsClean(t *testing.T) {

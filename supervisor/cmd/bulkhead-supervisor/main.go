@@ -19,8 +19,9 @@ import (
 
 const (
 	exitFailed = 1
-	// exitRefused is for a setting or a store that starting again would not mend.
-	exitRefused = 2
+	// exitRefused is for a setting or a store that starting again would not mend, so
+	// systemd does not. It is EX_CONFIG, and must not be 2, with which Go exits from a crash.
+	exitRefused = 78
 )
 
 func main() {
