@@ -131,10 +131,8 @@ func newText(data []byte, encoding, errors string) (Text, error) {
 	return Text{data: rest, next: next, onError: onError}, nil
 }
 
-// Pieces yields the text in UTF-8, with each kind of line end as LF. A piece has whole
-// characters, and is overwritten by the next.
-func (t Text) Pieces(yield func([]byte) bool) {
-	const pieceSize = 16 << 10
+// Pieces yields the text in UTF-8, with each kind of line end as LF. A piece has whole characters.
+func (t Text) Pieces(yield func(string) bool) {
 	var piece []byte
 	var last rune
 	for data := t.data; len(data) > 0; {
@@ -148,7 +146,7 @@ func (t Text) Pieces(yield func([]byte) bool) {
 			piece = utf8.AppendRune(piece, r)
 		}
 		if data, last = data[size:], r; len(piece) >= pieceSize || len(data) == 0 {
-			if !yield(piece) {
+			if !yield(string(piece)) {
 				return
 			}
 			piece = piece[:0]

@@ -1,6 +1,7 @@
 package dialect
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
@@ -88,6 +89,19 @@ func TestTexts(t *testing.T) {
 	} {
 		if c[0] != c[1] {
 			t.Errorf("got %q, want %q", c[0], c[1])
+		}
+	}
+}
+
+func TestLongRepliesAreWrittenAsTheyWouldBeWhole(t *testing.T) {
+	one, two := strings.Repeat("é\x00\"", pieceSize), strings.Repeat("😀<", pieceSize)
+	for _, reply := range []Long{
+		ExecuteReply{Stdout: one, Stderr: two}, ExecuteReply{Stdout: "short", Stderr: two}, RunReply{Output: one, ExpectString: two},
+		(&Exception{Message: one, Extra: ExtraInfo{Output: two}}).Envelope(), (&Exception{}).Envelope(),
+	} {
+		var written bytes.Buffer
+		if err := reply.WriteJSON(&written); err != nil || !bytes.Equal(written.Bytes(), encode(reply)) {
+			t.Errorf("%T was written as %.200s: %v", reply, &written, err)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"strconv"
+	"strings"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
@@ -46,7 +47,7 @@ func (c Call) Execute(ctx context.Context, body *Body) (*ExecuteReply, error) {
 		reply.ExitCode = 128 - reply.ExitCode
 	}
 	if check && reply.ExitCode != 0 {
-		shown := fmt.Sprintf("Stdout:\n%s\nStderr:\n%s", repr(reply.Stdout), repr(reply.Stderr))
+		shown := "Stdout:\n" + repr(reply.Stdout) + "\nStderr:\n" + repr(reply.Stderr)
 		return nil, nonZero(label, human.CommandText(&req), reply.ExitCode, shown, reply.Report)
 	}
 	return reply, nil
@@ -126,10 +127,8 @@ func nonZero(label, command string, code int, shown string, report Report) error
 	if label != "" {
 		label += ": "
 	}
-	e := raise(classNonZero, "%sCommand %s failed with exit code %d. %s", label, repr(command), code, shown)
-	if report.Notice != "" {
-		e.Message += "\n" + report.Notice
-	}
+	e := raise(classNonZero, "%sCommand %s failed with exit code %d. ", label, repr(command), code)
+	e.Message += shown + strings.TrimSuffix("\n"+report.Notice, "\n")
 	e.Extra.Report = report
 	return e
 }

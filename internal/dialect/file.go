@@ -2,7 +2,6 @@ package dialect
 
 import (
 	"context"
-	"encoding/json"
 	"io"
 	"strings"
 
@@ -16,21 +15,6 @@ const maxReadFile = 16 << 20
 // A ReadReply answers /read_file.
 type ReadReply struct {
 	Content Text `json:"content"`
-}
-
-// WriteJSON writes the reply a piece at a time, since JSON can make a file six times as long.
-func (r *ReadReply) WriteJSON(w io.Writer) error {
-	if _, err := io.WriteString(w, `{"content":"`); err != nil {
-		return err
-	}
-	for piece := range r.Content.Pieces {
-		quoted, _ := json.Marshal(string(piece)) // any string can be
-		if _, err := w.Write(quoted[1 : len(quoted)-1]); err != nil {
-			return err
-		}
-	}
-	_, err := io.WriteString(w, `"}`)
-	return err
 }
 
 // A WriteReply answers /write_file and /upload.

@@ -28,5 +28,5 @@ func (s *server) once(fresh answer) api.Handler {
 			s.latest.Store(&keptReply{path: c.Path, id: id, reply: reply})
 		}
 		return reply, err
-	}).send
+	}).handle
 }

@@ -105,7 +105,7 @@ func fail(c *api.Call, err error) {
 	case errors.Is(err, proto.CodeUnauthorized) || errors.Is(err, proto.CodeForbidden):
 		_ = c.Reply(http.StatusForbidden, detail[string]{"Not authenticated"})
 	default:
-		_ = c.Reply(statusException, dialect.ExceptionOf(err).Envelope())
+		_ = send(c, statusException, dialect.ExceptionOf(err).Envelope())
 	}
 }
 
@@ -156,12 +156,21 @@ func readBody(c *api.Call) (body *dialect.Body, err error) {
 	return body, err
 }
 
-func (a answer) send(c *api.Call) error {
+func (a answer) handle(c *api.Call) error {
 	reply, err := a(c)
 	if err != nil {
 		return err
 	}
-	return c.Reply(http.StatusOK, reply)
+	return send(c, http.StatusOK, reply)
+}
+
+func send(c *api.Call, status int, reply any) error {
+	long, ok := reply.(dialect.Long)
+	if !ok {
+		return c.Reply(status, reply)
+	}
+	c.HTTP.SetStatusCode(status)
+	return long.WriteJSON(c.Stream("application/json", -1))
 }
 
 func (s *server) readFile(c *api.Call) error {
@@ -183,7 +192,7 @@ func (s *server) readFile(c *api.Call) error {
 	if err != nil {
 		return err
 	}
-	return reply.WriteJSON(c.Stream("application/json", -1))
+	return send(c, http.StatusOK, reply)
 }
 
 func (s *server) upload(c *api.Call) error {
