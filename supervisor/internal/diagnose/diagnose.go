@@ -81,7 +81,9 @@ func (r *Record) explain(in *incident, commands []*command) proto.Finding {
 func (r *Record) pick(all []*incident) []*incident {
 	var picked []*incident
 	if r.At.IsZero() {
-		picked = keep(all, func(in *incident) bool { return !in.routine(len(all)) })
+		if picked = keep(all, func(in *incident) bool { return !r.routine(in) }); len(picked) == 0 && isGone(r.Sandbox.State) {
+			picked = all[max(len(all)-1, 0):] // its end is all that there is to tell
+		}
 	} else {
 		picked = r.during(all)
 	}

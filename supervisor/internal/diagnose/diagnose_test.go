@@ -275,9 +275,12 @@ func TestOutages(t *testing.T) {
 		{"no evidence, not even an event", func(s *story) {
 			s.Sandbox.State, s.Sandbox.ChangedAt = proto.StateCrashed, s.Now
 		}, verdict{causes: "unknown", suspects: "", next: "bulkhead start box"}},
-		{"a deletion does not hide what came before", func(s *story) {
+		{"a deletion, with nothing else to tell", func(s *story) { s.become(proto.StateDeleted, proto.ReasonDeletedByUser) },
+			verdict{causes: "stopped_by_user", says: "deleted on request"}},
+		{"a stop and a deletion do not hide what came before", func(s *story) {
 			s.hog("train")
 			s.wait(time.Minute)
+			s.become(proto.StateStopped, proto.ReasonStoppedByUser)
 			s.become(proto.StateDeleting, proto.ReasonDeletedByUser)
 			s.become(proto.StateDeleted, proto.ReasonDeletedByUser)
 		}, verdict{causes: "oom", suspects: "train", next: "bulkhead history sbx-1"}},

@@ -139,14 +139,16 @@ func (r *Record) outageFacts(in *incident) []string {
 	if change.Exit != nil && change.Exit.Code >= 0 {
 		facts = append(facts, exitFacts(change.Exit)...)
 	}
-	if in.cause == proto.CauseAgentCrashed || in.cause == proto.CauseUnknown || in.cause == proto.CauseStartFailed {
-		facts = append(facts, r.lastWords(in)...)
-		facts = append(facts, r.useAt(in.at)...)
+	switch in.cause {
+	case proto.CauseAgentCrashed, proto.CauseUnknown:
+		return slices.Concat(facts, r.lastWords(in), r.useAt(in.at))
+	case proto.CauseStartFailed:
+		return append(facts, r.lastWords(in)...)
+	case proto.CauseKilledExternally:
+		return append(facts, r.earlierOOM(in)...)
+	default:
+		return facts
 	}
-	if in.cause == proto.CauseKilledExternally {
-		facts = append(facts, r.earlierOOM(in)...)
-	}
-	return facts
 }
 
 func exitFacts(exit *proto.Exit) []string {
@@ -179,14 +181,17 @@ func (r *Record) earlierOOM(in *incident) []string {
 	return nil
 }
 
-var fatal = regexp.MustCompile(`^(panic: |fatal error: |runtime: |SIG[A-Z]+: |exec .*: )`)
+var fatal = regexp.MustCompile(`^(bulkhead-agent: |panic: |fatal error: |runtime: |SIG[A-Z]+: |exec .*: )`)
 
-// lastWords quotes the line in which the agent said why it died, or else its last.
+// lastWords quotes the line in which the agent said why it died, or else its last, unless the reason has.
 func (r *Record) lastWords(in *incident) []string {
 	var words []string
 	for _, line := range r.Console {
 		if line.Time.Before(in.at.Add(-5*time.Second)) || line.Time.After(in.change.Time) || strings.TrimSpace(line.Message) == "" {
 			continue
+		}
+		if strings.Contains(reasonText(in.change), strings.TrimPrefix(line.Message, "bulkhead-agent: ")) {
+			return nil
 		}
 		words = []string{"the agent printed: " + human.Cut(line.Message, 160)}
 		if fatal.MatchString(line.Message) {

@@ -45,16 +45,14 @@ func (r *Record) incidents(commands []*command) []*incident {
 }
 
 // routine is true for what the user did on purpose, if it explains nothing: it hurt no
-// call, and is either over or the removal of a sandbox that has more to tell.
-func (in *incident) routine(among int) bool {
+// call, and is either over or the end of a deleted sandbox.
+func (r *Record) routine(in *incident) bool {
 	if in.change == nil || len(in.victims) > 0 {
 		return false
 	}
 	switch reasonCode(in.change) {
-	case proto.ReasonDeletedByUser:
-		return among > 1
-	case proto.ReasonStoppedByUser, proto.ReasonPausedByUser:
-		return !in.until.IsZero()
+	case proto.ReasonStoppedByUser, proto.ReasonPausedByUser, proto.ReasonDeletedByUser:
+		return !in.until.IsZero() || isGone(r.Sandbox.State)
 	default:
 		return false
 	}

@@ -18,7 +18,7 @@ func (r *Record) next(in *incident, ranked []suspect) (command, advice string) {
 	box := r.Sandbox
 	switch box.State {
 	case proto.StateDeleted, proto.StateDeleting:
-		if in.cause == proto.CauseStartFailed && endsInDeletion(in.change) {
+		if in.cause == proto.CauseStartFailed && isGone(in.change.To) {
 			return r.bulkhead("events"), "The create was undone, so the name is free. Mend what the evidence names, and create it again."
 		}
 		return r.bulkhead("history"), "The sandbox is gone, but its calls are kept, and `bulkhead replay` runs them again in a fresh one."
@@ -30,10 +30,10 @@ func (r *Record) next(in *incident, ranked []suspect) (command, advice string) {
 		return r.nextWhileRunning(in, ranked)
 	default:
 	}
-	command = cmp.Or(box.Hint, r.bulkhead("start"))
+	command, _, _ = strings.Cut(cmp.Or(box.Hint, r.bulkhead("start")), " # ") // the advice takes the comment's place
 	switch {
 	case strings.HasPrefix(command, r.bulkhead("rebuild")):
-		return command, "This makes a new container from its image. Files outside the workspace are not carried over."
+		return command, "This makes a new container, with its image's files and what is left of the workspace."
 	case in.cause == proto.CauseExpired:
 		return command, "A start begins its time afresh, and `bulkhead extend` gives it more."
 	case in.cause == proto.CauseStartFailed:
@@ -77,8 +77,8 @@ func (r *Record) nextWhileRunning(in *incident, ranked []suspect) (command, advi
 	return r.bulkhead("events", "--since", stamp(in.at)), "The sandbox is back, with its workspace. This shows how."
 }
 
-func endsInDeletion(change *proto.Event) bool {
-	return change.To == proto.StateDeleting || change.To == proto.StateDeleted
+func isGone(state proto.State) bool {
+	return state == proto.StateDeleting || state == proto.StateDeleted
 }
 
 func (r *Record) showProcesses() (command, advice string) {
