@@ -111,13 +111,13 @@ func (s *Stream) obey(text []byte) error {
 		return s.malformed("%w", err)
 	}
 	switch {
-	case control.Error != nil:
+	case control.Type == proto.ControlError && control.Error != nil:
 		return control.Error
-	case control.Result != nil:
+	case control.Type == proto.ControlResult && control.Result != nil:
 		s.result = control.Result
-	case control.Started != nil && s.Command.ID == "":
+	case control.Type == proto.ControlStarted && control.Started != nil && s.Command.ID == "":
 		s.Command = *control.Started
-	case control.Gap != nil && s.OnGap != nil:
+	case control.Type == proto.ControlGap && control.Gap != nil && s.OnGap != nil:
 		s.OnGap(*control.Gap)
 	}
 	return nil

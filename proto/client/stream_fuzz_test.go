@@ -18,7 +18,8 @@ import (
 func FuzzStream(f *testing.F) {
 	const started, result = `{"type":"started","started":{"id":"c"}}`, `{"type":"result","result":{"id":"c"}}`
 	for _, seed := range [][]string{
-		{started, "\x01out", `{"type":"gap","gap":{"bytes":1}}`, "\x02err", `{"type":"newer"}`, result, "\x01late"},
+		{started, "\x01out", `{"type":"gap","gap":{"bytes":1}}`, "\x02err", `{"type":"newer","result":{},"error":{}}`, "\x01more", result, "\x01late"},
+		{started, `{"type":"newer","result":{}}`},
 		{result}, {"\x01early", started, result}, {started, "\x00in", result}, {started, "\x01cut"},
 		{started, `{"type":"error","error":{"code":"busy"}}`, result},
 	} {
