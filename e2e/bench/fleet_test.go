@@ -31,11 +31,14 @@ type fleet struct {
 	host *harness.Host
 	sup  *harness.Supervisor
 	size int
+	// first is the one that is called.
+	first *harness.Sandbox
 }
 
 func benchFleet(b *testing.B) {
 	host := harness.StartHost(b)
 	f := &fleet{host: host, sup: harness.StartSupervisor(b, harness.Options{Host: host})}
+	f.first, f.size = f.sup.Create(b, floorImage(b), proto.Spec{Name: "box0"}), 1
 	few, many := *fleetSize/10, *fleetSize
 	f.grow(b, few)
 	small := f.measure(b)
@@ -48,10 +51,13 @@ func benchFleet(b *testing.B) {
 	grown := float64(large.resident) / float64(small.resident)
 	row("Supervisor RSS, "+scale, human.Size(large.resident), human.Size(small.resident), fmt.Sprintf("%.2f x", grown), "at most 10 x", grown <= 10)
 	row("Idle CPU, "+scale, fmt.Sprintf("%.1f%%", large.cpu), fmt.Sprintf("%.1f%%", small.cpu), fmt.Sprintf("%.2f x", large.cpu/small.cpu), "at most 10 x", large.cpu <= 10*small.cpu)
-	ratio("`exec`, "+scale, large.exec, small.exec, flat)
+	// The two sizes are measured minutes apart, and the kernel and the engine slow down too, so each has its own baseline.
+	slowed := large.overFloor() / small.overFloor()
+	row("`exec` over the floor, "+scale, fmt.Sprintf("%.2f x", large.overFloor()), fmt.Sprintf("%.2f x", small.overFloor()),
+		fmt.Sprintf("%.2f x", slowed), fmt.Sprintf("at most %g x", flat), slowed <= flat)
 	ratio("`ls`, "+scale, large.list, small.list, 10)
 	ratio("`status`, "+scale, large.status, small.status, flat)
-	ratio("Create, "+scale, large.create, small.create, noTarget)
+	ratio(fmt.Sprint("Create among ", many, " sandboxes, against `docker run -d`"), large.create, large.dockerRun, 1.2)
 
 	f.reboot(b)
 	recovery := timed(func() {
@@ -81,10 +87,13 @@ func (f *fleet) grow(b *testing.B, to int) {
 }
 
 type cost struct {
-	resident                   int64
-	cpu                        float64
-	exec, list, status, create time.Duration
+	resident                  int64
+	cpu                       float64
+	exec, floor, list, status time.Duration
+	create, dockerRun         time.Duration
 }
+
+func (c cost) overFloor() float64 { return c.exec.Seconds() / c.floor.Seconds() }
 
 func (f *fleet) measure(b *testing.B) cost {
 	pids := f.processes(b)
@@ -102,14 +111,19 @@ func (f *fleet) measure(b *testing.B) cost {
 	spec := proto.Spec{Name: "extra", Image: f.sup.Image(b, harness.Busybox), Network: proto.NetworkNone}
 	t := race(rounds,
 		p50(50, api.caller(b, "POST /v1/sandboxes/box0/exec", execTrue, succeeded)),
+		floor(b, f.first.Commands, 1, 50, "/bin/true"),
 		p50(10, api.caller(b, "GET /v1/sandboxes", "", "box0")),
 		p50(50, api.caller(b, "GET /v1/sandboxes/box0", "", "box0")),
 		func() time.Duration {
 			took := timed(func() { harness.Must(f.sup.Client.Create(b.Context(), spec))(b) })
 			harness.Must(f.sup.Client.Sandbox(spec.Name).Delete(b.Context()))(b)
 			return took
+		},
+		func() time.Duration {
+			defer f.host.Docker(b, "rm", "--force", "plain")
+			return timed(func() { f.host.Docker(b, plainRun("plain", spec.Image)...) })
 		})
-	c.exec, c.list, c.status, c.create = t[0], t[1], t[2], t[3]
+	c.exec, c.floor, c.list, c.status, c.create, c.dockerRun = t[0], t[1], t[2], t[3], t[4], t[5]
 	return c
 }
 
