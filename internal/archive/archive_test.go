@@ -203,7 +203,7 @@ func FuzzUnpack(f *testing.F) {
 		before := describe(t, outside)
 		var listed bytes.Buffer
 		w := tar.NewWriter(&listed)
-		for _, entry := range strings.Split(string(data), "\n") {
+		for entry := range strings.SplitSeq(string(data), "\n") {
 			if w.WriteHeader(headerOf(entry)) == nil {
 				_, _ = w.Write([]byte("new")) // refused for all but files
 			}

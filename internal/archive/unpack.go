@@ -117,7 +117,7 @@ func (u *unpacker) next() (*tar.Header, error) {
 	for {
 		header, err := u.in.Next()
 		switch {
-		case err == io.EOF && u.zipped != nil: //nolint:errorlint // a wrapped one is not a clean end
+		case err == io.EOF && u.zipped != nil:
 			return nil, cmp.Or(u.checkSum(), err)
 		case err != nil:
 			return nil, readFailure(err)

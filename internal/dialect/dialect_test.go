@@ -48,6 +48,19 @@ func TestBodyListsEveryProblem(t *testing.T) {
 	}
 }
 
+func TestOnlyRockletHasATimeoutByDefault(t *testing.T) {
+	for _, c := range []struct {
+		dialect Dialect
+		body    string
+		want    proto.Millis
+	}{{Rocklet, `{}`, 1_200_000}, {Rocklet, `{"timeout":null}`, 0}, {SWEReX, `{}`, 0}} {
+		body, _ := ParseBody([]byte(c.body))
+		if got := (Call{Dialect: c.dialect}).execRequest(body).Timeout; got != c.want {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
+
 func TestDecodeText(t *testing.T) {
 	for _, c := range []struct {
 		data, codec, errors, want string

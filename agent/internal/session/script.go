@@ -169,10 +169,11 @@ func (d *dialect) line(template string) line {
 // prologue goes before a command's text, and brings back what the last report put away.
 func (d *dialect) prologue(last *state) string {
 	restore := last.hooks
-	for _, flag := range "xv" {
-		if strings.ContainsRune(last.flags, flag) {
-			restore += fmt.Sprintf("%s set -%c; ", d.own, flag)
-		}
+	if strings.Contains(last.flags, "x") {
+		restore += d.own + " set -x; "
+	}
+	if strings.Contains(last.flags, "v") {
+		restore += d.own + " set -v; "
 	}
 	if last.status != 0 { // a subshell would cost a fork, which may be refused
 		restore += fmt.Sprintf(`__bulkhead() { %[1]s unset -f __bulkhead; %[1]s return %[2]d; }; __bulkhead && `, d.own, last.status)
