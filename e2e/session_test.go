@@ -115,6 +115,13 @@ func TestSessionCommands(t *testing.T) {
 			intact(t)
 		}
 	})
+	t.Run("a timeout just after Ctrl-C", func(t *testing.T) {
+		for req := in("kill -INT $$; sleep 600"); req.Timeout < 16; {
+			req.Timeout += 2
+			box.Do(t, req)
+			intact(t)
+		}
+	})
 	t.Run("a Python REPL", func(t *testing.T) {
 		req := in("python3 -q")
 		req.OpenStdin = true

@@ -51,7 +51,8 @@ var bash = grammar{
 	firstSlot:  41,
 	own:        `\builtin`,
 	pass:       `((1))`,
-	abort:      `\builtin shift 1 2`,
+	// Bash crashes if it is made to abandon its prompt, where Ctrl-C may have left it with the trap still set.
+	abort: `[[ ! ${BASH_SOURCE-} ]] || \builtin shift 1 2`,
 	// Only in POSIX mode does no function come before unset.
 	reclaim: `_bulkhead=; \builtin unset _bulkhead; [[ ${_bulkhead+x} ]] && { POSIXLY_CORRECT=1; \unset -f builtin; \unset POSIXLY_CORRECT _bulkhead; }`,
 	suspend: `\builtin set +xv +o emacs +o vi; \builtin trap -p DEBUG >&0; \builtin trap - DEBUG URG; ` +
