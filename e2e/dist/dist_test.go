@@ -97,7 +97,7 @@ func TestMakeInstall(t *testing.T) {
 func TestGoInstallFromAGitURL(t *testing.T) {
 	dir, root := harness.Dir(t), harness.Rig().Root
 	commit := sh(t, root, "git rev-parse HEAD")
-	sh(t, dir, `git init --quiet --bare origin; git -C "$ROOT" push --quiet "$PWD/origin" HEAD:refs/heads/main`, "ROOT="+root)
+	sh(t, dir, `git init --quiet --bare --initial-branch=main origin; git -C "$ROOT" push --quiet "$PWD/origin" HEAD:refs/heads/main`, "ROOT="+root)
 	sh(t, dir, `go install "$M/agent/cmd/bulkhead-agent@$C" "$M/supervisor/cmd/bulkhead-supervisor@$C" "$M/supervisor/cmd/bulkhead@$C"`,
 		"M="+module, "C="+commit, "CGO_ENABLED=0", "GOBIN="+filepath.Join(dir, "bin"), "GOPRIVATE="+module,
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://"+dir+"/origin.insteadOf", "GIT_CONFIG_VALUE_0=https://"+module)
