@@ -252,13 +252,13 @@ func (c *Call) fail(err error) {
 	_ = encodeJSON(c.HTTP, proto.ErrorReply{Error: wire}) // strings, into memory
 }
 
-// finish completes the reply, or if err broke it off, makes sure that the client can tell.
-func (c *Call) finish(err error) {
+// finish completes the reply, or if it broke off, makes sure that the client can tell.
+func (c *Call) finish(brokeOff bool) {
 	if c.ctx != nil {
 		c.ctx.cancel(nil)
 		c.ctx.stopWatching()
 	}
-	if c.stream != nil && err == nil {
+	if c.stream != nil && !brokeOff {
 		c.stream.end()
 	}
 	length := c.HTTP.Request.Header.ContentLength()

@@ -135,15 +135,16 @@ func (s *Server) serve(request *fasthttp.RequestCtx) {
 		fail = s.mounted.fail
 	}
 	err := s.safely(c, s.dispatch)
-	if err != nil && !c.taken {
+	brokeOff := err != nil && c.taken
+	if err != nil && !brokeOff {
 		request.Response.ResetBody()
 		c.stream = nil
 		if s.safely(c, func(c *Call) error { fail(c, err); return nil }) != nil {
 			c.fail(err)
 		}
 	}
-	c.finish(err)
-	s.logAccess(c, err)
+	c.finish(brokeOff)
+	s.logAccess(c, err, brokeOff)
 }
 
 func (s *Server) isMounted(path string) bool {
@@ -212,7 +213,7 @@ func (s *Server) malformed(request *fasthttp.RequestCtx, err error) {
 		WithHint("send HTTP/1.1 with at most %s of headers, within %v", human.Size(maxHeader), headerPatience))
 }
 
-func (s *Server) logAccess(c *Call, err error) {
+func (s *Server) logAccess(c *Call, err error, brokeOff bool) {
 	status := c.HTTP.Response.StatusCode()
 	// A probe comes every few seconds for ever, and reading the logs must not add to them.
 	if status == fasthttp.StatusOK && (c.Path == prefix+proto.RouteHealth.Path || c.Path == prefix+proto.RouteJournal.Path) {
@@ -227,7 +228,7 @@ func (s *Server) logAccess(c *Call, err error) {
 		// The code alone, since a message may quote the request.
 		record.Level, record.Message = proto.LevelWarn, "request failed: "+string(proto.ErrorOf(err).Code)
 	}
-	if c.taken && err != nil {
+	if brokeOff {
 		record.Message = "the reply broke off"
 	} else if status >= fasthttp.StatusInternalServerError {
 		record.Level = proto.LevelError
