@@ -82,6 +82,19 @@ func TestAgentOutlivesMemoryFaults(t *testing.T) {
 	})
 }
 
+func TestAgentNamesAnIdleProcessThatMemoryCost(t *testing.T) {
+	t.Parallel()
+	b := startAgentBox(t, harness.Debian, harness.AgentOptions{Limits: proto.Limits{Memory: 128 * agentMiB}})
+	server := b.detach(t, proto.ExecRequest{Argv: []string{"python3", "-c", `import time; x = b"x" * (80 << 20); print("held", flush=True); time.sleep(600)`}})
+	b.expect(t, server, "held")
+	// The sleep is the fault: the agent takes no census while nothing stirs.
+	b.Sh(t, "sleep 5; dd if=/dev/zero of=/dev/null bs=50M count=1")
+	agentOutcome(t, b.wait(t, server), proto.OutcomeOOMKilled, 137, proto.LimitMemory)
+	if p := b.event(t, proto.EventLimitHit, proto.LimitMemory); len(p.Holders) == 0 || p.Holders[0].CommandID != server {
+		t.Errorf("got %+v", p)
+	}
+}
+
 func TestAgentOutlivesThePIDLimit(t *testing.T) {
 	t.Parallel()
 	b := startAgentBox(t, harness.Busybox, harness.AgentOptions{Limits: proto.Limits{PIDs: 64}})

@@ -22,9 +22,14 @@ func withDeparted(now, earlier []process.Entry, c change) []process.Entry {
 		return all
 	}
 	for _, e := range earlier {
-		if _, alive := slices.BinarySearchFunc(now, e.PID, func(e process.Entry, pid int) int { return e.PID - pid }); !alive {
-			e.State = "X"
+		e.State = "X"
+		switch i, listed := slices.BinarySearchFunc(now, e.PID, func(e process.Entry, pid int) int { return e.PID - pid }); {
+		case !listed:
 			all = append(all, e)
+		case now[i].Usage.Memory == 0 && e.Usage.Memory > 0: // it is still on its way out
+			all[i] = e
+		case c.pressure.Resource == proto.LimitMemory: // the kernel may be taking a victim's memory as it is read
+			all[i].Usage.Memory = max(all[i].Usage.Memory, e.Usage.Memory)
 		}
 	}
 	return all

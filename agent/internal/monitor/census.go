@@ -19,18 +19,18 @@ const (
 	longestRest = 10 * time.Second
 	// longestLabel is how much of a command's text goes with each of its processes.
 	longestLabel = 200
-	// recentPast is how old a census may be and still say who has just been killed.
+	// recentPast is how long a census may have been out of date and still say who has just been killed.
 	recentPast = 3 * time.Second
 )
 
 // A census is what the monitor knows of the sandbox's processes.
 type census struct {
-	// taking is held for a whole census, and guards the four fields below it.
-	taking  sync.Mutex
-	due     bool
-	next    time.Time
-	takenAt time.Time
-	entries []process.Entry
+	// taking is held for a whole census, and guards the three fields below it.
+	taking sync.Mutex
+	// dueSince is zero while nothing has stirred since entries were taken.
+	dueSince time.Time
+	next     time.Time
+	entries  []process.Entry
 
 	mu      sync.Mutex
 	watches map[process.Mark]*Watch
@@ -73,11 +73,15 @@ func (m *Monitor) count(due, needed bool) {
 	m.sampling.Unlock()
 
 	began := time.Now()
-	if c.due = c.due || due; len(changes) == 0 && (!c.due || began.Before(c.next)) {
+	if due && c.dueSince.IsZero() {
+		c.dueSince = began
+	}
+	current := c.dueSince.IsZero()
+	if len(changes) == 0 && (current || began.Before(c.next)) {
 		return
 	}
 	var earlier []process.Entry
-	if began.Sub(c.takenAt) < recentPast {
+	if current || began.Sub(c.dueSince) < recentPast {
 		earlier = c.entries
 	}
 	reaped := m.tree.Stored()
@@ -87,10 +91,26 @@ func (m *Monitor) count(due, needed bool) {
 		m.tree.Shield(c.entries)
 		c.record(tallyOf(c.entries), reaped)
 	}
-	c.due, c.takenAt, c.next = false, began, time.Now().Add(min(censusRest*time.Since(began), longestRest))
+	c.dueSince, c.next = time.Time{}, time.Now().Add(min(censusRest*time.Since(began), longestRest))
 	for _, change := range changes {
 		m.announce(change, withDeparted(c.entries, earlier, change))
 	}
+	// The victim of a kill that has yet to be announced is kept for that event.
+	if !slices.ContainsFunc(changes, isOOMKill) && m.killWaits() {
+		c.entries = withDeparted(c.entries, earlier, killHit)
+	}
+}
+
+var killHit = change{proto.EventLimitHit, proto.Pressure{Resource: proto.LimitMemory}}
+
+func isOOMKill(c change) bool {
+	return c.event == killHit.event && c.pressure.Resource == killHit.pressure.Resource
+}
+
+func (m *Monitor) killWaits() bool {
+	m.sampling.Lock()
+	defer m.sampling.Unlock()
+	return m.cgroup.hits().oomKills != m.announced.oomKills || slices.ContainsFunc(m.pending, isOOMKill)
 }
 
 func (c *census) record(tallies map[process.Mark]tally, reaped int64) {
