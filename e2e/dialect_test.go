@@ -359,6 +359,10 @@ func TestDialectProgramNames(t *testing.T) {
 	prints("cat /tmp/rocklet.err", "has no token")
 	prints("cd /tmp/logs; grep -c started rocklet.log; grep -c /execute access.log; grep -c exited command.log", `^1\n[1-9]\n[1-9]\n$`)
 
+	start("ROCK_LOGGING_PATH=/tmp/named ROCK_LOGGING_FILE_NAME=mine.log exec rocklet --host 127.0.0.1 --port 22557")
+	prints("cat /tmp/named/mine.log", "started")
+	prints("ROCK_LOGGING_LEVEL=loud rocklet 2>&1", "want DEBUG, INFO")
+
 	start("exec swerex-remote --auth-token t")
 	prints(probe+"-H 'Authorization: Bearer t' 127.0.0.1:8000/execute", `replaced`)
 	prints("curl -s 127.0.0.1:8000/is_alive", "Not authenticated")

@@ -118,6 +118,9 @@ func TestFiles(t *testing.T) {
 		for _, path := range []string{"/etc/hostname", "new/dir/go"} {
 			harness.Must(box.WriteFile(harness.Context(t), proto.FileQuery{Path: path, User: "root"}, strings.NewReader("new\n")))(t)
 		}
+		if out := cp(t, "--user", "root", "t/x", there("/etc/hostname")); !strings.Contains(out.Stderr, "mount point") {
+			t.Errorf("a link over a mounted file: %v", out)
+		}
 		filesSame(t, box.Sh(t, "cat /etc/hostname new/dir/go; stat -c %u new/dir/go"), "new\nnew\n1000\n")
 	})
 	t.Run("each refusal names its cause, and none hangs", func(t *testing.T) {
