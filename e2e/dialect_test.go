@@ -174,6 +174,7 @@ func TestDialectRoutes(t *testing.T) {
 		rex.expect(t, execute, `{"command":["python3","-c","b'x' * (1 << 30)"]}`, 200, "exit_code=-9", `outcome="oom_killed"`, `limits_hit=["memory"]`, "notice~192 MiB")
 		rex.raises(t, execute, `{"command":"echo out; exit 2","shell":true,"check":true,"error_msg":"setup"}`, "NonZeroExitCodeError", `^"setup: .*failed with exit code 2.*'out\\\\n'`)
 		rock.raises(t, execute, `{"command":["sleep","600"],"timeout":0.1}`, "CommandTimeoutError", "0.1 seconds")
+		rex.raises(t, execute, `{"command":"seq 90000; exit 1","shell":true,"check":true}`, "NonZeroExitCodeError", `'1\\\\n2\\\\n.*90000\\\\n'`)
 		rex.raises(t, execute, `{"command":"echo hi"}`, "builtins.FileNotFoundError", `^"\[Errno 2\] No such file or directory: 'echo hi'"$`)
 		rex.raises(t, execute, `{"command":"true","cwd":"/none"}`, "builtins.FileNotFoundError", `'/none'`)
 		rex.raises(t, execute, `{"command":"/etc/passwd"}`, "builtins.PermissionError", `Errno 13`)
