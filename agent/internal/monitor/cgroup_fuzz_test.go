@@ -1,7 +1,9 @@
 package monitor
 
 import (
+	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -21,6 +23,26 @@ func FuzzCgroupText(f *testing.F) {
 		}
 		if dir, err := filepath.Rel(root, controllerDir(root, membership, "")); err != nil || !filepath.IsLocal(dir) {
 			t.Errorf("%q leads to %s, %v", membership, dir, err)
+		}
+	})
+}
+
+// Whatever its files come to hold, a cgroup's figures stay sane.
+func FuzzCgroupFiles(f *testing.F) {
+	f.Add("max 100000\nsome avg10=1.0 x\noom_kill 3")
+	f.Add("-5 0\nactive_file 9223372036854775807")
+	files := map[string]string{"memory.current": "", "memory.stat": "", "cpu.stat": "", "cpu.max": "", "cpu.pressure": "", "memory.pressure": "", "io.pressure": ""}
+	root := writeTree(f, files)
+	group := openCgroup(root, "", true) // once, since its files stay open
+	f.Fuzz(func(t *testing.T, content string) {
+		for name := range files {
+			if err := os.WriteFile(filepath.Join(root, name), []byte(content), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		r := figuresOf(group)
+		if _, err := json.Marshal(r); err != nil || r.Memory.Used < 0 || r.CPU.Limit < 0 {
+			t.Errorf("got %+v and %+v, %v", r.Memory, r.CPU, err)
 		}
 	})
 }

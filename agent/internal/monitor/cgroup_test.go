@@ -81,21 +81,6 @@ func TestCgroupFigures(t *testing.T) {
 	}
 }
 
-func FuzzCgroupFiles(f *testing.F) {
-	f.Add("max 100000\nsome avg10=1.0 x\noom_kill 3", "0::/../..")
-	f.Add("-5 0", "")
-	f.Fuzz(func(t *testing.T, content, membership string) {
-		files := map[string]string{}
-		for _, name := range []string{"memory.current", "memory.stat", "cpu.stat", "cpu.max", "cpu.pressure", "memory.pressure", "io.pressure"} {
-			files[name] = content
-		}
-		r := figuresOf(openCgroup(writeTree(t, files), membership, true))
-		if r.Memory != nil && r.Memory.Used < 0 || r.CPU != nil && r.CPU.Limit < 0 {
-			t.Errorf("got %+v and %+v", r.Memory, r.CPU)
-		}
-	})
-}
-
 func TestNetworkBytesLeaveOutLoopback(t *testing.T) {
 	root := writeTree(t, map[string]string{"dev": "Inter-|   Receive\n face |bytes packets\n" +
 		"    lo: 900 1 0 0 0 0 0 0 900 1 0 0 0 0 0 0\n  eth0:100 1 0 0 0 0 0 0 23 1 0 0 0 0 0 0\n"})
