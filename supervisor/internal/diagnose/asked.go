@@ -72,7 +72,7 @@ func (r *Record) nothingThen(commands []*command) proto.Finding {
 		}
 	}
 	if len(failed) > 0 {
-		finding.Summary = "Nothing happened to the sandbox at that time, but a command failed by itself"
+		finding.Summary = "Nothing happened to the sandbox at that time, but a call in it failed"
 		finding.Advice = "This lists the calls of that time. With -o json it shows their output."
 	}
 	finding.Evidence = append(finding.Evidence, abridge(failed, "commands failed")...)

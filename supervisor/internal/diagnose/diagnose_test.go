@@ -377,6 +377,13 @@ func TestAt(t *testing.T) {
 			s.wait(time.Second)
 			s.crash(proto.ReasonKilledExternally, proto.Exit{Code: 137})
 		}, verdict{causes: "oom", suspects: "train"}},
+		{"long after an OOM that a server stood by", func(s *story) {
+			server := s.begin("serve")
+			s.hog("train")
+			s.wait(time.Hour)
+			s.At = s.Now
+			s.end(server, proto.Result{Outcome: proto.OutcomeCanceled, LimitsHit: []proto.Limit{proto.LimitMemory}})
+		}, verdict{causes: "unknown", says: "`serve` was cancelled"}},
 		{"when the call was made that was lost much later", func(s *story) {
 			s.At = s.call(s.begin("make")).Time
 			s.wait(time.Hour)

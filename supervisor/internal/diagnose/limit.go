@@ -32,10 +32,11 @@ func (r *Record) limits(commands []*command) []*incident {
 	// A result is a second witness, for a report that was lost or has not come yet.
 	for _, c := range commands {
 		for _, limit := range []proto.Limit{proto.LimitMemory, proto.LimitPIDs, proto.LimitDisk} {
-			if !c.hit(limit) && !cancelledFor(nearest(found, limit, c), c) {
+			in := nearest(found, limit, c)
+			// A command that was cancelled for another reason only stood by.
+			if !cancelledFor(in, c) && (!c.hit(limit) || c.result.Outcome == proto.OutcomeCanceled) {
 				continue
 			}
-			in := nearest(found, limit, c)
 			if in == nil {
 				in = &incident{cause: causeOfLimit[limit], at: c.end, until: c.end, limit: limit}
 				found = append(found, in)
