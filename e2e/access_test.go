@@ -79,6 +79,7 @@ func accessRequests(box string) []accessRequest {
 		"Content-Disposition: form-data; name=", box)
 	return append(requests,
 		accessRequest{"POST", accessRock + "/upload", form, true},
+		accessRequest{"POST", accessRock + "/upload", "refused unread, so that it takes no room on the host", true},
 		accessRequest{"GET", "/metrics", "", false},
 		accessRequest{"GET", "/v1/sandboxes/absent", "", false},
 		accessRequest{"GET", "/absent", "", false},

@@ -65,7 +65,7 @@ func supervise(ctx context.Context, c *config.Config) error {
 		Driver: c.Driver, Namespace: c.Sandbox.Namespace,
 	})
 	server.Mount("GET /metrics", rec.Metrics())
-	server.Mount(rockapi.Prefix+"/", rockapi.New(server.Connect))
+	server.Mount(rockapi.Prefix+"/", rockapi.New(server))
 
 	log.Info("starting", "version", version.String(), "driver", c.Driver, "namespace", c.Sandbox.Namespace, "state_dir", c.StateDir)
 	listeners, err := service.Listen(ctx, c, log)

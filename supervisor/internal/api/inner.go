@@ -12,11 +12,20 @@ import (
 // Connect returns a client of the native API that has the name and rights of r's caller,
 // for a handler given to [Server.Mount]. It stays within this process, and ends with r.
 func (s *Server) Connect(r *http.Request) *client.Client {
+	return s.connectAs(r.Context(), callerOf(r))
+}
+
+// NeedFullAccess refuses a read-only caller of a handler given to [Server.Mount].
+func (s *Server) NeedFullAccess(r *http.Request, to string) error {
+	return callerOf(r).needFullAccess(to)
+}
+
+func callerOf(r *http.Request) caller {
 	as, known := r.Context().Value(callerKey{}).(caller)
 	if !known {
-		panic("api: Connect needs a request that came through Mount")
+		panic("api: the request did not come through Mount")
 	}
-	return s.connectAs(r.Context(), as)
+	return as
 }
 
 func (s *Server) connectAs(life context.Context, as caller) *client.Client {

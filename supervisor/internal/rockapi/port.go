@@ -33,7 +33,7 @@ func (s *server) forwardPort(w http.ResponseWriter, r *http.Request) {
 	code, failure := websocket.ClosePolicyViolation, errors.New("the port must be from 1024 to 65535")
 	if port >= minPort && port <= maxPort {
 		code = websocket.CloseInternalServerErr
-		tunnel, failure = s.connect(r).Sandbox(r.PathValue("id")).DialPort(ctx, port)
+		tunnel, failure = s.native.Connect(r).Sandbox(r.PathValue("id")).DialPort(ctx, port)
 	}
 	if errors.Is(failure, proto.CodeForbidden) || errors.Is(failure, proto.CodeUnauthorized) {
 		writeEnvelope(w, nil, failure)

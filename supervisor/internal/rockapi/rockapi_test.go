@@ -33,6 +33,11 @@ func (r reply) code() code {
 	return result.Code
 }
 
+type fullAccess struct{ client *client.Client }
+
+func (f fullAccess) Connect(*http.Request) *client.Client     { return f.client }
+func (fullAccess) NeedFullAccess(*http.Request, string) error { return nil }
+
 // over serves ROCK's API on a native one that gives one answer, which may be a failure, to everything.
 func over(t *testing.T, answer any) func(route, body string) reply {
 	t.Helper()
@@ -48,7 +53,7 @@ func over(t *testing.T, answer any) func(route, body string) reply {
 	if err != nil {
 		t.Fatal(err)
 	}
-	handler := New(func(*http.Request) *client.Client { return c })
+	handler := New(fullAccess{c})
 	return func(route, body string) reply {
 		method, path, _ := strings.Cut(route, " ")
 		w := httptest.NewRecorder()

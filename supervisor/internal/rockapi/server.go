@@ -25,11 +25,16 @@ const (
 	maxUpload = 4 << 30
 )
 
-// A Connector returns a native client that has the rights of r's caller.
-type Connector func(r *http.Request) *client.Client
+// Native is the way to the native API.
+type Native interface {
+	// Connect returns a client that has the rights of r's caller.
+	Connect(r *http.Request) *client.Client
+	// NeedFullAccess refuses a read-only caller, ahead of work that a native call would refuse only later.
+	NeedFullAccess(r *http.Request, to string) error
+}
 
 type server struct {
-	connect  Connector
+	native   Native
 	memory   dialect.Memory
 	hostName string
 }
@@ -90,8 +95,8 @@ func Routes() []string {
 }
 
 // New returns the handler of every path under [Prefix]. Whoever mounts it checks the caller's token.
-func New(connect Connector) http.Handler {
-	s := &server{connect: connect}
+func New(native Native) http.Handler {
+	s := &server{native: native}
 	s.hostName, _ = os.Hostname() // the SDK needs a string, and takes an empty one
 	mux := http.NewServeMux()
 	for _, route := range s.routes() {
@@ -122,7 +127,7 @@ type endpoint func(request) (any, error)
 
 func (s *server) enveloped(serve endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		result, err := serve(request{Request: r, native: s.connect(r)})
+		result, err := serve(request{Request: r, native: s.native.Connect(r)})
 		writeEnvelope(w, result, err)
 	}
 }
@@ -197,6 +202,9 @@ func statistics(call dialect.Call, ctx context.Context, _ *dialect.Body) (*diale
 }
 
 func (s *server) upload(r request) (any, error) {
+	if err := s.native.NeedFullAccess(r.Request, "upload a file"); err != nil {
+		return nil, err
+	}
 	if r.ContentLength > maxUpload {
 		return nil, proto.CodeTooLarge.Errorf("cannot take an upload of more than %s", human.Size(maxUpload)).WithHint("use `bulkhead cp`")
 	}
