@@ -85,7 +85,7 @@ func TestTheServiceIsReadyAndAliveWithNoEngine(t *testing.T) {
 	if _, err := sup.Client.Create(harness.Context(t), proto.Spec{Name: "box", Image: "absent", Pull: proto.PullNever}); !errors.Is(err, proto.CodeEngineUnreachable) {
 		t.Errorf("got %v", err)
 	}
-	if out := sup.CLI(t, "doctor"); out.Code != 1 || !strings.Contains(out.Stdout, "absent.sock") || !strings.Contains(out.Stdout, "fix:") {
+	if out := sup.CLI(t, "doctor"); out.Code != 1 || !strings.Contains(out.Stdout, "absent.sock") || !strings.Contains(out.Stdout, "hint:") {
 		t.Errorf("got %s", out)
 	}
 }

@@ -31,7 +31,7 @@ var faults = map[string]fault{
 	"silent":          {pause: time.Hour},
 	"not-http":        {start: "\x00\x01\x02\r\n\r\n"},
 	"not-json":        {start: ok + "\x1b[2J"},
-	"redirect":        {start: "HTTP/1.1 307 Moved\r\nLocation: /v1/health\r\nContent-Length: 0\r\n\r\n"},
+	"redirect":        {start: "HTTP/1.1 307 Moved\r\nLocation: /v1/health\r\nConnection: close\r\nContent-Length: 0\r\n\r\n"},
 	"endless-header":  {start: "HTTP/1.1 200 OK\r\n", repeat: "X-More: " + strings.Repeat("x", 1000) + "\r\n"},
 	"endless-string":  {start: ok + `{"stdout":"`, repeat: strings.Repeat("x", 64<<10)},
 	"endless-item":    {start: ok + `[{"name":"`, repeat: strings.Repeat("x", 64<<10)},

@@ -66,6 +66,8 @@ func (a *agent) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
+	// To hang up on a request that is still being sent would be a second fault, racing with the first.
+	_, _ = io.Copy(io.Discard, r.Body)
 	if conn, _, err := http.NewResponseController(w).Hijack(); err == nil {
 		faults[name].commit(conn, id)
 	}
