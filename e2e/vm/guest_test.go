@@ -22,7 +22,7 @@ import (
 
 const (
 	guestRelease  = "trixie"
-	guestPackages = "systemd,systemd-sysv,udev,dbus,kmod,procps,iproute2,iptables,busybox-static,e2fsprogs,docker.io,docker-cli,apparmor,sqlite3,linux-image-amd64,tiny-initramfs"
+	guestPackages = "systemd,systemd-sysv,udev,dbus,kmod,procps,iproute2,iptables,busybox-static,e2fsprogs,xfsprogs,docker.io,docker-cli,apparmor,sqlite3,linux-image-amd64,tiny-initramfs"
 	// patience allows for a processor that is emulated, and shared.
 	patience = 15 * time.Minute
 )

@@ -46,6 +46,7 @@ func TestService(t *testing.T) {
 		{"install", m.install, true},
 		{"group", m.group, false},
 		{"limits", m.limits, false},
+		{"group OOM", m.groupOOM, false},
 		{"sandboxes", m.makeSandboxes, true},
 		{"power cut", m.powerCut, true},
 		{"clean reboot", m.cleanReboot, false},
@@ -53,6 +54,7 @@ func TestService(t *testing.T) {
 		{"watchdog", m.watchdog, false},
 		{"upgrade", m.upgrade, false},
 		{"removal", m.removal, false},
+		{"quota", m.quota, false},
 	} {
 		if !t.Run(step.name, step.run) {
 			t.Log(m.try(t, "journalctl --no-pager -u bulkhead -n 80; bulkhead ls; docker ps -a").Stdout)
@@ -102,61 +104,30 @@ func (m *machine) create(t *testing.T, name, flags string) {
 	m.sh(t, "bulkhead create %s --image %s %s", name, m.image, flags)
 }
 
+// run runs shell text, which has no single quote, in a sandbox.
+func (m *machine) run(t *testing.T, name, script string) proto.Result {
+	t.Helper()
+	return harness.JSON[proto.Result](t, m.try(t, "bulkhead exec -o json "+name+" -- sh -c '"+script+"'"))
+}
+
 func (m *machine) status(t *testing.T, name string) proto.Sandbox {
 	t.Helper()
 	return harness.JSON[proto.Sandbox](t, m.try(t, "bulkhead status -o json "+name))
 }
 
-// smallWorkers hold more than the limit between them, until the kernel has killed one.
-const smallWorkers = `for i in $(seq 12); do (dd if=/dev/zero bs=12M count=1 || touch killed) | sleep 600 & done
-until [ -e killed ]; do sleep 1; done; kill -9 -1`
-
-func (m *machine) limits(t *testing.T) {
-	m.create(t, "tight", "--network none --memory 128m --pids 96 --tmpfs /data:16m")
-	run := func(script string) proto.Result {
-		t.Helper()
-		return harness.JSON[proto.Result](t, m.try(t, "bulkhead exec -o json tight -- sh -c '"+script+"'"))
-	}
-	for _, c := range []struct {
-		script string
-		limit  proto.Limit
-		cause  proto.Cause
-	}{
-		{"exec dd if=/dev/zero of=/dev/null bs=400M count=1", proto.LimitMemory, proto.CauseOOM},
-		{smallWorkers, proto.LimitMemory, proto.CauseOOM},
-		{"(for i in $(seq 100); do sleep 600 & done); kill -9 -1", proto.LimitPIDs, proto.CausePIDLimit},
-		{"head -c 32m /dev/zero >/data/f", proto.LimitDisk, proto.CauseDiskFull},
-	} {
-		result := run(c.script)
-		t.Logf("%s: %s %v: %s", c.limit, result.Outcome, result.LimitsHit, result.Message)
-		if !slices.Contains(result.LimitsHit, c.limit) || strings.HasPrefix(c.script, "exec dd") && result.Outcome != proto.OutcomeOOMKilled {
-			t.Errorf("%s: the limit is not named in %+v", c.script, result)
-		}
-		if after := run("echo alive"); after.Stdout != "alive\n" {
-			t.Errorf("after %s: %+v", c.script, after)
-		}
-		m.diagnosed(t, "tight", c.cause, time.Time{})
-	}
-	if control := run("rm /data/f; kill -9 $$"); control.Outcome != proto.OutcomeSignaled {
-		t.Errorf("a plain kill is %s", control.Outcome)
-	}
-	if status := m.status(t, "tight"); status.State != proto.StateRunning || status.Restarts != 0 {
-		t.Errorf("the sandbox is %s after %d restarts", status.State, status.Restarts)
-	}
-	m.sh(t, "bulkhead rm --yes tight")
-}
-
 // diagnosed waits for a finding with the cause that is later than since.
-func (m *machine) diagnosed(t *testing.T, name string, cause proto.Cause, since time.Time) {
+func (m *machine) diagnosed(t *testing.T, name string, cause proto.Cause, since time.Time) (found proto.Finding) {
 	t.Helper()
 	m.awaitFor(t, harness.Patience, fmt.Sprintf("diagnose %s says %s", name, cause), func() error {
 		findings := harness.JSON[proto.Diagnosis](t, m.try(t, "bulkhead diagnose -o json "+name)).Findings
 		for _, finding := range findings {
 			if finding.Cause == cause && finding.At.After(since) {
 				t.Logf("diagnose %s: %s: %s", name, cause, finding.Summary)
+				found = finding
 				return nil
 			}
 		}
 		return fmt.Errorf("its findings are %+v", findings)
 	})
+	return found
 }
