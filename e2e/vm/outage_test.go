@@ -108,6 +108,19 @@ func (m *machine) powerCut(t *testing.T) {
 	m.sh(t, "bulkhead exec acknowledged -- true; bulkhead rm --yes acknowledged")
 }
 
+// powerCutAfterCopies cuts the power as soon as a copy has become the only one.
+func (m *machine) powerCutAfterCopies(t *testing.T) {
+	m.sh(t, `bulkhead backup running running.tar
+		bulkhead exec running -- sh -c 'rm marker; sync'
+		bulkhead rebuild --yes rebuilding
+		bulkhead restore --yes running running.tar
+		bulkhead backup running saved.tar`)
+	m.cutPower()
+	m.powerOn(t)
+	m.settled(t)
+	m.sh(t, "tar -tf saved.tar ./marker")
+}
+
 func (m *machine) cleanReboot(t *testing.T) {
 	began := m.now(t)
 	m.reboot(t)

@@ -49,6 +49,7 @@ func TestService(t *testing.T) {
 		{"group OOM", m.groupOOM, false},
 		{"sandboxes", m.makeSandboxes, true},
 		{"power cut", m.powerCut, true},
+		{"power cut after copies", m.powerCutAfterCopies, true},
 		{"clean reboot", m.cleanReboot, false},
 		{"docker restart", m.dockerRestart, false},
 		{"watchdog", m.watchdog, false},

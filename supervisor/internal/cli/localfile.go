@@ -56,7 +56,15 @@ func saveFile(path string, content io.Reader) error {
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(file.Name(), path)
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	// The name must be on disk too, before the caller deletes the original.
+	// Not every directory can be opened or synced, and the file is whole all the same.
+	if dir, err := os.Open(filepath.Dir(path)); err == nil {
+		_, _ = dir.Sync(), dir.Close()
+	}
+	return nil
 }
 
 func copyPlain(w io.Writer, content io.Reader) error {

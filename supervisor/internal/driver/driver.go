@@ -83,6 +83,7 @@ type Runtime interface {
 	// is starting, then fails with CodeAgentUnreachable. Requests need [Container.Token].
 	Dial(ctx context.Context, ref Ref) (net.Conn, error)
 	// WriteArchive unpacks a tar stream, owners included, into a directory of a container in any state.
+	// Where a container keeps its files, they are on disk when it returns.
 	WriteArchive(ctx context.Context, ref Ref, dir string, archive io.Reader) error
 	// Commit makes an image of a container's files, with the settings of the image that it came from.
 	Commit(ctx context.Context, ref Ref, image string) (proto.Image, error)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/containerd/errdefs"
@@ -32,7 +33,26 @@ func (d *Driver) WriteArchive(ctx context.Context, ref driver.Ref, dir string, a
 	if failed := source.failed.Load(); failed != nil {
 		return *failed // the client would blame the engine
 	}
-	return d.copyFailure(ctx, ref, "write to "+dir, err)
+	if err != nil {
+		return d.copyFailure(ctx, ref, "write to "+dir, err)
+	}
+	return flush(ctx)
+}
+
+// flush puts what the engine has written on disk, since the only other copy may be dropped next.
+// The engine has no call for that, and only root may open its directories, so it takes all file systems.
+func flush(ctx context.Context) error {
+	flushed := make(chan struct{})
+	go func() {
+		defer close(flushed)
+		syscall.Sync()
+	}()
+	select {
+	case <-flushed:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 type watchedReader struct {
