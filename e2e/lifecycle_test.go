@@ -70,6 +70,36 @@ func TestWorkspace(t *testing.T) {
 		}
 	})
 
+	t.Run("a backup holds up an operation only while it is read", func(t *testing.T) {
+		t.Parallel()
+		sup := harness.StartSupervisor(t, harness.Options{})
+		box := markedBox(t, sup, proto.Spec{})
+		box.Sh(t, "truncate -s 64M more-than-any-buffer")
+		stopDuringBackup := func() (io.Reader, func()) {
+			archive := harness.Must(box.Backup(harness.Context(t)))(t)
+			t.Cleanup(func() { _ = archive.Close() })
+			op := harness.Must(box.Stop(harness.Context(t), client.NoWait()))(t)
+			return archive, func() {
+				if op = harness.Must(sup.Client.Operation(harness.Context(t), op.ID, harness.Patience/2))(t); op.State != proto.OpSucceeded {
+					t.Fatalf("the stop is %s, with the error %v", op.State, op.Error)
+				}
+			}
+		}
+		archive, awaitStop := stopDuringBackup()
+		if size := harness.Must(io.Copy(io.Discard, archive))(t); size < 64<<20 {
+			t.Errorf("the backup has %d bytes", size)
+		}
+		awaitStop()
+
+		sup.Options.Config = "[lifecycle]\npending_deadline = \"2s\""
+		sup.Restart(t)
+		archive, awaitStop = stopDuringBackup()
+		awaitStop()
+		if _, err := io.Copy(io.Discard, archive); err == nil {
+			t.Error("a backup that was cut off seems whole")
+		}
+	})
+
 	t.Run("rebuild from a dead container, and one that fails", func(t *testing.T) {
 		t.Parallel()
 		box := markedBox(t, sup, proto.Spec{Storage: proto.StorageEphemeral, Recover: proto.RecoverManual, Pull: proto.PullNever})
@@ -183,6 +213,41 @@ func TestHealthAndExpiry(t *testing.T) {
 			t.Errorf("a command that had stopped writing is %+v", got.Result)
 		}
 	})
+	for state, spec := range map[proto.State]proto.Spec{
+		proto.StateStopped: {},
+		proto.StatePaused:  {Tmpfs: []proto.Tmpfs{{Path: proto.Workspace, Size: 1 << 20}}},
+	} {
+		t.Run("short commands past a disk limit leave it "+string(state), func(t *testing.T) {
+			t.Parallel()
+			spec.Limits.Disk = 8 << 20
+			box := sup.Create(t, harness.Debian, spec)
+			box.Sh(t, "echo "+box.Name()+" > /workspace/marker")
+			if box.Info(t).Resources.DiskEnforcement == proto.DiskQuota {
+				if result := box.Run(t, "fallocate", "-l", "9M", "/a"); result.ExitStatus() == 0 {
+					t.Error("its quota does not hold")
+				}
+				return
+			}
+			box.Sh(t, "fallocate -l 9M /a")
+			harness.Eventually(t, "its first report", func() error {
+				if len(lifecycleEvents(t, box, proto.EventLimitHit)) == 0 {
+					return errors.New("there is none")
+				}
+				return nil
+			})
+			_, _ = box.Exec(harness.Context(t), proto.ExecRequest{Script: "fallocate -l 1100M /b"}) // the halt may cut it off
+			hint := awaitReason(t, box, state, proto.ReasonDiskPressure).Hint
+			if diagnosis := sup.CLI(t, "diagnose", box.Name()).Stdout; !strings.Contains(diagnosis, "kept growing past its disk limit") {
+				t.Errorf("the diagnosis is %s", diagnosis)
+			}
+			sup.Shell(t, hint).OK(t)
+			box.Sh(t, "rm /a")
+			box.Await(t, "a measure", func(s *proto.Sandbox) bool { return s.State == proto.StateRunning && s.Resources.DiskUsed < 1105<<20 })
+			box.Sh(t, "rm /b")
+			box.Await(t, "healthy", func(s *proto.Sandbox) bool { return s.Health == proto.Healthy })
+			expectMarker(t, box)
+		})
+	}
 	t.Run("running work is not idle", func(t *testing.T) {
 		t.Parallel()
 		box := sup.Create(t, harness.Busybox, proto.Spec{IdleTimeout: proto.MillisOf(time.Second), HealthCommand: "true", Command: []string{"sleep", "1d"}})

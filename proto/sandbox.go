@@ -63,7 +63,7 @@ const (
 	ReasonUnknown           ReasonCode = "unknown"
 )
 
-// Reasons for degraded health.
+// Reasons for degraded health. Disk pressure can also be why a sandbox was stopped or paused.
 const (
 	ReasonMemoryPressure ReasonCode = "memory_pressure"
 	ReasonPIDPressure    ReasonCode = "pid_pressure"

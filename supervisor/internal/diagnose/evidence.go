@@ -22,6 +22,7 @@ var headlines = map[proto.ReasonCode]string{
 	proto.ReasonPausedByUser:      "The sandbox was paused on request",
 	proto.ReasonPausedExternally:  "The container was paused from outside Bulkhead",
 	proto.ReasonExpired:           "The sandbox's time was up",
+	proto.ReasonDiskPressure:      "The sandbox kept growing past its disk limit, so the supervisor halted it",
 	proto.ReasonOOM:               "The sandbox ran out of memory, and the kernel killed its agent",
 	proto.ReasonKilledExternally:  "The container was killed from outside Bulkhead",
 	proto.ReasonStoppedExternally: "The container was stopped from outside Bulkhead",

@@ -36,6 +36,8 @@ func (r *Record) next(in *incident, ranked []suspect) (command, advice string) {
 		return command, "This makes a new container, with its image's files and what is left of the workspace."
 	case in.cause == proto.CauseExpired:
 		return command, "A start begins its time afresh, and `bulkhead extend` gives it more."
+	case in.cause == proto.CauseDiskFull:
+		return command, "This brings the sandbox back with its workspace. Then remove files, or it is halted again as they grow."
 	case in.cause == proto.CauseStartFailed:
 		return command, "Mend what the evidence names first, or it fails again."
 	case command == r.bulkhead("start"):

@@ -12,6 +12,7 @@ var causeOfReason = map[proto.ReasonCode]proto.Cause{
 	proto.ReasonStoppedByUser:     proto.CauseStoppedByUser,
 	proto.ReasonDeletedByUser:     proto.CauseStoppedByUser,
 	proto.ReasonExpired:           proto.CauseExpired,
+	proto.ReasonDiskPressure:      proto.CauseDiskFull,
 	proto.ReasonOOM:               proto.CauseOOM,
 	proto.ReasonKilledExternally:  proto.CauseKilledExternally,
 	proto.ReasonStoppedExternally: proto.CauseKilledExternally,
@@ -56,8 +57,12 @@ func (r *Record) outages() []*incident {
 			continue
 		}
 		in := &incident{cause: cause, at: beginning(&event), change: &event}
-		if cause == proto.CauseOOM {
+		switch cause {
+		case proto.CauseOOM:
 			in.limit = proto.LimitMemory
+		case proto.CauseDiskFull:
+			in.limit = proto.LimitDisk
+		default:
 		}
 		outages = append(outages, in)
 		if event.Type == proto.EventOperationFailed {

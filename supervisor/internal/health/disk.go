@@ -22,6 +22,8 @@ const (
 	fastWriter = 1 << 30
 	// Measures of a sandbox that is at work come this far apart: the more room, the further.
 	leastAge, mostAge = time.Second, 10 * time.Second
+	// leeway is how much use may grow once it is past the limit.
+	leeway = 1 << 30
 )
 
 // A Disk enforces a soft limit. Measuring walks the sandbox's files, so it is done only
@@ -39,6 +41,9 @@ type Disk struct {
 	// wrote is each command's count when use, past the limit, stood at baseline.
 	wrote    map[string]proto.Holder
 	baseline int64
+	// floor is the use that the leeway counts from, or zero. excused is true once a cancel has moved it.
+	floor   int64
+	excused bool
 }
 
 // TimeToFill is how soon a fast writer could reach the limit, up to ten seconds.
@@ -66,6 +71,7 @@ func (d *Disk) Note(used, written int64, began, ended time.Time) {
 	d.near = d.percent() >= nearPercent || d.near && d.percent() >= clearPercent
 	if !d.Over() {
 		d.wrote = nil
+		d.Pardon()
 	}
 }
 
@@ -111,3 +117,21 @@ func (d *Disk) Culprits(processes []proto.Process) []proto.Holder {
 	slices.SortFunc(culprits, func(a, b proto.Holder) int { return cmp.Compare(b.Amount, a.Amount) })
 	return culprits
 }
+
+// Overrun is called after each measure past the limit, and told whether commands were cancelled
+// for it. It says why the sandbox must be halted if use has outgrown the leeway, as it can where
+// no one command is caught writing. The first cancel gets its chance, however fast the writer was.
+func (d *Disk) Overrun(cancelled bool) *proto.Reason {
+	switch {
+	case cancelled && !d.excused:
+		d.floor, d.excused = 0, true
+	case d.floor == 0 || d.Used < d.floor:
+		d.floor = d.Used
+	case d.Used-d.floor > leeway:
+		return reason(proto.ReasonDiskPressure, d.Pressure().Message+", and kept growing; start it and remove some, or rebuild it with a larger --disk")
+	}
+	return nil
+}
+
+// Pardon starts the leeway afresh, so that a sandbox that was halted can be cleaned up.
+func (d *Disk) Pardon() { d.floor, d.excused = 0, false }

@@ -66,6 +66,29 @@ func TestASlowWriterIsACulpritToo(t *testing.T) {
 	}
 }
 
+func TestGrowthPastTheLimitIsBounded(t *testing.T) {
+	// Each measure is in MiB. A minus marks one at which commands were cancelled.
+	for name, c := range map[string]struct {
+		measures []int64
+		overruns bool
+	}{
+		"short commands":              {[]int64{200, 600, 1000, 1400}, true},
+		"one cancel after another":    {[]int64{200, -600, 700, -1300, -1900}, true},
+		"growth after cleaning up":    {[]int64{5000, 200, 1300}, true},
+		"one very fast writer":        {[]int64{2000, -4000, 5000, 5001}, false},
+		"one large file":              {[]int64{50_000, 50_000, 50_100}, false},
+		"back under the limit, twice": {[]int64{200, -300, 1000, 50, 2000, -4000, 5000}, false},
+	} {
+		disk := Disk{Limit: 100 * mib}
+		for i, used := range c.measures {
+			disk.Note(max(used, -used)*mib, 0, time.Time{}, time.Time{})
+			if got := disk.Over() && disk.Overrun(used < 0) != nil; got != (c.overruns && i == len(c.measures)-1) {
+				t.Errorf("%s: overrun = %v at measure %d", name, got, i)
+			}
+		}
+	}
+}
+
 func TestAnAnswerIsCutToSize(t *testing.T) {
 	long := strings.Repeat("x", 100_000)
 	pressure := proto.Pressure{Message: long, Top: make([]proto.Process, 1000), Holders: slices.Repeat([]proto.Holder{{Command: long}}, 100)}

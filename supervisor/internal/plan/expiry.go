@@ -22,9 +22,13 @@ func (r *Record) renew(now time.Time) {
 	}
 }
 
-// stopped starts the time that a stopped sandbox is kept for. A second stop does not start it again.
-func (r *Record) stopped(now time.Time) {
-	if r.Spec.DeleteAfter > 0 && r.Goal != Stopped {
+// stopped starts the time that a stopped sandbox is kept for. A second stop does not start it
+// again, and one that was neither asked for nor set to happen must not lead to a delete.
+func (r *Record) stopped(why proto.Reason, now time.Time) {
+	switch {
+	case why.Code == proto.ReasonDiskPressure:
+		r.DeleteAt = time.Time{}
+	case r.Spec.DeleteAfter > 0 && (r.Goal != Stopped || r.DeleteAt.IsZero()):
 		r.DeleteAt = now.Add(r.Spec.DeleteAfter.Duration())
 	}
 }

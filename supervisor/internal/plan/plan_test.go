@@ -244,3 +244,20 @@ func TestDeleteAfterCountsFromTheStop(t *testing.T) {
 		t.Errorf("an extension did not move it by an hour: %v", err)
 	}
 }
+
+func TestAStopForDiskUseLeadsToNoDelete(t *testing.T) {
+	w := newWorld(t, proto.Spec{DeleteAfter: proto.MillisOf(time.Hour)}, testPolicy)
+	deleted := func() bool {
+		_, expired := w.record.Expired(Activity{}, w.now.Add(2*time.Hour))
+		return expired
+	}
+	w.mustDo(Request{Kind: proto.OpStop})
+	w.mustDo(Request{Kind: proto.OpStart})
+	req, _ := w.record.Curb(proto.Reason{Code: proto.ReasonDiskPressure})
+	if w.mustDo(req); w.standing().State != proto.StateStopped || deleted() {
+		t.Errorf("it is %s, and is to be deleted at %s", w.standing().State, w.record.DeleteAt)
+	}
+	if w.mustDo(Request{Kind: proto.OpStop}); !deleted() {
+		t.Error("a stop that was asked for afterwards does not count")
+	}
+}

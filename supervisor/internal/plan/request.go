@@ -40,7 +40,7 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 	case proto.OpPause:
 		r.Goal, r.Why = Paused, req.Why
 	case proto.OpStop:
-		r.stopped(f.Now)
+		r.stopped(req.Why, f.Now)
 		r.Goal, r.Why, r.Owed, r.Unborn, r.Hold, r.Down, r.Via = Stopped, req.Why, false, false, nil, nil, ""
 	case proto.OpDelete:
 		r.Goal, r.Why, r.Owed, r.Hold, r.Swap, r.Carrying = Deleted, req.Why, false, nil, nil, false
@@ -109,6 +109,16 @@ func (r *Record) failureOf(kind proto.OperationKind) *proto.Error {
 		return nil
 	}
 	return r.Failure
+}
+
+// Curb returns the request that halts a sandbox which is filling the host, unless that has been made.
+// It is a pause where a stop would lose the workspace.
+func (r *Record) Curb(why proto.Reason) (Request, bool) {
+	req := Request{Kind: proto.OpStop, Why: why}
+	if r.Volatile() {
+		req.Kind = proto.OpPause
+	}
+	return req, r.Goal == Running
 }
 
 // Rebuilt is s with the changes that req asks for.

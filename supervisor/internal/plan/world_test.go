@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -172,7 +173,7 @@ func (w *world) begin(req Request) {
 	}
 	w.record.Notice(f)
 	req.Operation = fmt.Sprint("op", len(w.trace))
-	req.Why = proto.Reason{Code: proto.ReasonStoppedByUser}
+	req.Why.Code = cmp.Or(req.Why.Code, proto.ReasonStoppedByUser)
 	w.failure = w.record.Begin(req, f)
 	w.logf("request %s %+v: %v", req.Kind, req.Rebuild, w.failure)
 	if w.failure == nil {

@@ -182,11 +182,12 @@ func (b *box) stopProber(cause error) {
 	b.update(func() {
 		b.pulse.agent, b.pulse.checkedAt = plan.Awaited, time.Time{}
 		if cause != nil {
-			b.pulse.link, b.pulse.period = nil, nil
+			b.pulse.link, b.pulse.period, b.overrun = nil, nil, nil
 		}
 	})
 	if l := b.link; cause != nil && l.period != nil {
 		l.endPeriod(cause)
 		l.period = nil
+		l.disk.Pardon()
 	}
 }

@@ -55,9 +55,12 @@ type box struct {
 	view    *view
 	pulse   pulse
 	queue   []*operation
+	// overrun says why the sandbox must be halted for its use of the disk.
+	overrun *proto.Reason
 	// interrupt cancels a pull, for a delete that should not wait for it.
 	interrupt context.CancelCauseFunc
 	calls     int
+	loans     int
 	activeAt  time.Time
 	// sessions has the agent's boot in which each was last used.
 	sessions map[string]string

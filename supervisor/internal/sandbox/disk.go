@@ -40,11 +40,15 @@ func (p *prober) guardDisk(ctx context.Context, answer *proto.AgentHealth, activ
 	}
 	if disk.Over() {
 		p.judge(answer) // whoever is cancelled finds the status that explains it
-		p.cancelWriters(ctx, wasOver)
+		if why := disk.Overrun(p.cancelWriters(ctx, wasOver)); why != nil {
+			b.update(func() { b.overrun = why })
+			signal(b.wake)
+		}
 	}
 }
 
-func (p *prober) cancelWriters(ctx context.Context, announced bool) {
+// cancelWriters reports whether it found any.
+func (p *prober) cancelWriters(ctx context.Context, announced bool) bool {
 	agent, disk := p.link.agent.Client, &p.link.disk
 	ctx, cancel := context.WithTimeout(ctx, p.box.m.config.ProbeTimeout+driver.StopGrace)
 	defer cancel()
@@ -61,6 +65,7 @@ func (p *prober) cancelWriters(ctx context.Context, announced bool) {
 			p.box.log.Warn("cannot cancel a command that fills the disk", "command_id", culprit.CommandID, "error", err)
 		}
 	}
+	return len(pressure.Holders) > 0
 }
 
 func (p *prober) announce(kind proto.EventType, pressure proto.Pressure) {

@@ -46,6 +46,9 @@ func (b *box) run(ctx context.Context) {
 
 // observe brings the facts up to date, and takes in what has happened.
 func (b *box) observe(ctx context.Context) {
+	if b.stale.Load() {
+		b.awaitLoans(ctx)
+	}
 	b.due.within(lookTimeout + 2*drainTimeout)
 	if b.stale.Swap(false) && !b.record.Gone() {
 		b.lookedAt = time.Now()
@@ -157,21 +160,25 @@ func (b *box) do(ctx context.Context, verb string, task func() error) error {
 	}
 }
 
-// expire ends a sandbox whose time is up, or says when to check again.
+// expire ends a sandbox whose time or room is up, or says when to check again.
 func (b *box) expire(ctx context.Context) time.Time {
 	now := time.Now()
 	b.mu.Lock()
-	activity, busy := b.activity(b.view.standing.State), len(b.queue) > 0
+	activity, busy, overrun := b.activity(b.view.standing.State), len(b.queue) > 0, b.overrun
 	due := b.record.Deadlines(activity)
 	seemsIdle := plan.Passed(due.Idle, now)
-	b.pulse.awaited = seemsIdle
+	b.pulse.awaited, b.overrun = seemsIdle, nil // the next measure tells again, if need be
 	b.mu.Unlock()
 	if busy || b.facts.Err != nil {
 		return time.Time{}
 	}
-	if req, expired := b.record.Expired(activity, now); expired {
+	req, ends := b.record.Expired(activity, now)
+	if !ends && overrun != nil {
+		req, ends = b.record.Curb(*overrun)
+	}
+	if ends {
 		if _, err := b.submit(ctx, Caller{Who: bySupervisor}, req, nil); err != nil {
-			b.log.Error("cannot end a sandbox that has expired", "error", err)
+			b.log.Error("cannot end the sandbox", "reason", req.Why.Message, "error", err)
 		}
 		return now.Add(saveRetry)
 	}

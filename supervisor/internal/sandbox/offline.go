@@ -23,7 +23,7 @@ func (m *Manager) offline(ctx context.Context, ref, path string) (workspace.File
 	if err != nil {
 		return nil, "", err
 	}
-	return holder{engine: m.engine, container: c}.files(ctx), workspace.Resolve(cmp.Or(c.WorkDir, proto.Workspace), path), nil
+	return b.lend(ctx, holder{engine: m.engine, container: c}), workspace.Resolve(cmp.Or(c.WorkDir, proto.Workspace), path), nil
 }
 
 // Download is download_archive for a sandbox that Connect refused as paused or not running.

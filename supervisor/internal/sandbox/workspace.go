@@ -96,7 +96,7 @@ func (m *Manager) Backup(ctx context.Context, ref string) (io.ReadCloser, error)
 	if err != nil {
 		return nil, err
 	}
-	archive, err := h.files(ctx).Archive(proto.Workspace, true)
+	archive, err := b.lend(ctx, h).Archive(proto.Workspace, true)
 	if err != nil {
 		return nil, fmt.Errorf("cannot back up %s: %w", b.Name, err)
 	}
