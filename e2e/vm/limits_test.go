@@ -2,6 +2,7 @@ package vm
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -89,8 +90,8 @@ func (m *machine) quota(t *testing.T) {
 	}
 	for _, path := range []string{"/workspace/f", "/f"} {
 		began := m.now(t)
-		result := m.run(t, "capped", "head -c 64m /dev/zero >"+path)
-		if t.Log(result.Message); result.ExitStatus() == 0 || !slices.Contains(result.LimitsHit, proto.LimitDisk) {
+		result := m.run(t, "capped", "head -c 64m /dev/zero >"+path+" 2>/dev/null; exit 0")
+		if t.Log(result.Message); !slices.Contains(result.LimitsHit, proto.LimitDisk) || !strings.Contains(result.Message, filepath.Dir(path)+" ran out") {
 			t.Errorf("writing %s gave %+v", path, result)
 		}
 		m.diagnosed(t, "capped", proto.CauseDiskFull, began)

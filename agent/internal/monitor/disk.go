@@ -68,11 +68,13 @@ func isFull(d proto.DiskUse) bool {
 	return outOfBytes(d) || d.InodeLimit > 0 && d.Inodes >= d.InodeLimit
 }
 
-// distinct keeps one path of each real disk. An overlay hides which disk it is on, but not that disk's size.
+// distinct keeps one path of each real disk. An overlay hides which disk it is on, but not that disk's
+// figures. Two quotas on one disk may have the same size, and are told apart by their use.
 func distinct(disks []proto.DiskUse) (kept []proto.DiskUse) {
 	for _, d := range disks {
 		same := func(other proto.DiskUse) bool {
-			return !d.Tmpfs && !other.Tmpfs && d.Limit>>20 == other.Limit>>20 && d.InodeLimit == other.InodeLimit
+			sameUse := max(d.Used-other.Used, other.Used-d.Used) <= d.Limit/100
+			return !d.Tmpfs && !other.Tmpfs && d.Limit>>20 == other.Limit>>20 && d.InodeLimit == other.InodeLimit && sameUse
 		}
 		if !slices.ContainsFunc(kept, same) {
 			kept = append(kept, d)
