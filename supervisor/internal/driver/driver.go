@@ -105,6 +105,9 @@ type Recorder interface {
 // the directory that it shared with the host was removed. A restart of the container mends it.
 var ErrStaleLink = errors.New("the directory that the sandbox shared with the host was removed")
 
+// ErrWedged is wrapped by an error of Start that trying again does not mend, and a new container does.
+var ErrWedged = errors.New("the engine was cut off in an earlier start of it")
+
 // Capabilities say what an engine can do.
 type Capabilities struct {
 	// Name is the driver's name, as --driver takes it.

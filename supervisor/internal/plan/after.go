@@ -2,10 +2,12 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/driver"
 )
 
 // retryPause is the wait after a step first fails. It grows with each attempt.
@@ -149,10 +151,18 @@ func (r *Record) failAt(step Step, err *proto.Error) {
 		code = proto.ReasonPullFailed
 	}
 	r.fail(err, code)
+	if errors.Is(err, driver.ErrWedged) && r.Goal != Deleted {
+		r.advise(r.renewal())
+	}
 	if step.Action == Fill {
 		r.advise(fmt.Sprintf("bulkhead backup %[1]s %[1]s-rescued.tar && bulkhead rebuild %[1]s --force --yes"+
 			" # its workspace is kept as a copy that would not go back in, so this saves that first", r.Spec.Name))
 	}
+}
+
+// renewal is the hint for a container that no start mends.
+func (r *Record) renewal() string {
+	return "bulkhead rebuild " + r.Spec.Name + " --yes # that keeps the workspace, and renews the other files"
 }
 
 // advise gives a sandbox that was just put on hold a hint other than a start, if there is one.

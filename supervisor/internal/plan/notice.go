@@ -58,7 +58,7 @@ func (r *Record) ended(f Facts) *Outage {
 	// did to the container's files, such as removing the sandbox's user. No start mends that.
 	hint := ""
 	if outage.Reason.Code == proto.ReasonAgentCrashed && !run.Confirmed && !r.Unborn && r.policy.KeepsFiles {
-		hint = "bulkhead rebuild " + r.Spec.Name + " --yes # that keeps the workspace, and renews the other files"
+		hint = r.renewal()
 	}
 	if run.Trial {
 		if !blameless {

@@ -199,6 +199,18 @@ func TestAStartThatMakesNoProgressFails(t *testing.T) {
 	w.expectState(proto.StateRunning, "")
 }
 
+func TestTheHintWorksForAContainerThatTheEngineWedged(t *testing.T) {
+	for _, mode := range []proto.Recover{proto.RecoverAuto, proto.RecoverManual} {
+		w := newWorld(t, proto.Spec{Storage: proto.StorageEphemeral, Recover: mode}, testPolicy)
+		w.end(w.primary(), killed)
+		if w.primary().wedged = true; mode == proto.RecoverManual {
+			w.do(Request{Kind: proto.OpStart})
+		}
+		w.settle()
+		w.followHint(w.standing())
+	}
+}
+
 func TestExpiry(t *testing.T) {
 	w := newWorld(t, proto.Spec{TTL: proto.MillisOf(time.Hour), IdleTimeout: proto.MillisOf(time.Minute)}, testPolicy)
 	r, start := &w.record, w.now

@@ -45,6 +45,7 @@ type modelContainer struct {
 	driver.Container
 	workspace int
 	agent     Agent
+	wedged    bool
 }
 
 func newWorld(t *testing.T, s proto.Spec, policy Policy) *world {
@@ -247,6 +248,9 @@ func (w *world) apply(step Step) error {
 		}
 		w.containers, w.hasVolume = append(w.containers, c), w.record.Spec.Storage != proto.StorageEphemeral
 	case Start:
+		if c.wedged {
+			return proto.CodeStartFailed.Errorf("cannot start: %w", driver.ErrWedged)
+		}
 		w.start(c)
 	case Stop, Kill:
 		w.end(c, driver.End{Stopped: true})

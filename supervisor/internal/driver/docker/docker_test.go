@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -143,5 +144,16 @@ func TestTreeSizeCountsBlocksOnce(t *testing.T) {
 	}
 	if size, err := treeSize(t.Context(), dir); err != nil || size>>20 != 1 {
 		t.Errorf("got %d, %v; want a little over 1 MiB", size, err)
+	}
+}
+
+func TestAStartThatTheEngineLeftHalfDoneIsToldApart(t *testing.T) {
+	for refusal, wedged := range map[string]bool{
+		"task 2a7355: already exists":                             true,
+		"endpoint with name box already exists in network bridge": false,
+	} {
+		if err := explainStart(proto.CodeStartFailed.Errorf("cannot start the container: %s", refusal)); errors.Is(err, driver.ErrWedged) != wedged {
+			t.Errorf("%q gave %v", refusal, err)
+		}
 	}
 }

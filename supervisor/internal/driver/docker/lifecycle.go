@@ -49,11 +49,13 @@ func (d *Driver) rejoin(ctx context.Context, raw container.InspectResponse) bool
 	return err == nil
 }
 
-// explainStart adds a next step to the refusals that a sandbox's settings can cause.
+// explainStart adds a next step to the refusals that a sandbox's settings, or a crash of the engine, can cause.
 func explainStart(err error) error {
 	switch refusal := proto.ErrorOf(err); {
 	case !errors.Is(err, proto.CodeStartFailed):
 		return err
+	case strings.Contains(refusal.Message, "task ") && strings.Contains(refusal.Message, "already exists"):
+		return proto.CodeStartFailed.Errorf("%s; %w", refusal.Message, driver.ErrWedged).WithHint("try again")
 	case strings.Contains(refusal.Message, "mount"):
 		return refusal.WithHint("see that each mount's source exists, and that the image has no file in the way of its target")
 	case strings.Contains(refusal.Message, "network"):
