@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -105,4 +106,20 @@ func TestAgentReapsOrphansAndLosesNoStatus(t *testing.T) {
 		left := b.processes(t, "")
 		return agentWant(len(left) == 0, "left: %+v", left)
 	})
+}
+
+func TestAgentGivesUpOnACommandThatItMayNotKill(t *testing.T) {
+	t.Parallel()
+	b := startAgentBox(t, harness.Debian, harness.AgentOptions{DockerFlags: []string{"--user", "1000:1000"}})
+	// Like sudo, this makes root the real user too.
+	b.Docker(t, "exec", "--user", "0", b.Container, "install", "--mode", "4755", "/usr/bin/setpriv", "/usr/bin/elevate")
+	id := b.detach(t, proto.ExecRequest{Argv: []string{"elevate", "--reuid", "0", "sh", "-c", "echo root; exec sleep 600"}})
+	b.expect(t, id, "root")
+	if _, err := b.Kill(harness.Context(t), id, proto.KillRequest{Grace: 1}); !errors.Is(err, proto.CodeDeadline) {
+		t.Errorf("got %v", err)
+	}
+	r := b.wait(t, id)
+	agentOutcome(t, r, proto.OutcomeCanceled, proto.ExitCanceled)
+	agentSays(t, r.Message, "1 of its processes have not ended")
+	b.unharmed(t)
 }

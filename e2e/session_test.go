@@ -380,3 +380,11 @@ func TestSessionInSpareImages(t *testing.T) {
 		}
 	})
 }
+
+func TestSessionWakesAStoppedShell(t *testing.T) {
+	t.Parallel()
+	box := harness.Shared(t).Create(t, harness.Busybox, proto.Spec{})
+	sessionOK("V=kept", "").check(t, box, "s", true)
+	box.Sh(t, "kill -STOP -1")
+	sessionOK("echo $V", "kept\n").check(t, box, "s", false)
+}

@@ -9,8 +9,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// maxReadFile bounds /read_file, whose file must be whole in memory to be checked before the reply starts.
-const maxReadFile = 16 << 20
+// MaxReadFile bounds /read_file, whose file must be whole in memory to be checked before the reply starts.
+const MaxReadFile = 16 << 20
 
 // A ReadReply answers /read_file.
 type ReadReply struct {
@@ -36,18 +36,23 @@ func (c Call) ReadFile(ctx context.Context, body *Body) (*ReadReply, error) {
 		return nil, aboutPath(path, err)
 	}
 	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxReadFile+1))
+	data, err := io.ReadAll(io.LimitReader(file, MaxReadFile+1))
 	if err != nil {
 		return nil, aboutPath(path, err)
 	}
-	if len(data) > maxReadFile {
-		return nil, raise(classOS, "[Errno 27] File too large: %s (read_file takes up to %s: read it in parts with a command)", repr(path), human.Size(maxReadFile))
+	if len(data) > MaxReadFile {
+		return nil, FileTooLarge(path, MaxReadFile)
 	}
 	content, err := newText(data, codec, onError)
 	if err != nil {
 		return nil, err
 	}
 	return &ReadReply{Content: content}, nil
+}
+
+// FileTooLarge is the failure of /read_file on a file of more than most bytes.
+func FileTooLarge(path string, most int64) error {
+	return raise(classOS, "[Errno 27] File too large: %s (read_file takes up to %s: read it in parts with a command)", repr(path), human.Size(most))
 }
 
 // WriteFile serves /write_file.

@@ -13,7 +13,6 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
-	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/internal/query"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -25,8 +24,6 @@ const (
 	smallBody = 16 << 10
 	// mostValues bounds what a body grows to when it is decoded.
 	mostValues = 100_000
-	// budgetPatience is how long a large request waits for others to be read.
-	budgetPatience = 10 * time.Second
 )
 
 // A Call is one request and its reply. It is valid until its handler returns.
@@ -42,6 +39,7 @@ type Call struct {
 	ctx       *callContext
 	body      *body
 	stream    *Stream
+	after     []func()
 	// taken is set once the handler writes to the connection itself, which then ends with the call.
 	taken bool
 }
@@ -99,6 +97,9 @@ func (c *Call) Context() context.Context {
 	return c.ctx
 }
 
+// AfterReply has release called once the reply, or the failure in its place, has been written.
+func (c *Call) AfterReply(release func()) { c.after = append(c.after, release) }
+
 // Query reads the request's query into a Q.
 func Query[Q any](c *Call) (Q, error) { return query.Decode[Q](string(c.HTTP.URI().QueryString())) }
 
@@ -151,20 +152,18 @@ func (b *body) Read(p []byte) (int, error) {
 	return n, err
 }
 
-var errBodyTooLarge = proto.CodeTooLarge.Errorf("cannot take a request of more than %s", human.Size(MaxBody)).
-	WithHint("stream large input, or write it to a file first")
-
-// WithBody reads a whole JSON body, up to MaxBody, and lends it to parse.
+// WithBody reads a whole JSON body, if it is not too large, and lends it to parse.
 func (c *Call) WithBody(parse func([]byte) error) error {
 	b := c.openBody()
-	if b.left > MaxBody {
-		return errBodyTooLarge
+	if room := &c.server.room; b.left > room.maxBody {
+		return room.bodyTooLarge()
 	}
 	return c.withAll(b, b.left, parse)
 }
 
 // withAll reads a message of the given size, or of unknown size if that is negative, within the budget for bodies.
 func (c *Call) withAll(r io.Reader, size int, parse func([]byte) error) error {
+	room := &c.server.room
 	var data bytes.Buffer
 	data.Grow(min(max(size, 0), smallBody) + bytes.MinRead)
 	if _, err := data.ReadFrom(io.LimitReader(r, smallBody+1)); err != nil {
@@ -173,21 +172,19 @@ func (c *Call) withAll(r io.Reader, size int, parse func([]byte) error) error {
 	if data.Len() > smallBody {
 		share := int64(size)
 		if size < 0 {
-			share = MaxBody
+			share = int64(room.maxBody)
 		}
-		waiting, cancel := context.WithTimeout(c.server.base, budgetPatience)
-		defer cancel()
-		if c.server.bodies.Acquire(waiting, share) != nil {
+		if !c.server.await(room.bodies, share) {
 			return proto.CodeBusy.Errorf("cannot take a large request while others are still arriving").WithHint("try again")
 		}
-		defer c.server.bodies.Release(share)
+		defer room.bodies.Release(share)
 		data.Grow(max(size-data.Len(), 0) + bytes.MinRead)
-		if _, err := data.ReadFrom(io.LimitReader(r, int64(MaxBody+1-data.Len()))); err != nil {
+		if _, err := data.ReadFrom(io.LimitReader(r, int64(room.maxBody+1-data.Len()))); err != nil {
 			return err
 		}
 	}
-	if data.Len() > MaxBody {
-		return errBodyTooLarge
+	if data.Len() > room.maxBody {
+		return room.bodyTooLarge()
 	}
 	if data.Len() > mostValues && countValues(data.Bytes()) > mostValues {
 		return proto.CodeTooLarge.Errorf("cannot take a request with more than %d values", mostValues).WithHint("pass a long list on stdin or in a file")
@@ -260,6 +257,9 @@ func (c *Call) finish(brokeOff bool) {
 	}
 	if c.stream != nil && !brokeOff {
 		c.stream.end()
+	}
+	for _, release := range c.after {
+		release()
 	}
 	length := c.HTTP.Request.Header.ContentLength()
 	if (length > smallBody || length == -1) && (c.body == nil || !c.body.ended) {

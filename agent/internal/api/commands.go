@@ -11,10 +11,11 @@ func (s *Server) exec(c *Call) error {
 	if err := c.Decode(&req); err != nil {
 		return err
 	}
-	result, err := s.Commands.Exec(c.Context(), req)
+	ended, result, err := s.Commands.Exec(c.Context(), req)
 	if err != nil {
 		return err
 	}
+	defer s.Commands.Release(ended, true)
 	c.commandID = result.ID
 	return replyWithOutput(c, result, result)
 }

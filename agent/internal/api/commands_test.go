@@ -172,14 +172,18 @@ func TestOtherWorkPushesOutNeitherADetachedResultNorALingeringCommand(t *testing
 	detached := must(a.Detach(ctx, sh("echo kept")))(t).ID
 	lingering, old := must(a.Exec(ctx, sh("sleep 600 &")))(t).ID, must(a.Exec(ctx, sh("echo old")))(t).ID
 	eventually(t, "the background child", func() bool { return a.server.Health().Running == 1 })
+	run := func(req proto.ExecRequest) {
+		ended, _, err := commands.Exec(ctx, req)
+		commands.Release(must(ended, err)(t), true)
+	}
 	for range 8 {
-		must(commands.Exec(ctx, sh("head -c 900000 /dev/zero")))(t)
+		run(sh("head -c 900000 /dev/zero"))
 	}
 	if r := must(a.Wait(ctx, old))(t); r.Stdout != "" || !r.Truncated || r.StdoutBytes != 4 || !strings.Contains(r.Message, "no longer kept") {
 		t.Errorf("old output gave %+v", r)
 	}
 	for range command.KeptCollected + 10 {
-		must(commands.Exec(ctx, proto.ExecRequest{Argv: []string{"x"}, Env: map[string]string{"PATH": "/absent"}}))(t)
+		run(proto.ExecRequest{Argv: []string{"x"}, Env: map[string]string{"PATH": "/absent"}})
 	}
 	if _, err := a.Wait(ctx, old); !errors.Is(err, proto.CodeCommandNotFound) {
 		t.Errorf("an old command gave %v", err)

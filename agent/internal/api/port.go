@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/netip"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -48,10 +49,9 @@ func (s *Server) forwardPort(c *Call) error {
 
 // dialLoopback tries both addresses, since a server that listens on "localhost" may have either.
 func dialLoopback(ctx context.Context, port uint16) (*net.TCPConn, error) {
-	dialer := net.Dialer{Timeout: dialPatience}
 	var first error
 	for _, address := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
-		conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(address, port))
+		conn, err := dial(ctx, netip.AddrPortFrom(address, port))
 		if err == nil {
 			return conn, nil
 		}
@@ -62,6 +62,15 @@ func dialLoopback(ctx context.Context, port uint16) (*net.TCPConn, error) {
 	}
 	return nil, proto.CodePortUnreachable.Errorf("cannot reach port %d in the sandbox: %w", port, first).
 		WithHint("start the server first, listening on localhost or on all addresses")
+}
+
+// dial makes its socket under the lock for that, and waits for the server without it.
+func dial(ctx context.Context, address netip.AddrPort) (*net.TCPConn, error) {
+	threads.Brief.Lock()
+	made := sync.OnceFunc(threads.Brief.Unlock)
+	defer made()
+	dialer := net.Dialer{Timeout: dialPatience, Control: func(string, string, syscall.RawConn) error { made(); return nil }}
+	return dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, address)
 }
 
 // A tunnel carries each direction until its sender is done. An empty message says so.

@@ -19,13 +19,13 @@ func (s *Server) register() {
 	s.handle(proto.RouteInterruptSession, s.interruptSession)
 	s.handle(proto.RouteCloseSession, s.closeSession)
 
-	s.handle(proto.RouteReadFile, onFile(s.readFile))
-	s.handle(proto.RouteWriteFile, onFile(s.writeFile))
+	s.handle(proto.RouteReadFile, s.transfer(onFile(s.readFile)))
+	s.handle(proto.RouteWriteFile, s.transfer(onFile(s.writeFile)))
 	s.handle(proto.RouteStatFile, onFile(s.statFile))
 	s.handle(proto.RouteListFiles, onFile(s.listFiles))
 	s.handle(proto.RouteRemoveFile, onFile(s.removeFile))
-	s.handle(proto.RouteDownload, onFile(s.download))
-	s.handle(proto.RouteUpload, onFile(s.upload))
+	s.handle(proto.RouteDownload, s.transfer(onFile(s.download)))
+	s.handle(proto.RouteUpload, s.transfer(onFile(s.upload)))
 
 	s.handle(proto.RoutePort, s.forwardPort)
 

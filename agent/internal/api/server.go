@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/valyala/fasthttp"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/files"
@@ -27,11 +26,8 @@ import (
 )
 
 const (
-	prefix = "/v1"
-	// MaxBody bounds a JSON request, and bodyBudget all the large ones that are being read.
-	MaxBody    = 8 << 20
-	bodyBudget = 2 * MaxBody
-	maxHeader  = 16 << 10
+	prefix    = "/v1"
+	maxHeader = 16 << 10
 
 	// headerPatience is how long a request may take to arrive, and stallPatience how
 	// long a body may make no progress in either direction.
@@ -61,7 +57,7 @@ type Server struct {
 	routes    []route
 	mounted   mount
 	token     []byte
-	bodies    *semaphore.Weighted
+	room      room
 	startedAt time.Time
 	// base ends when the server shuts down.
 	base     context.Context
@@ -82,7 +78,7 @@ type mount struct {
 
 // New returns a server. An empty token means that none is asked for.
 func New(services Services, token string) *Server {
-	s := &Server{Services: services, bodies: semaphore.NewWeighted(bodyBudget), startedAt: time.Now().UTC()}
+	s := &Server{Services: services, room: newRoom(services.Commands.Budget().Limit()), startedAt: time.Now().UTC()}
 	if token != "" {
 		sum := sha256.Sum256([]byte(token))
 		s.token = sum[:]

@@ -81,7 +81,7 @@ func (r *Registry) hold(c *Command) {
 	}
 }
 
-// Release undoes a Hold or a Start. Collected says that the caller has been given the command's result.
+// Release undoes a Hold, an Exec or a Start. Collected says that the caller has been given the command's result.
 func (r *Registry) Release(c *Command, collected bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()

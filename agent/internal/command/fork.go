@@ -117,7 +117,7 @@ func (f *forked) Interrupt(force bool) {
 	// The result says what became of it, whether or not these arrive.
 	switch {
 	case force:
-		_ = f.process.SignalGroup(unix.SIGKILL)
+		f.process.Kill()
 	case f.process.Terminal() != nil:
 		_ = f.process.Signal(unix.SIGHUP) // a shell on a terminal ignores TERM
 	}

@@ -22,7 +22,7 @@ const MaxRunning = 512
 
 // BudgetFor is the memory that commands' input and output may take, in a sandbox with the given limit or none.
 func BudgetFor(memoryLimit int64) int64 {
-	const least, most = 8 << 20, 256 << 20
+	const least, most = 4 << 20, 256 << 20
 	return max(least, min(cmp.Or(memoryLimit/4, most), most))
 }
 
@@ -150,25 +150,26 @@ func (r *Registry) register(l *launch) (*Command, error) {
 	return l.Command, nil
 }
 
-// Exec runs a command and returns its result. The command outlives ctx.
-func (r *Registry) Exec(ctx context.Context, req proto.ExecRequest) (*proto.Result, error) {
+// Exec runs a command, which outlives ctx, and returns it, held, with its result.
+// Release it once the result is sent: until then its output counts against the budget.
+func (r *Registry) Exec(ctx context.Context, req proto.ExecRequest) (*Command, *proto.Result, error) {
+	encoding := cmp.Or(req.Encoding, proto.EncodingText) // so that req, and its stdin, need not be kept
 	l, err := r.prepare(ctx, req)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	c, err := r.admit(l)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if c == l.Command {
 		l.run()
 	}
-	err = await(ctx, c.done)
-	defer r.Release(c, err == nil)
-	if err != nil {
-		return nil, err
+	if err := await(ctx, c.done); err != nil {
+		r.Release(c, false)
+		return nil, nil, err
 	}
-	return c.fullResult(cmp.Or(req.Encoding, proto.EncodingText)), nil
+	return c, c.fullResult(encoding), nil
 }
 
 // Start runs a command in the background, and returns it, held, once it is queued,

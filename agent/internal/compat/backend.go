@@ -9,18 +9,32 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// A backend gives the agent's own services the shape of the client.
-type backend struct{ native api.Services }
+// A backend gives the agent's own services the shape of the client, for one request.
+type backend struct {
+	native *api.Services
+	room   *room
+	call   *api.Call
+}
 
+// Exec returns once there is room for the reply, and keeps that room until it is sent.
 func (b backend) Exec(ctx context.Context, req proto.ExecRequest) (*proto.Result, error) {
-	result, err := b.native.Commands.Exec(ctx, req)
-	if err == nil && result.Encoding == proto.EncodingBase64 {
+	req.MaxOutput = b.room.maxOutput()
+	ended, result, err := b.native.Commands.Exec(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	err = b.room.take(b.call, outputGrowth*int64(len(result.Stdout)+len(result.Stderr)))
+	b.call.AfterReply(func() { b.native.Commands.Release(ended, err == nil) })
+	if err != nil {
+		return nil, err
+	}
+	if result.Encoding == proto.EncodingBase64 {
 		// The registry leaves encoding to whoever sends the result.
 		for _, text := range []*string{&result.Stdout, &result.Stderr, &result.StdoutTail, &result.StderrTail} {
 			*text = base64.StdEncoding.EncodeToString([]byte(*text))
 		}
 	}
-	return result, err
+	return result, nil
 }
 
 func (b backend) Detach(ctx context.Context, req proto.ExecRequest) (*proto.Command, error) {

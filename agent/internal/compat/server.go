@@ -12,18 +12,13 @@ import (
 	"path"
 	"strings"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/api"
 	"github.com/bulkhead-sandbox/bulkhead/internal/dialect"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-const (
-	// statusException carries a Python exception, in both protocols.
-	statusException = 511
-	largeFile       = 1 << 20
-)
+// statusException carries a Python exception, in both protocols.
+const statusException = 511
 
 // Settings are what the routes need to know of how the agent was started.
 type Settings struct {
@@ -34,12 +29,11 @@ type Settings struct {
 
 type server struct {
 	Settings
-	backend backend
-	memory  dialect.Memory
-	latest  latestReply
-	// reading lets one large file be in memory at a time.
-	reading *semaphore.Weighted
-	routes  map[string]route
+	native *api.Services
+	room   *room
+	memory dialect.Memory
+	latest latestReply
+	routes map[string]route
 }
 
 type route struct {
@@ -49,7 +43,7 @@ type route struct {
 
 // Mount adds the routes to an agent's server.
 func Mount(native *api.Server, settings Settings) {
-	s := &server{Settings: settings, backend: backend{native.Services}, reading: semaphore.NewWeighted(1)}
+	s := &server{Settings: settings, native: &native.Services, room: newRoom(native.Commands.Budget().Limit())}
 	s.routes = map[string]route{
 		"/":               {http.MethodGet, fixed(greeting{Message: "hello world"})},
 		"/is_alive":       {http.MethodGet, fixed(liveness{Alive: true})},
@@ -58,7 +52,7 @@ func Mount(native *api.Server, settings Settings) {
 		"/close_session":  {http.MethodPost, s.once(translate(s, dialect.Call.CloseSession, "session_type"))},
 		"/execute":        {http.MethodPost, s.once(translate(s, dialect.Call.Execute))},
 		"/read_file":      {http.MethodPost, s.readFile},
-		"/write_file":     {http.MethodPost, s.once(translate(s, dialect.Call.WriteFile))},
+		"/write_file":     {http.MethodPost, s.once(s.writeFile)},
 		"/upload":         {http.MethodPost, s.upload},
 		"/close":          {http.MethodPost, s.close},
 		"/get_statistics": {http.MethodGet, s.statistics},
@@ -120,7 +114,7 @@ func (s *server) call(c *api.Call, body *dialect.Body) dialect.Call {
 	case header(c, "X-API-Key") != "" || header(c, proto.HeaderRequestID) != "":
 		shown = dialect.SWEReX
 	}
-	call := dialect.Call{Dialect: cmp.Or(s.Forced, shown, s.Program, dialect.SWEReX), Backend: s.backend, Memory: &s.memory}
+	call := dialect.Call{Dialect: cmp.Or(s.Forced, shown, s.Program, dialect.SWEReX), Backend: backend{s.native, s.room, c}, Memory: &s.memory}
 	if call.Dialect == dialect.SWEReX {
 		call.RequestID = header(c, proto.HeaderRequestID)
 	}
@@ -145,15 +139,34 @@ func translate[R any](s *server, method func(dialect.Call, context.Context, *dia
 	}
 }
 
-func readBody(c *api.Call) (body *dialect.Body, err error) {
-	if media, _, _ := mime.ParseMediaType(header(c, "Content-Type")); !strings.HasSuffix(media, "json") {
-		return nil, dialect.Invalid{{Type: "model_attributes_type", Location: []string{"body"}, Message: "Input should be sent as application/json"}}
-	}
-	err = c.WithBody(func(data []byte) (err error) {
-		body, err = dialect.ParseBody(data)
+// writeFile keeps the request's share of memory until the content is on disk.
+func (s *server) writeFile(c *api.Call) (reply any, err error) {
+	err = withBody(c, func(body *dialect.Body) (err error) {
+		reply, err = s.call(c, body).WriteFile(c.Context(), body)
 		return err
 	})
+	return reply, err
+}
+
+func readBody(c *api.Call) (body *dialect.Body, err error) {
+	err = withBody(c, func(parsed *dialect.Body) error {
+		body = parsed
+		return nil
+	})
 	return body, err
+}
+
+func withBody(c *api.Call, use func(*dialect.Body) error) error {
+	if media, _, _ := mime.ParseMediaType(header(c, "Content-Type")); !strings.HasSuffix(media, "json") {
+		return dialect.Invalid{{Type: "model_attributes_type", Location: []string{"body"}, Message: "Input should be sent as application/json"}}
+	}
+	return c.WithBody(func(data []byte) error {
+		body, err := dialect.ParseBody(data)
+		if err != nil {
+			return err
+		}
+		return use(body)
+	})
 }
 
 func (a answer) handle(c *api.Call) error {
@@ -182,11 +195,10 @@ func (s *server) readFile(c *api.Call) error {
 	if err := body.Err(); err != nil {
 		return err
 	}
-	if info, err := s.backend.StatFile(c.Context(), file); err == nil && info.Size > largeFile {
-		if err := s.reading.Acquire(c.Context(), 1); err != nil {
+	if info, err := s.native.Files.Stat(c.Context(), file); err == nil {
+		if err := s.room.takeForFile(c, file.Path, info.Size); err != nil {
 			return err
 		}
-		defer s.reading.Release(1)
 	}
 	reply, err := s.call(c, body).ReadFile(c.Context(), body)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 
 const (
 	// heapAllowance is the agent's heap beside commands' input and output, past which it collects garbage harder.
+	// A small sandbox allows less, so that this happens well before its limit.
 	heapAllowance = 24 << 20
 	// gcPercent trades a little time for memory, which is what a host full of sandboxes runs out of.
 	gcPercent = 35
@@ -22,7 +23,7 @@ const (
 // boundHeap tunes the collector, given the budget for commands' input and output.
 func boundHeap(budget int64) {
 	debug.SetGCPercent(gcPercent)
-	debug.SetMemoryLimit(budget + heapAllowance)
+	debug.SetMemoryLimit(budget + min(heapAllowance, budget*3/2))
 }
 
 // trimmer returns a function that hands free memory back to the kernel, which the runtime would take minutes to do.

@@ -2,11 +2,13 @@ package process
 
 import (
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 )
 
 // Usage is what processes have used.
@@ -40,11 +42,13 @@ type Child struct {
 
 	user *User
 	tree *Tree
-	done chan struct{}
-	exit Exit
+	// Whoever sets settled first gives exit its value and closes done.
+	settled atomic.Bool
+	done    chan struct{}
+	exit    Exit
 }
 
-// Done is closed once the process has ended and been reaped.
+// Done is closed once the process has ended and been reaped, or has been given up on.
 func (c *Child) Done() <-chan struct{} { return c.done }
 
 // Wait returns how the process ended.
@@ -56,6 +60,10 @@ func (c *Child) Wait() Exit {
 const blockSize = 512 // the unit of ru_oublock
 
 func (c *Child) exited(exit reaper.Exit) {
+	c.tree.forget(c.PID)
+	if c.settled.Swap(true) {
+		return
+	}
 	c.exit = Exit{Code: exit.Status.ExitStatus(), Usage: Usage{
 		CPU:    time.Duration(exit.Usage.Utime.Nano() + exit.Usage.Stime.Nano()),
 		Stored: exit.Usage.Oublock * blockSize,
@@ -69,8 +77,19 @@ func (c *Child) exited(exit reaper.Exit) {
 	if exit.Usage.Maxrss > c.tree.ownPeak(exit.Usage.Maxrss) {
 		c.exit.Usage.Memory = exit.Usage.Maxrss << 10
 	}
-	c.tree.forget(c.PID)
 	close(c.done)
+}
+
+// Kill sends KILL to the process group that the child leads. If the child outlasts that,
+// as one does that sudo has put beyond the agent's reach, it is given up on.
+func (c *Child) Kill() {
+	_ = c.SignalGroup(unix.SIGKILL) // Tree.Kill lists what survives
+	time.AfterFunc(killPatience, func() {
+		if !c.settled.Swap(true) {
+			c.exit = Exit{Code: 128 + int(unix.SIGKILL), Signal: unix.SIGKILL}
+			close(c.done)
+		}
+	})
 }
 
 // Signal signals the process alone, unless it has ended.
@@ -93,6 +112,8 @@ func (c *Child) kill(target int, signal unix.Signal) error {
 
 // SetMark gives a shell the mark that the processes it starts from now on inherit.
 func (c *Child) SetMark(mark Mark) error {
+	threads.Brief.Lock()
+	defer threads.Brief.Unlock()
 	if err := asPeer(c.user.UID, c.user.GID, func() error { return setMark(c.PID, mark) }); err != nil {
 		return fmt.Errorf("cannot mark process %d: %w", c.PID, err)
 	}

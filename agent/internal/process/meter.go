@@ -18,6 +18,8 @@ type Meter struct {
 
 // Meter returns a meter that the caller must close. A process that hides a counter reads as zero.
 func (c *Child) Meter() *Meter {
+	threads.Brief.Lock()
+	defer threads.Brief.Unlock()
 	m := &Meter{user: c.user}
 	_ = asPeer(c.user.UID, c.user.GID, func() error {
 		m.stat, _ = os.Open(procPath(c.PID, "stat"))
@@ -29,6 +31,8 @@ func (c *Child) Meter() *Meter {
 
 // Read leaves out memory, which is no counter.
 func (m *Meter) Read() (usage Usage) {
+	threads.Brief.Lock()
+	defer threads.Brief.Unlock()
 	var buffer [512]byte
 	n, _ := m.stat.ReadAt(buffer[:], 0)
 	// After the name, which may hold anything, come the state, ten more fields and four times.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -77,7 +78,12 @@ func (p *Process) connect(ours [3]*os.File, stdio *Stdio, closer func(*os.File) 
 		p.terminal, p.input = ours[1], TerminalInput(ours[1])
 		// Closing the master hangs up, which a process that has only closed its descriptors has not asked for.
 		release := closer(ours[1])
-		p.pumps = []*Pump{NewPump(ours[1], stdio.Stdout, func() { <-p.done; release() })}
+		p.pumps = []*Pump{NewPump(ours[1], stdio.Stdout, func() {
+			<-p.done
+			threads.Brief.Lock()
+			defer threads.Brief.Unlock()
+			release()
+		})}
 		p.input.Feed(stdio.Stdin, len(stdio.Stdin) > 0 && !stdio.OpenStdin)
 		return
 	}

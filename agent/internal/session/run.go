@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -23,6 +24,8 @@ const (
 	firstLook, rarestLook = 20 * time.Millisecond, time.Second
 	// linePause is how often a shell is checked for having read an earlier line, which it does at once.
 	linePause = time.Millisecond
+	// wakePatience is how long a shell may ignore a command before it is taken to have been stopped, as by kill -STOP -1.
+	wakePatience = 250 * time.Millisecond
 	// shellPatience is how long a shell may take to start on a command, or to let go of one that was killed.
 	shellPatience = 3 * time.Second
 )
@@ -95,9 +98,9 @@ func (s *shell) begin(ctx context.Context, o order) (*run, error) {
 
 // awaitStart gives up after shellPatience. From then on, the command's timeout applies.
 func (r *run) awaitStart(ctx context.Context) {
-	patience := time.NewTimer(shellPatience)
+	patience := time.NewTimer(wakePatience)
 	defer patience.Stop()
-	for {
+	for woken := false; ; {
 		var again <-chan time.Time
 		if r.prompt(); r.unsent != "" {
 			again = time.After(linePause)
@@ -107,6 +110,12 @@ func (r *run) awaitStart(ctx context.Context) {
 			continue
 		case <-r.started:
 		case <-patience.C:
+			if !woken {
+				woken = true
+				_ = r.shell.child.Signal(unix.SIGCONT) // it has ended
+				patience.Reset(shellPatience - wakePatience)
+				continue
+			}
 		case <-ctx.Done():
 		case <-r.shell.gone:
 		}
@@ -296,6 +305,8 @@ func (r *run) Input() *process.Input {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.input == nil && !r.over {
+		threads.Brief.Lock()
+		defer threads.Brief.Unlock()
 		_ = process.Control(r.shell.master, func(fd int) error { // the command then takes no input
 			own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) //nolint:gosec // a descriptor
 			if err == nil {

@@ -68,6 +68,8 @@ func startShell(ctx context.Context, spawner *process.Spawner, spec process.Spec
 }
 
 func (s *shell) open() (theirs *os.File, err error) {
+	threads.Brief.Lock()
+	defer threads.Brief.Unlock()
 	if s.master, s.slave, err = process.OpenTerminal(proto.WindowSize{}, s.user); err != nil {
 		return nil, err
 	}
@@ -123,6 +125,8 @@ func (s *shell) bury(reports *process.Pump) {
 }
 
 func (s *shell) closeFiles() {
+	threads.Brief.Lock()
+	defer threads.Brief.Unlock()
 	for _, file := range []*os.File{s.master, s.slave, s.socket, s.text, s.input} {
 		_ = file.Close() // it may be nil
 	}
@@ -173,6 +177,8 @@ func (s *shell) regainTerminal(ctx context.Context) error {
 
 // dropInput keeps what was typed for one command from reaching the next.
 func (s *shell) dropInput() {
+	threads.Brief.Lock()
+	defer threads.Brief.Unlock()
 	_ = process.Control(s.slave, func(fd int) error { return unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIFLUSH) }) // the shell has ended
 }
 
@@ -194,6 +200,8 @@ func write(file *os.File, line string) {
 
 // refill replaces the content of a file in memory. It writes over the old, which spares the kernel a new page.
 func refill(file *os.File, content []byte) error {
+	threads.Brief.Lock()
+	defer threads.Brief.Unlock()
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return err
 	}

@@ -3,8 +3,8 @@
 // Threads count against a sandbox's PID limit, and the runtime aborts when it
 // cannot make one. It makes one whenever a goroutine lingers in a system call and
 // no idle thread is left. So the agent makes its threads at boot ([Reserve]), does
-// calls that may block behind a [Gate], and does those that cannot block without
-// telling the scheduler ([Read], [Write]).
+// calls that may block behind a [Gate] or one at a time ([Brief]), and does those that
+// cannot block without telling the scheduler ([Read], [Write]).
 package threads
 
 import (
@@ -38,6 +38,11 @@ func Reserve(n int) {
 	}
 	unlocked.Wait()
 }
+
+// Brief is held for system calls that many goroutines may make at once, and that sleep
+// for a moment but never hang. Making a descriptor is one: it waits while the kernel
+// grows their table. Closing a terminal is another. Take no other lock under it.
+var Brief sync.Mutex
 
 // FileWidth is the width that [Spare] allows for the gate of file transfers.
 const FileWidth = 3
