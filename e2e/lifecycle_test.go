@@ -100,6 +100,29 @@ func TestWorkspace(t *testing.T) {
 		}
 	})
 
+	t.Run("a file that shrinks fails a backup", func(t *testing.T) {
+		t.Parallel()
+		box := sup.Create(t, harness.Busybox, proto.Spec{})
+		box.Sh(t, "truncate -s 64M file")
+		backup := sup.Command(t, "backup", box.Name())
+		var stderr strings.Builder
+		backup.Stderr = &stderr
+		archive := harness.Must(backup.StdoutPipe())(t)
+		harness.Check(t, backup.Start())
+		harness.Must(io.CopyN(io.Discard, archive, 1<<20))(t)
+		box.Sh(t, ": > file")
+		harness.Must(io.Copy(io.Discard, archive))(t)
+		if err := backup.Wait(); err == nil || !strings.Contains(stderr.String(), "bulkhead pause") {
+			t.Errorf("the backup gave %v, and said %q", err, stderr.String())
+		}
+		harness.Eventually(t, "the cause in its history", func() error {
+			if history := sup.CLI(t, "history", box.Name(), "-o", "json").OK(t); !strings.Contains(history, "changed while") {
+				return errors.New(history)
+			}
+			return nil
+		})
+	})
+
 	t.Run("rebuild from a dead container, and one that fails", func(t *testing.T) {
 		t.Parallel()
 		box := markedBox(t, sup, proto.Spec{Storage: proto.StorageEphemeral, Recover: proto.RecoverManual, Pull: proto.PullNever})

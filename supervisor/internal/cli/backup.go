@@ -2,11 +2,13 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
@@ -32,9 +34,22 @@ name ends in .gz or .tgz.`,
 				return err
 			}
 			defer archive.Close()
-			return a.save(box, "the workspace", file, archive)
+			return explainBackup(ctx, box, a.save(box, "the workspace", file, archive))
 		}),
 	}
+}
+
+// explainBackup does not blame the connection while the supervisor answers: once an
+// archive has begun, breaking it off is the only way to say that it failed.
+func explainBackup(ctx context.Context, box *client.Sandbox, err error) error {
+	if !errors.Is(err, proto.CodeUnreachable) {
+		return err
+	}
+	if _, statusErr := box.Status(ctx); statusErr != nil {
+		return err
+	}
+	return proto.CodeBackupFailed.Errorf("cannot back up %s: the copy broke off, as it does when a file shrinks while it is read", box.Name()).
+		WithHint("if files are changing, run `bulkhead pause %[1]s` first; `bulkhead history %[1]s` has the cause", box.Name())
 }
 
 func fileOrStream(args []string) string {

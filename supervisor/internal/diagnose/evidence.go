@@ -206,7 +206,7 @@ func (r *Record) limitFacts(in *incident, commands []*command) []string {
 	var facts []string
 	if len(in.hits) > 0 {
 		fact := in.hits[0].Message
-		if len(in.hits) > 1 {
+		if len(in.hits) > 1 && in.change == nil { // an outage's times are not those of the reports
 			fact += fmt.Sprintf(" (reported %d times in %s)", len(in.hits), human.Duration(max(in.until.Sub(in.at), 0)))
 		}
 		facts = append(facts, fact)

@@ -3,6 +3,7 @@ package sandbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -104,7 +105,12 @@ func (m *Manager) Backup(ctx context.Context, ref string) (io.ReadCloser, error)
 	return workspace.Pipe(func(w io.Writer) error {
 		defer done()
 		defer archive.Close()
-		return workspace.Export(w, archive, v.Spec)
+		err := workspace.Export(w, archive, v.Spec)
+		if errors.Is(err, proto.CodeBadArchive) {
+			return proto.CodeBackupFailed.Errorf("cannot back up %s: its files changed while they were read, or the engine broke off", b.Name).
+				WithHint("pause or stop it, and try again")
+		}
+		return err
 	}), nil
 }
 
