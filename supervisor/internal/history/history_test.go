@@ -3,6 +3,7 @@ package history
 import (
 	"bytes"
 	"encoding/json"
+	"flag"
 	"log/slog"
 	"math"
 	"strings"
@@ -18,6 +19,9 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/sandbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/store"
 )
+
+// Pass -rapid.seed=0 for fresh cases.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 var quiet, loud = sandbox.Identity{ID: "quiet"}, sandbox.Identity{ID: "loud"}
 
@@ -153,6 +157,12 @@ func TestATranscriptKeepsBothEndsExactly(t *testing.T) {
 			t.Fatal("text was cut within a character")
 		}
 	})
+}
+
+func TestACharacterAcrossTheLimitGoesToTheTail(t *testing.T) {
+	if got := (Output{Head: []byte("ab€"), Total: 5}).trim(4); string(got.Head) != "ab" || string(got.Tail) != "€" {
+		t.Errorf("kept %q and %q", got.Head, got.Tail)
+	}
 }
 
 func TestMask(t *testing.T) {

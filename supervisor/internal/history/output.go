@@ -58,11 +58,11 @@ func trim(r *proto.Result, limit int) *proto.Result {
 // trim cuts between characters, so that text stays text.
 func (o Output) trim(limit int) Output {
 	if len(o.Head) > limit {
-		if len(o.Tail) == 0 {
-			o.Tail = o.Head[limit:]
-		}
 		for back := 1; back < utf8.UTFMax && limit > 0 && !utf8.RuneStart(o.Head[limit]); back++ {
 			limit--
+		}
+		if len(o.Tail) == 0 {
+			o.Tail = o.Head[limit:]
 		}
 		o.Head = o.Head[:limit]
 	}

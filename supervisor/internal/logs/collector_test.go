@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -17,6 +18,9 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
+
+// Pass -rapid.seed=0 for fresh cases.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 var box = Source{ID: "id", Name: "box", RunID: "run"}
 

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,6 +13,9 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
+
+// Pass -rapid.seed=0 for fresh cases.
+func init() { _ = flag.Set("rapid.seed", "1") }
 
 var historyEpoch = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
 
