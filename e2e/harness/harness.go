@@ -85,9 +85,6 @@ func Main(m *testing.M, images ...Image) {
 // Rig is the run, for what the harness has no shorter way to do.
 func Rig() *rig.Rig { return run }
 
-// Checker has seen the replies to every client of the harness.
-func Checker() *conform.Checker { return checker }
-
 // Checked is the option that has a client's replies held against openapi.yaml.
 func Checked() client.Option { return client.WithTransport(checker.Wrap) }
 

@@ -84,7 +84,7 @@ func (p *packer) add(path, name string, info fs.FileInfo) error {
 
 // open cannot be made to hang or stray by a pipe or link that has taken path's place.
 func open(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0) //nolint:gosec // the caller's path
+	return os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 }
 
 func (p *packer) addDirectory(path string, header *tar.Header) error {

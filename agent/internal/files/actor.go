@@ -19,7 +19,7 @@ import (
 type actor struct {
 	system *System
 	user   *process.User
-	ctx    context.Context //nolint:containedctx // its reader and writer take none
+	ctx    context.Context // its reader and writer take none
 	inGate bool
 }
 
@@ -58,8 +58,6 @@ func (a *actor) leave() {
 }
 
 // setThreadIDs changes this thread alone, which Go's wrapper of setgroups would not.
-//
-//nolint:gosec // ids are 31 bits, and the pointer is a system call's argument
 func setThreadIDs(uid, gid int, groups []int) error {
 	ids := make([]uint32, len(groups))
 	for i, group := range groups {

@@ -91,7 +91,7 @@ func describe(path string, follow bool) (*proto.FileInfo, error) {
 const allModeBits = 0o7777
 
 func rawStat(info fs.FileInfo) *syscall.Stat_t {
-	return info.Sys().(*syscall.Stat_t) //nolint:errcheck,forcetypeassert // always so on Linux
+	return info.Sys().(*syscall.Stat_t) //nolint:errcheck // always so on Linux
 }
 
 // A Listing is a directory's entries by name, which are described as they are asked for.
@@ -105,7 +105,7 @@ type Listing struct {
 // List opens a directory.
 func (s *System) List(ctx context.Context, q proto.FileQuery) (listing *Listing, err error) {
 	err = s.do(ctx, "list", q, func(a *actor, path string) error {
-		dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0) //nolint:gosec // the caller's path
+		dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
 		if err != nil {
 			return err
 		}

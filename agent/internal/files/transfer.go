@@ -144,7 +144,7 @@ func replace(path string, old fs.FileInfo, mode uint32, content io.Reader) error
 		if old != nil {
 			_ = file.Chown(int(rawStat(old).Uid), int(rawStat(old).Gid)) // only root may give a file away
 		}
-		return unix.Fchmod(int(file.Fd()), mode) //nolint:gosec // a descriptor
+		return unix.Fchmod(int(file.Fd()), mode)
 	})
 }
 

@@ -277,7 +277,7 @@ func (r *run) Interrupt(force bool) {
 // Signal signals the command's processes, and not the jobs of earlier ones. The shell
 // gets SIGINT too, as it does from a terminal, and drops a command that is told to end.
 func (r *run) Signal(signal unix.Signal) error {
-	switch signal { //nolint:exhaustive // the rest are for the processes alone
+	switch signal { // the rest are for the processes alone
 	case unix.SIGINT:
 		r.whileRunning(func() { _ = r.shell.child.Signal(signal) })
 	case unix.SIGTERM, unix.SIGHUP, unix.SIGKILL:
@@ -308,7 +308,7 @@ func (r *run) Input() *process.Input {
 		threads.Brief.Lock()
 		defer threads.Brief.Unlock()
 		_ = process.Control(r.shell.master, func(fd int) error { // the command then takes no input
-			own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0) //nolint:gosec // a descriptor
+			own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
 			if err == nil {
 				r.keys = withFlag(own, unix.O_NONBLOCK)
 				r.input = process.TerminalInput(r.keys)

@@ -98,7 +98,6 @@ func (s *shell) open() (theirs *os.File, err error) {
 	return withFlag(pair[1], 0), nil
 }
 
-//nolint:gosec // a descriptor
 func withFlag(fd, flag int) *os.File {
 	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flag) // cannot fail on an open descriptor
 	return os.NewFile(uintptr(fd), "session")

@@ -156,7 +156,7 @@ func (s *Server) repeat(ctx context.Context, x *exchange, l *launch, agent *sand
 	}
 	switch first := s.History.FirstCallOf(x.box.ID, id); {
 	case first == nil || first.Seq >= x.entry.Seq() && x.entry.Seq() != 0:
-		return nil, nil //nolint:nilnil // the first was refused, so this one is to run
+		return nil, nil // the first was refused, so this one is to run
 	case first.Seq != earlier.Seq:
 		return s.repeat(ctx, x, l, agent, first)
 	default:

@@ -63,7 +63,7 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 // An activity counts the requests under way, including WebSockets, which net/http forgets.
 type activity struct {
 	// life ends when the supervisor stops.
-	life context.Context //nolint:containedctx // for work that outlasts its request
+	life context.Context // for work that outlasts its request
 
 	mu    sync.Mutex
 	count int

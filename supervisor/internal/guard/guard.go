@@ -101,7 +101,7 @@ type Reply struct {
 	Length int64
 
 	body   io.ReadCloser
-	ctx    context.Context //nolint:containedctx // that of the request, which lasts until Close
+	ctx    context.Context // that of the request, which lasts until Close
 	cancel context.CancelCauseFunc
 	timer  *time.Timer
 

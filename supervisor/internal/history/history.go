@@ -60,7 +60,7 @@ type History struct {
 	log    *slog.Logger
 
 	// life ends when Run does, and followers with it.
-	life      context.Context //nolint:containedctx // followers are started by callers that have none
+	life      context.Context // followers are started by callers that have none
 	end       context.CancelFunc
 	followers sync.WaitGroup
 	// dirty and crowded wake Run, to flush and to prune.
