@@ -53,6 +53,11 @@ func TestAgentOutlivesMemoryFaults(t *testing.T) {
 			t.Errorf("got %+v, %+v and %+v", r.Memory, r.PIDs, r.CPU)
 		}
 	})
+	t.Run("a hog that is forked at once goes before its shell", func(t *testing.T) {
+		for range *agentRepeat {
+			agentOutcome(t, b.Run(t, "sh", "-c", "dd if=/dev/zero of=/dev/null bs=400M count=1; exit 0"), proto.OutcomeExited, 0, proto.LimitMemory)
+		}
+	})
 	t.Run("many small workers", func(t *testing.T) {
 		for range *agentRepeat {
 			before := b.health(t).Resources.Memory.OOMKills

@@ -42,6 +42,8 @@ type Child struct {
 
 	user *User
 	tree *Tree
+	// secondShield is stopped at the exit, which spares a short command its cost.
+	secondShield *time.Timer
 	// Whoever sets settled first gives exit its value and closes done.
 	settled atomic.Bool
 	done    chan struct{}
@@ -60,6 +62,7 @@ func (c *Child) Wait() Exit {
 const blockSize = 512 // the unit of ru_oublock
 
 func (c *Child) exited(exit reaper.Exit) {
+	c.secondShield.Stop()
 	c.tree.forget(c.PID)
 	if c.settled.Swap(true) {
 		return

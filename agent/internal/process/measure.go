@@ -61,13 +61,3 @@ func (t *Tree) Args(e *Entry) (args string) {
 	}
 	return human.Cut(args, limit)
 }
-
-// Shield puts processes ahead of the agent in the OOM killer's line.
-// Children start that way; this catches one that forked first, put its score back or was started by the engine.
-func (t *Tree) Shield(entries []Entry) {
-	for i := range entries {
-		t.scanning.Lock()
-		volunteerForOOM(entries[i].PID)
-		t.scanning.Unlock()
-	}
-}

@@ -207,8 +207,8 @@ func (s *Spawner) fork(child *Child, path, dir string, spec *Spec) (err error) {
 		Path: path, Argv: spec.Argv, Attr: attr,
 		Started: func(pid int) {
 			child.PID = pid
-			volunteerForOOM(pid)
 			s.Tree.adopt(pid, spec)
+			child.secondShield = s.Tree.shieldNew(pid, spec.Mark)
 		},
 		Exited: child.exited,
 	})
@@ -224,18 +224,6 @@ func credential(u *User) *syscall.Credential {
 		c.Groups = append(c.Groups, uint32(gid))
 	}
 	return c
-}
-
-// volunteerForOOM makes the kernel kill pid before the agent. Lowering the agent's
-// own score would need a capability. It fails only for a process that has gone or
-// has gained privileges.
-func volunteerForOOM(pid int) {
-	fd, err := unix.Open(procPath(pid, "oom_score_adj"), unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return
-	}
-	_, _ = unix.Write(fd, []byte("1000"))
-	_ = unix.Close(fd)
 }
 
 // DescriptorLimit is how many files the agent may have open.
