@@ -27,6 +27,8 @@ const (
 	// lingerPatience is how long a client that is still sending has to notice its reply.
 	lingerPatience = time.Second
 	acceptPause    = 50 * time.Millisecond
+	// narrowBuffer is the send buffer of a connection in a crowd. The kernel doubles it.
+	narrowBuffer = 8 << 10
 )
 
 // Access says who may call through a listener.
@@ -41,14 +43,15 @@ const (
 
 // Serve answers on l until it is closed or the server shuts down.
 func (s *Server) Serve(l net.Listener, access Access) error {
-	return s.http.Serve(&listener{Listener: l, access: access, limit: int64(min(maxConnections, process.DescriptorLimit()/4))})
+	return s.http.Serve(&listener{Listener: l, access: access, wide: s.room.wideConns, limit: int64(min(maxConnections, process.DescriptorLimit()/4))})
 }
 
 // A listener bounds its connections, and outlasts a shortage of descriptors or memory.
 type listener struct {
 	net.Listener
-	access         Access
-	limit          int64
+	access Access
+	// Connections past wide get a narrow send buffer, and those past limit are refused.
+	wide, limit    int64
 	open, refusing atomic.Int64
 }
 
@@ -67,7 +70,11 @@ func (l *listener) Accept() (net.Conn, error) {
 			_ = accepted.Close()
 			continue
 		}
-		if l.open.Add(1) <= l.limit {
+		if open := l.open.Add(1); open <= l.limit {
+			// TCP shrinks its own buffers when memory is short, and needs them over a distance.
+			if local, isUnix := accepted.(*net.UnixConn); isUnix && open > l.wide {
+				_ = local.SetWriteBuffer(narrowBuffer) // if it is closed, the first read says so
+			}
 			return c, nil
 		}
 		l.open.Add(-1)

@@ -17,6 +17,12 @@ const (
 	bodyGrowth = 4
 	// transferSize is about what the buffers of one file transfer take.
 	transferSize = 256 << 10
+	// socketSize is about what a WebSocket holds once its client stalls, with the pipes of its command.
+	socketSize = 256 << 10
+	// ownSockets is how many WebSockets' worth of a sandbox the agent takes up by itself.
+	ownSockets = 8
+	// budgetPerWideConn keeps few the connections with a full-sized send buffer, which the sandbox is charged for.
+	budgetPerWideConn = 1 << 20
 	// roomPatience is how long a request waits for others to make room.
 	roomPatience = 10 * time.Second
 )
@@ -27,21 +33,39 @@ type room struct {
 	maxBody int
 	// bodies counts the bytes of large JSON requests that are being read, and transfers the files on their way.
 	bodies, transfers *semaphore.Weighted
+	// sockets counts the open WebSockets, up to maxSockets.
+	sockets    *semaphore.Weighted
+	maxSockets int64
+	wideConns  int64
 }
 
 // newRoom takes the size of the budget for commands' input and output.
 func newRoom(budget int64) room {
 	together := min(2*MaxBody, budget/bodyGrowth)
+	maxSockets := budget/socketSize - ownSockets
 	return room{
-		maxBody:   int(min(MaxBody, together)),
-		bodies:    semaphore.NewWeighted(together),
-		transfers: semaphore.NewWeighted(budget / transferSize),
+		maxBody:    int(min(MaxBody, together)),
+		bodies:     semaphore.NewWeighted(together),
+		transfers:  semaphore.NewWeighted(budget / transferSize),
+		sockets:    semaphore.NewWeighted(maxSockets),
+		maxSockets: maxSockets,
+		wideConns:  budget / budgetPerWideConn,
 	}
 }
 
 func (r *room) bodyTooLarge() error {
 	return proto.CodeTooLarge.Errorf("cannot take a request of more than %s in this sandbox", human.Size(int64(r.maxBody))).
 		WithHint("stream large input, or write it to a file first")
+}
+
+// admitSocket holds a place for a WebSocket until the call ends. It does not wait, since a WebSocket may last for ever.
+func (r *room) admitSocket(c *Call) error {
+	if !r.sockets.TryAcquire(1) {
+		return proto.CodeBusy.Errorf("cannot open another stream: %d are open, which is the most for this sandbox's memory", r.maxSockets).
+			WithHint("end a streamed command, a terminal or a forwarded connection, or give the sandbox more memory")
+	}
+	c.AfterReply(func() { r.sockets.Release(1) })
+	return nil
 }
 
 // await takes a share of one of the room's semaphores, and reports whether it came in good time.

@@ -16,6 +16,9 @@ import (
 // The library's fasthttp upgrader would run the socket after the handler has returned,
 // outside its panic recovery and its log line, so this uses the plain one.
 func (c *Call) Upgrade() (*websocket.Conn, error) {
+	if err := c.server.room.admitSocket(c); err != nil {
+		return nil, err
+	}
 	c.Context()
 	c.ctx.stopWatching()
 	request := &http.Request{Method: string(c.HTTP.Method()), Host: string(c.HTTP.Host()), Header: http.Header{}}

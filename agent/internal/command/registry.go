@@ -17,8 +17,11 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// MaxRunning is how many commands may be queued or running at once.
-const MaxRunning = 512
+// maxRunning is how many commands may be queued or running at once. Each has pipes, which the budget does not count.
+func maxRunning(budget int64) int {
+	const budgetEach, most = 128 << 10, 512
+	return int(min(budget/budgetEach, most))
+}
 
 // BudgetFor is the memory that commands' input and output may take, in a sandbox with the given limit or none.
 func BudgetFor(memoryLimit int64) int64 {
@@ -141,8 +144,8 @@ func (r *Registry) register(l *launch) (*Command, error) {
 		return first, nil
 	case r.stopping:
 		return nil, proto.CodeAgentStopping.Errorf("cannot run the command: the sandbox is stopping").WithHint("start it again")
-	case len(r.running) >= MaxRunning:
-		return nil, proto.CodeBusy.Errorf("cannot run the command: %d are running or queued already, which is the most", MaxRunning).
+	case len(r.running) >= maxRunning(r.budget.Limit()):
+		return nil, proto.CodeBusy.Errorf("cannot run the command: %d are running or queued already, which is the most in this sandbox", len(r.running)).
 			WithHint("wait for some to end, or kill some")
 	}
 	r.byID[l.id], r.byMark[l.mark], r.running[l.Command] = l.Command, l.Command, struct{}{}

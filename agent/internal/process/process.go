@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
@@ -64,7 +65,7 @@ func (s *Spawner) start(spec Spec, stdio Stdio) (*Process, error) {
 		s.descriptors.held.Add(-held)
 		return nil, err
 	}
-	p.connect(ours, &stdio, func(file *os.File) func() {
+	p.connect(ours, &stdio, s.widePipes, func(file *os.File) func() {
 		return sync.OnceFunc(func() {
 			_ = file.Close()
 			s.descriptors.held.Add(-1)
@@ -73,7 +74,7 @@ func (s *Spawner) start(spec Spec, stdio Stdio) (*Process, error) {
 	return p, nil
 }
 
-func (p *Process) connect(ours [3]*os.File, stdio *Stdio, closer func(*os.File) func()) {
+func (p *Process) connect(ours [3]*os.File, stdio *Stdio, widePipes *semaphore.Weighted, closer func(*os.File) func()) {
 	if stdio.Terminal != nil {
 		p.terminal, p.input = ours[1], TerminalInput(ours[1])
 		// Closing the master hangs up, which a process that has only closed its descriptors has not asked for.
@@ -87,9 +88,9 @@ func (p *Process) connect(ours [3]*os.File, stdio *Stdio, closer func(*os.File) 
 		p.input.Feed(stdio.Stdin, len(stdio.Stdin) > 0 && !stdio.OpenStdin)
 		return
 	}
-	p.pumps = []*Pump{NewPump(ours[1], stdio.Stdout, closer(ours[1]))}
+	p.pumps = []*Pump{newPump(ours[1], stdio.Stdout, closer(ours[1]), widePipes)}
 	if ours[2] != nil {
-		p.pumps = append(p.pumps, NewPump(ours[2], stdio.Stderr, closer(ours[2])))
+		p.pumps = append(p.pumps, newPump(ours[2], stdio.Stderr, closer(ours[2]), widePipes))
 	}
 	if ours[0] != nil {
 		p.input = newInput(ours[0], closer(ours[0]))

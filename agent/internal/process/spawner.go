@@ -15,6 +15,7 @@ import (
 	"sync"
 	"syscall"
 
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
@@ -46,6 +47,7 @@ type Spawner struct {
 	agentHome   string
 	null        *os.File
 	descriptors descriptorBudget
+	widePipes   *semaphore.Weighted
 	// gate is one wide, since the agent wears a child's mark while it forks.
 	gate *threads.Gate
 }
