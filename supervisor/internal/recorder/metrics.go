@@ -144,8 +144,12 @@ func (c census) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(stateDesc, prometheus.GaugeValue, counts[state], string(state))
 	}
 	for _, sample := range c.Top() {
-		for _, series := range sampleSeries {
-			out <- prometheus.MustNewConstMetric(series.desc, series.kind, series.value(&sample), sample.Sandbox)
-		}
+		collectSample(out, &sample)
+	}
+}
+
+func collectSample(out chan<- prometheus.Metric, sample *proto.Sample) {
+	for _, series := range sampleSeries {
+		out <- prometheus.MustNewConstMetric(series.desc, series.kind, series.value(sample), sample.Sandbox)
 	}
 }
