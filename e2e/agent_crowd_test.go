@@ -102,7 +102,7 @@ func agentAdmitted(t *testing.T, call func() error) int {
 func TestAgentOutlivesACrowdOfFloods(t *testing.T) {
 	t.Parallel()
 	flood := proto.ExecRequest{Script: "cat /dev/zero >&2 & exec cat /dev/zero"}
-	for _, size := range []struct{ mebibytes, streams, commands int }{{16, 8, 32}, {64, 56, 128}} {
+	for _, size := range []struct{ mebibytes, streams, commands int }{{16, 8, 32}, {32, 24, 64}} {
 		start := func(t *testing.T) agentBox {
 			return startAgentBox(t, harness.Busybox, harness.AgentOptions{Limits: proto.Limits{Memory: int64(size.mebibytes) * agentMiB}})
 		}

@@ -91,6 +91,25 @@ func TestAgentOutput(t *testing.T) {
 			t.Errorf("got %d bytes, and %+v", stdout.Len(), r)
 		}
 	})
+	t.Run("a child that floods on adds no more than a pipeful to an ended command", func(t *testing.T) {
+		ctx := harness.Context(t)
+		stream := harness.Must(b.Stream(ctx, proto.ExecRequest{Script: "cat /dev/zero >&2 & echo $! >flood.pid; read -r", OpenStdin: true, MaxOutput: 10}))(t)
+		id := stream.Command.ID
+		defer b.kill(t, id, 0)
+		var atStall int64
+		harness.Eventually(t, "the flood to stall", func() error {
+			before := atStall
+			_, _ = fmt.Sscanf(b.script(t, "grep wchar /proc/$(cat flood.pid)/io").Stdout, "wchar: %d", &atStall)
+			return agentWant(atStall == before && atStall > agentMiB/2, "it has printed %d bytes", atStall)
+		})
+		harness.Check(t, b.SendInput(ctx, id, proto.InputRequest{Close: true}))
+		r := b.wait(t, id)
+		var stderr strings.Builder
+		harness.Must(stream.Copy(nil, &stderr))(t)
+		if r.StderrBytes-atStall > agentMiB/2 || int64(stderr.Len()) != r.StderrBytes {
+			t.Errorf("it stalled at %d bytes and ended at %d, of which %d came", atStall, r.StderrBytes, stderr.Len())
+		}
+	})
 	t.Run("a stalled reader holds nobody up and is told its gap", func(t *testing.T) {
 		ctx := harness.Context(t)
 		id := b.detach(t, proto.ExecRequest{Script: "read -r; seq 999999", OpenStdin: true})

@@ -105,8 +105,7 @@ func (f *forked) Signal(signal unix.Signal) error { return f.process.SignalForeg
 
 func (f *forked) Wait() Exit {
 	exit := f.process.Wait()
-	f.output.Ending()
-	f.process.Flush()
+	f.process.Flush(f.output.Ending)
 	if f.flushed != nil {
 		f.flushed()
 	}

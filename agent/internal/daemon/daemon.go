@@ -92,7 +92,7 @@ func assemble(config Config) (*agent, error) {
 	threads.Reserve(int(min(threads.Spare, cmp.Or(pidLimit/3, threads.Spare))))
 	budget := command.BudgetFor(memoryLimit)
 	boundHeap(budget)
-	spawner.AllowWidePipes(budget)
+	spawner.FitPipes(budget)
 	// This closes the agent's environment, memory and descriptors to its commands, root's too.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot hide the agent's memory from commands: %w", err)

@@ -122,7 +122,7 @@ func (l *Log) keepLatest(i int, p []byte) int {
 		case !l.ending:
 			p = p[:min(int64(len(p)), size-unread)]
 		case need > size && size < mostWindow:
-			s.growRing(min(max(need, 2*size), mostWindow))
+			s.growRing(min(max(need, size+size/4), mostWindow))
 			l.budget.overdraw(int64(len(s.ring)) - size)
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
@@ -52,6 +51,7 @@ func (s *Spawner) start(spec Spec, stdio Stdio) (*Process, error) {
 	defer closeAll(theirs)
 	p := &Process{}
 	if err == nil {
+		s.pipes.narrowInCrowd(s.descriptors.held.Load(), theirs[1:])
 		files := theirs
 		files[0], files[2] = cmp.Or(theirs[0], stdio.StdinFile), cmp.Or(theirs[2], theirs[1])
 		if spec.Terminal = stdio.Terminal != nil; spec.Terminal {
@@ -65,7 +65,7 @@ func (s *Spawner) start(spec Spec, stdio Stdio) (*Process, error) {
 		s.descriptors.held.Add(-held)
 		return nil, err
 	}
-	p.connect(ours, &stdio, s.widePipes, func(file *os.File) func() {
+	p.connect(ours, &stdio, s.pipes, func(file *os.File) func() {
 		return sync.OnceFunc(func() {
 			_ = file.Close()
 			s.descriptors.held.Add(-1)
@@ -74,7 +74,7 @@ func (s *Spawner) start(spec Spec, stdio Stdio) (*Process, error) {
 	return p, nil
 }
 
-func (p *Process) connect(ours [3]*os.File, stdio *Stdio, widePipes *semaphore.Weighted, closer func(*os.File) func()) {
+func (p *Process) connect(ours [3]*os.File, stdio *Stdio, room *pipeRoom, closer func(*os.File) func()) {
 	if stdio.Terminal != nil {
 		p.terminal, p.input = ours[1], TerminalInput(ours[1])
 		// Closing the master hangs up, which a process that has only closed its descriptors has not asked for.
@@ -88,9 +88,9 @@ func (p *Process) connect(ours [3]*os.File, stdio *Stdio, widePipes *semaphore.W
 		p.input.Feed(stdio.Stdin, len(stdio.Stdin) > 0 && !stdio.OpenStdin)
 		return
 	}
-	p.pumps = []*Pump{newPump(ours[1], stdio.Stdout, closer(ours[1]), widePipes)}
+	p.pumps = []*Pump{newPump(ours[1], stdio.Stdout, closer(ours[1]), room)}
 	if ours[2] != nil {
-		p.pumps = append(p.pumps, newPump(ours[2], stdio.Stderr, closer(ours[2]), widePipes))
+		p.pumps = append(p.pumps, newPump(ours[2], stdio.Stderr, closer(ours[2]), room))
 	}
 	if ours[0] != nil {
 		p.input = newInput(ours[0], closer(ours[0]))
@@ -100,9 +100,15 @@ func (p *Process) connect(ours [3]*os.File, stdio *Stdio, widePipes *semaphore.W
 
 // Flush delivers what an ended process wrote, and closes its input. A background
 // child that still holds a pipe lives on: what it writes is read and dropped.
-func (p *Process) Flush() {
+// Unblock is called to make the writers stop waiting, once such a child can no longer flood them.
+func (p *Process) Flush(unblock func()) {
+	for _, pump := range p.pumps {
+		pump.brake.Lock()
+	}
+	unblock()
 	for _, pump := range p.pumps {
 		pump.Switch(io.Discard)
+		pump.brake.Unlock()
 	}
 	if p.input != nil && p.terminal == nil {
 		p.input.close()

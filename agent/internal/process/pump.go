@@ -7,7 +7,6 @@ import (
 	"sync"
 	"syscall"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
@@ -17,11 +16,8 @@ const (
 	// A pipe that fills a narrow read is made a wide one, which saves most wake-ups.
 	narrowRead = 16 << 10
 	wideRead   = 128 << 10
-	widePipe   = 256 << 10
-	// budgetPerWidePipe keeps wide pipes few, since the sandbox is charged for what waits in them.
-	budgetPerWidePipe = 2 << 20
-	// largestPipe is the most that a process with no privileges can leave in a pipe.
-	largestPipe = 1 << 20
+	// largestTerminal is more than the kernel buffers for a terminal.
+	largestTerminal = 1 << 20
 )
 
 // A pump borrows a buffer for each read, so that a quiet one holds none.
@@ -31,19 +27,16 @@ func bufferPool(size int) *sync.Pool {
 	return &sync.Pool{New: func() any { return new(make([]byte, size)) }}
 }
 
-// AllowWidePipes lets some pipes grow, given the budget for commands' input and output. Call it before any Start.
-func (s *Spawner) AllowWidePipes(budget int64) {
-	s.widePipes = semaphore.NewWeighted(budget / budgetPerWidePipe)
-}
-
 // A Pump copies what processes write to a pipe or terminal into a writer, until the
 // last of them has closed it.
 type Pump struct {
 	conn syscall.RawConn
 	done chan struct{}
-	// widePipes, if set, counts the pumps that have widened their pipe.
-	widePipes *semaphore.Weighted
+	// room is set for a pipe, which may be widened.
+	room *pipeRoom
 
+	// brake is held to keep the pump from starting another read.
+	brake sync.Mutex
 	// mu is held from a read to the end of its write, so bytes stay in order.
 	mu      sync.Mutex
 	sink    io.Writer
@@ -56,16 +49,18 @@ func NewPump(file *os.File, sink io.Writer, ended func()) *Pump {
 	return newPump(file, sink, ended, nil)
 }
 
-func newPump(file *os.File, sink io.Writer, ended func(), widePipes *semaphore.Weighted) *Pump {
+func newPump(file *os.File, sink io.Writer, ended func(), room *pipeRoom) *Pump {
 	conn, _ := file.SyscallConn() // fails only for a nil file
-	p := &Pump{conn: conn, sink: sink, done: make(chan struct{}), widePipes: widePipes}
+	p := &Pump{conn: conn, sink: sink, done: make(chan struct{}), room: room}
 	go func() {
 		defer close(p.done)
 		defer p.giveUpWidth()
 		defer ended()
 		for err := error(nil); err == nil; {
 			if conn.Read(func(fd uintptr) bool {
+				p.brake.Lock()
 				p.mu.Lock()
+				p.brake.Unlock()
 				defer p.mu.Unlock()
 				_, err = p.move(fd)
 				return !errors.Is(err, unix.EAGAIN)
@@ -85,9 +80,8 @@ func (p *Pump) move(fd uintptr) (int, error) {
 	buffer := pool.Get().(*[]byte) //nolint:errcheck // the pool holds nothing else
 	defer pool.Put(buffer)
 	n, err := threads.ReadNow(fd, *buffer)
-	if n == narrowRead && !p.widened && p.widePipes != nil && p.widePipes.TryAcquire(1) {
-		p.widened = true
-		_, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, widePipe) // only a matter of speed
+	if n == narrowRead && !p.widened && p.room != nil {
+		p.widened = p.room.widen(fd)
 	}
 	if n > 0 {
 		_, _ = p.sink.Write((*buffer)[:n]) // a failing sink must not stop the process
@@ -99,7 +93,7 @@ func (p *Pump) giveUpWidth() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.widened {
-		p.widePipes.Release(1)
+		p.room.wide.Release(1)
 	}
 }
 
@@ -109,7 +103,7 @@ func (p *Pump) Switch(next io.Writer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	_ = p.conn.Control(func(fd uintptr) { // a closed file has nothing left
-		for moved := 0; moved < largestPipe; {
+		for moved := 0; moved == 0 || moved < capacity(fd); {
 			n, err := p.move(fd)
 			if err != nil {
 				return
@@ -118,6 +112,15 @@ func (p *Pump) Switch(next io.Writer) {
 		}
 	})
 	p.sink = next
+}
+
+// capacity is the most that can have been waiting in a pipe or terminal.
+func capacity(fd uintptr) int {
+	size, err := unix.FcntlInt(fd, unix.F_GETPIPE_SZ, 0)
+	if err != nil {
+		return largestTerminal
+	}
+	return size
 }
 
 // Done is closed once the pump has ended.

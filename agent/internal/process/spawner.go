@@ -15,7 +15,6 @@ import (
 	"sync"
 	"syscall"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
@@ -47,7 +46,7 @@ type Spawner struct {
 	agentHome   string
 	null        *os.File
 	descriptors descriptorBudget
-	widePipes   *semaphore.Weighted
+	pipes       *pipeRoom
 	// gate is one wide, since the agent wears a child's mark while it forks.
 	gate *threads.Gate
 }
@@ -58,7 +57,7 @@ func NewSpawner(r *reaper.Reaper, defaults Defaults) (*Spawner, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Spawner{reaper: r, env: defaults.Env, user: self, agentHome: self.Home, gate: threads.NewGate(1)}
+	s := &Spawner{reaper: r, env: defaults.Env, user: self, agentHome: self.Home, gate: threads.NewGate(1), pipes: newPipeRoom(0)}
 	if defaults.User != "" {
 		if s.user, err = lookupUser(defaults.User); err != nil {
 			return nil, err
