@@ -91,7 +91,7 @@ func TestAgentOutput(t *testing.T) {
 			t.Errorf("got %d bytes, and %+v", stdout.Len(), r)
 		}
 	})
-	t.Run("a child that floods on adds no more than a pipeful to an ended command", func(t *testing.T) {
+	t.Run("a child that floods on adds little to an ended command", func(t *testing.T) {
 		ctx := harness.Context(t)
 		stream := harness.Must(b.Stream(ctx, proto.ExecRequest{Script: "cat /dev/zero >&2 & echo $! >flood.pid; read -r", OpenStdin: true, MaxOutput: 10}))(t)
 		id := stream.Command.ID

@@ -103,12 +103,15 @@ func (p *Pump) Switch(next io.Writer) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	_ = p.conn.Control(func(fd uintptr) { // a closed file has nothing left
-		for moved := 0; moved == 0 || moved < capacity(fd); {
+		if _, err := p.move(fd); err != nil {
+			return // as a rule nothing is left, and the size need not be asked for
+		}
+		for left := capacity(fd); left > 0; {
 			n, err := p.move(fd)
 			if err != nil {
 				return
 			}
-			moved += n
+			left -= n
 		}
 	})
 	p.sink = next
