@@ -47,7 +47,7 @@ images: build ## Build the agent, supervisor, Debian and Python images
 
 manuals: build
 	rm -rf .build/share && mkdir -p .build/share
-	go run ./supervisor/internal/cli/manpages .build/share/man1
+	go run ./supervisor/internal/client/cli/manpages .build/share/man1
 	gzip -9n .build/share/man1/*.1
 	for shell in bash zsh fish; do bin/bulkhead completion $$shell > .build/share/bulkhead.$$shell || exit; done
 

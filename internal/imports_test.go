@@ -33,25 +33,25 @@ var rules = []rule{
 	{why: "proto uses only the standard library", from: in("proto"), banned: []string{ours, external}, except: in("proto/client")},
 	{
 		why:     "the CLI knows only the public client",
-		from:    in("supervisor/cmd/bulkhead", "supervisor/internal/cli", "supervisor/internal/mcp"),
+		from:    in("supervisor/cmd/bulkhead", "supervisor/internal/client"),
 		banned:  in("supervisor"),
-		allowed: in("supervisor/internal/cli", "supervisor/internal/mcp"),
+		allowed: in("supervisor/internal/client"),
 	},
 	{
 		why:    "only the supervisor's main names a concrete driver",
 		from:   in("supervisor"),
-		banned: in("supervisor/internal/driver/docker", "supervisor/internal/driver/kube"),
+		banned: in("supervisor/internal/backend/driver/docker", "supervisor/internal/backend/driver/kube"),
 		except: in("supervisor/cmd/bulkhead-supervisor"),
 	},
-	{why: "Kubernetes stays in its driver", from: []string{ours}, banned: []string{"k8s.io"}, except: in("supervisor/internal/driver/kube", "e2e"), direct: true},
-	{why: "Docker stays in its driver", from: []string{ours}, banned: []string{"github.com/moby"}, except: in("supervisor/internal/driver/docker", "e2e", "images"), direct: true},
+	{why: "Kubernetes stays in its driver", from: []string{ours}, banned: []string{"k8s.io"}, except: in("supervisor/internal/backend/driver/kube", "e2e"), direct: true},
+	{why: "Docker stays in its driver", from: []string{ours}, banned: []string{"github.com/moby"}, except: in("supervisor/internal/backend/driver/docker", "e2e", "images"), direct: true},
 	{
 		why:    "compatibility routes only translate to native calls",
-		from:   in("agent/internal/compat", "supervisor/internal/rockapi", "internal/dialect"),
-		banned: append(in("agent/internal/reaper", "agent/internal/process", "supervisor/internal/store", "supervisor/internal/driver", "supervisor/internal/sandbox"), "os/exec", "syscall"),
+		from:   in("agent/internal/compat", "supervisor/internal/front/rockapi", "internal/dialect"),
+		banned: append(in("agent/internal/reaper", "agent/internal/process", "supervisor/internal/backend/store", "supervisor/internal/backend/driver", "supervisor/internal/lifecycle/sandbox"), "os/exec", "syscall"),
 		direct: true,
 	},
-	{why: "decisions do no I/O", from: in("supervisor/internal/plan", "supervisor/internal/diagnose"), banned: []string{"os", "net", "database", "log", module + "supervisor/internal/store"}, direct: true},
+	{why: "decisions do no I/O", from: in("supervisor/internal/lifecycle/plan", "supervisor/internal/record/diagnose"), banned: []string{"os", "net", "database", "log", module + "supervisor/internal/backend/store"}, direct: true},
 	{why: "only the reaper forks", from: in("agent"), banned: []string{"os/exec"}, direct: true},
 }
 

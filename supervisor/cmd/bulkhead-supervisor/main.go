@@ -13,8 +13,8 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/config"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/store"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/config"
 )
 
 const (

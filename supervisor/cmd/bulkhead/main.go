@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/cli"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli"
 )
 
 func main() {

@@ -1,0 +1,237 @@
+// Package agentconn calls an agent on a caller's behalf, and trusts nothing that comes back.
+//
+// Every reply is bounded in size and in time. A JSON reply is decoded and checked, so what
+// is passed on is the supervisor's own encoding of it, and no header is ever passed on.
+package agentconn
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptrace"
+	"sync/atomic"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
+)
+
+// Forever is the Wait of a request that takes as long as a command does. It ends only
+// with its context: when the caller leaves, or the agent fails its probes and is replaced.
+const Forever = 100 * 365 * 24 * time.Hour
+
+const (
+	errorLimit = 64 << 10
+	// stride is how much of a body must arrive within each stretch of patience.
+	stride = 64 << 10
+)
+
+// A Guard holds the bounds that apply to every call.
+type Guard struct {
+	// Patience is how long an agent may take over what needs no waiting.
+	Patience time.Duration
+	// MaxTransfer is the most bytes that one file, archive or journal may hold.
+	MaxTransfer int64
+}
+
+// A Request is one call of an agent's route.
+type Request struct {
+	Route     proto.Route
+	Param     string
+	Query     string
+	RequestID string
+	// A request has at most one of JSON and Upload.
+	JSON   []byte
+	Upload io.Reader
+	// Wait is how long the agent has good reason to hold its reply back.
+	Wait time.Duration
+	// Limit bounds the reply, in bytes. Zero means MaxTransfer.
+	Limit int64
+}
+
+func (r *Request) url(scheme string) string {
+	return scheme + "://agent/v1" + r.Route.Fill(r.Param) + "?" + r.Query
+}
+
+func (r *Request) header(agent *sandbox.Agent) http.Header {
+	header := http.Header{}
+	if r.RequestID != "" {
+		header.Set(proto.HeaderRequestID, r.RequestID)
+	}
+	if agent.Token != "" {
+		header.Set("Authorization", "Bearer "+agent.Token)
+	}
+	return header
+}
+
+// A BrokenError is a connection that failed. It says nothing yet about the sandbox.
+type BrokenError struct {
+	// Unsent is true if the agent cannot have seen the request.
+	Unsent bool
+	Err    error
+}
+
+func (e *BrokenError) Error() string { return e.Err.Error() }
+func (e *BrokenError) Unwrap() error { return e.Err }
+
+// A RefusedError is the agent's own word that it did not do what was asked.
+// After any other error, it may have.
+type RefusedError struct{ Reason *proto.Error }
+
+func (e *RefusedError) Error() string { return e.Reason.Error() }
+func (e *RefusedError) Unwrap() error { return e.Reason }
+
+// Malformed is the error for a reply that breaks the protocol.
+func Malformed(format string, args ...any) error {
+	return proto.CodeBadAgentReply.Errorf("cannot use the agent's reply: %s", human.Cut(fmt.Sprintf(format, args...), maxMessage)).
+		WithHint("the sandbox may have been tampered with: stop and start it to get a fresh agent")
+}
+
+var errSlow = proto.CodeDeadline.Errorf("the agent did not answer in time").
+	WithHint("the sandbox may be overloaded: see `bulkhead status`")
+
+// A Reply is the body of a successful reply. A read fails once the agent is too slow or has sent too much.
+type Reply struct {
+	// Length is the size that the agent announced, or -1.
+	Length int64
+
+	body   io.ReadCloser
+	ctx    context.Context // that of the request, which lasts until Close
+	cancel context.CancelCauseFunc
+	timer  *time.Timer
+
+	patience, waited time.Duration
+	limit, read      int64
+}
+
+// Open sends req, and returns once the agent has begun a successful reply, which the caller must close.
+func (g Guard) Open(ctx context.Context, agent *sandbox.Agent, req Request) (*Reply, error) {
+	reply := &Reply{patience: g.Patience, limit: req.Limit}
+	if reply.limit == 0 {
+		reply.limit = g.MaxTransfer
+	}
+	reply.ctx, reply.cancel = context.WithCancelCause(ctx)
+	allowed := g.Patience + min(req.Wait, Forever)
+	reply.timer = time.AfterFunc(allowed, func() { reply.cancel(errSlow) })
+
+	// The transport asks for a second connection only if it could not use the first.
+	var connected, answered atomic.Bool
+	trace := &httptrace.ClientTrace{
+		GetConn: func(string) { connected.Store(connected.Load() && req.Route.Method == http.MethodGet) },
+		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	}
+	var body io.Reader
+	media := proto.MediaBytes
+	if req.JSON != nil {
+		body, media = bytes.NewReader(req.JSON), "application/json"
+	} else if req.Upload != nil {
+		body = &upload{source: req.Upload, timer: reply.timer, allowed: allowed, answered: &answered}
+	}
+	out, err := http.NewRequestWithContext(httptrace.WithClientTrace(reply.ctx, trace), req.Route.Method, req.url("http"), body)
+	if err != nil {
+		_ = reply.Close()
+		return nil, proto.CodeInvalidRequest.Errorf("cannot forward the request: %w", err)
+	}
+	if out.Header = req.header(agent); body != nil {
+		out.Header.Set("Content-Type", media)
+	}
+	resp, err := agent.Transport.RoundTrip(out) //nolint:bodyclose // by Reply.Close
+	answered.Store(true)
+	reply.timer.Stop()
+	if err != nil {
+		err = reply.failure(err, !connected.Load())
+		_ = reply.Close()
+		return nil, err
+	}
+	reply.body, reply.Length = resp.Body, resp.ContentLength
+	if resp.StatusCode/100 != 2 {
+		defer reply.Close()
+		reply.limit = errorLimit
+		return nil, refusal(resp.StatusCode, reply)
+	}
+	if reply.Length > reply.limit {
+		_ = reply.Close()
+		return nil, reply.tooLarge()
+	}
+	return reply, nil
+}
+
+// Read counts only the time spent waiting for the agent, so a slow caller is not held against it.
+func (r *Reply) Read(p []byte) (int, error) {
+	began := time.Now()
+	r.timer.Reset(r.patience - r.waited)
+	n, err := r.body.Read(p)
+	r.timer.Stop()
+	if r.waited += time.Since(began); (r.read+int64(n))/stride > r.read/stride {
+		r.waited = 0
+	}
+	if r.read += int64(n); r.read > r.limit {
+		return 0, r.tooLarge()
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = r.failure(err, false)
+	}
+	return n, err
+}
+
+// AllowSilence is for a reply that is followed, and so may be quiet for any length of time.
+func (r *Reply) AllowSilence() { r.patience = Forever }
+
+// Close ends the request.
+func (r *Reply) Close() error {
+	r.timer.Stop()
+	defer r.cancel(nil)
+	if r.body == nil {
+		return nil
+	}
+	return r.body.Close()
+}
+
+func (r *Reply) tooLarge() error { return Malformed("it is larger than %s", human.Size(r.limit)) }
+
+func (r *Reply) failure(err error, unsent bool) error {
+	if errors.Is(context.Cause(r.ctx), errSlow) {
+		return errSlow
+	}
+	return &BrokenError{Unsent: unsent, Err: err}
+}
+
+// An upload stops the clock while the caller, and not the agent, is waited for.
+type upload struct {
+	source   io.Reader
+	timer    *time.Timer
+	allowed  time.Duration
+	answered *atomic.Bool
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	if u.answered.Load() {
+		return 0, io.ErrClosedPipe
+	}
+	u.timer.Stop()
+	n, err := u.source.Read(p)
+	if !u.answered.Load() {
+		u.timer.Reset(u.allowed)
+	}
+	return n, err
+}
+
+func refusal(status int, body io.Reader) error {
+	text, err := io.ReadAll(body)
+	if err != nil {
+		return err
+	}
+	var reply proto.ErrorReply
+	if status < http.StatusBadRequest || json.Unmarshal(text, &reply) != nil || reply.Error == nil {
+		return Malformed("status %d with %.80q", status, text)
+	}
+	if err := CheckError(reply.Error); err != nil {
+		return err
+	}
+	return &RefusedError{reply.Error}
+}

@@ -1,0 +1,160 @@
+package agentconn
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/fasthttp/websocket"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
+)
+
+const (
+	socketBuffer   = 32 << 10
+	handshakeLimit = 64 << 10
+)
+
+// writeBuffers lends a buffer for each message, so that a quiet socket holds none.
+var writeBuffers sync.Pool
+
+// A Socket is a WebSocket to an agent. One goroutine may read while another writes.
+type Socket struct {
+	ws       *websocket.Conn
+	release  func() bool
+	patience time.Duration
+	message  bytes.Buffer
+}
+
+// Dial opens a WebSocket that ends with ctx.
+func (g Guard) Dial(ctx context.Context, agent *sandbox.Agent, req Request) (*Socket, error) {
+	conn, err := agent.Dial(ctx)
+	if err != nil {
+		return nil, &BrokenError{Unsent: true, Err: err}
+	}
+	socket := &Socket{patience: g.Patience, release: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	metered := &meteredConn{Conn: conn, left: handshakeLimit}
+	dialer := websocket.Dialer{
+		NetDialContext:   func(context.Context, string, string) (net.Conn, error) { return metered, nil },
+		HandshakeTimeout: g.Patience + req.Wait,
+		ReadBufferSize:   socketBuffer,
+		WriteBufferSize:  socketBuffer,
+		WriteBufferPool:  &writeBuffers,
+	}
+	ws, resp, err := dialer.DialContext(ctx, req.url("ws"), req.header(agent))
+	if resp != nil {
+		defer resp.Body.Close()
+	}
+	if err == nil {
+		metered.left = -1
+		socket.ws = ws
+		ws.SetReadLimit(1 + proto.MaxFrame)
+		return socket, nil
+	}
+	socket.release()
+	_ = conn.Close()
+	switch {
+	case metered.left == 0:
+		return nil, Malformed("its handshake is larger than %d bytes", handshakeLimit)
+	case errors.Is(err, websocket.ErrBadHandshake):
+		return nil, refusal(resp.StatusCode, resp.Body)
+	case timedOut(err):
+		return nil, errSlow
+	}
+	// Nothing is asked for until the handshake is done.
+	return nil, &BrokenError{Unsent: true, Err: err}
+}
+
+// A meteredConn bounds a handshake, whose headers the WebSocket library would read without end.
+type meteredConn struct {
+	net.Conn
+	// left is negative once there is no bound.
+	left int
+}
+
+func (c *meteredConn) Read(p []byte) (int, error) {
+	if c.left < 0 {
+		return c.Conn.Read(p)
+	}
+	if c.left == 0 {
+		return 0, io.ErrUnexpectedEOF
+	}
+	n, err := c.Conn.Read(p[:min(len(p), c.left)])
+	c.left -= n
+	return n, err
+}
+
+// Read returns the next message, which is valid until the next Read. The agent may be silent
+// for wait, and then has its usual patience to send the whole of it. A clean close is io.EOF.
+func (s *Socket) Read(wait time.Duration) (kind int, message []byte, err error) {
+	_ = s.ws.SetReadDeadline(time.Now().Add(s.patience + min(wait, Forever))) // a closed connection fails the read too
+	kind, r, err := s.ws.NextReader()
+	if err == nil {
+		_ = s.ws.SetReadDeadline(time.Now().Add(s.patience))
+		s.message.Reset()
+		_, err = s.message.ReadFrom(r)
+	}
+	switch {
+	case err == nil:
+		return kind, s.message.Bytes(), nil
+	case websocket.IsCloseError(err, websocket.CloseNormalClosure):
+		return 0, nil, io.EOF
+	case errors.Is(err, websocket.ErrReadLimit):
+		return 0, nil, Malformed("a message is larger than %d bytes", 1+proto.MaxFrame)
+	case timedOut(err):
+		return 0, nil, errSlow
+	}
+	return 0, nil, &BrokenError{Err: err}
+}
+
+// Write sends one message. It blocks while the agent does not read.
+func (s *Socket) Write(kind int, message []byte) error {
+	if err := s.ws.WriteMessage(kind, message); err != nil {
+		return &BrokenError{Err: err}
+	}
+	return nil
+}
+
+// Control sends a control message.
+func (s *Socket) Control(control proto.Control) error {
+	text, _ := json.Marshal(control) // it holds only strings and whole numbers
+	return s.Write(websocket.TextMessage, text)
+}
+
+// Close ends the connection.
+func (s *Socket) Close() {
+	s.release()
+	_ = s.ws.Close()
+}
+
+func timedOut(err error) bool { return os.IsTimeout(err) || errors.Is(err, os.ErrDeadlineExceeded) }
+
+// CheckControl checks a control message on the stream of the command with the given id.
+// It leaves only the field that the type calls for, and none if the type is unknown.
+func CheckControl(id string, c *proto.Control) error {
+	switch {
+	case c.Type == proto.ControlStarted && c.Started != nil:
+		*c = proto.Control{Type: c.Type, Started: c.Started}
+		return CheckCommand(id, c.Started)
+	case c.Type == proto.ControlResult && c.Result != nil:
+		*c = proto.Control{Type: c.Type, Result: c.Result}
+		return CheckResult(id, c.Result)
+	case c.Type == proto.ControlError && c.Error != nil:
+		*c = proto.Control{Type: c.Type, Error: c.Error}
+		return CheckError(c.Error)
+	case c.Type == proto.ControlGap && c.Gap != nil:
+		*c = proto.Control{Type: c.Type, Gap: c.Gap}
+		return require((c.Gap.Stream == proto.Stdout || c.Gap.Stream == proto.Stderr) && c.Gap.Offset >= 0 && c.Gap.Bytes >= 0, "a gap has no stream or size")
+	case c.Type == "" || c.Type == proto.ControlStarted || c.Type == proto.ControlResult || c.Type == proto.ControlError || c.Type == proto.ControlGap:
+		return Malformed("a control message of type %q is empty", c.Type)
+	}
+	*c = proto.Control{}
+	return nil
+}

@@ -1,0 +1,97 @@
+package docker
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/distribution/reference"
+	"github.com/moby/moby/client"
+	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+// Validate implements [driver.Runtime].
+func (*Driver) Validate(spec proto.Spec) ([]string, error) {
+	if _, err := reference.ParseAnyReference(spec.Image); err != nil {
+		return nil, badImageName(spec.Image, err)
+	}
+	if spec.Network == "host" {
+		return []string{"on the host's network, the sandbox can reach all that listens on the host's loopback"}, driver.CheckPaths(spec)
+	}
+	return nil, driver.CheckPaths(spec)
+}
+
+func badImageName(image string, err error) error {
+	return proto.CodeInvalidRequest.Errorf("cannot use %.200q as an image: %w", image, err).
+		WithHint("name it as REPOSITORY[:TAG], in lower case")
+}
+
+// Create implements [driver.Runtime].
+func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, error) {
+	ref := driver.Ref{Sandbox: s.Spec.Name}
+	if err := d.agent.install(d.agent.copy); err != nil {
+		return ref, err
+	}
+	image, err := d.imageConfig(ctx, s.Spec.Image)
+	if err != nil {
+		return ref, err
+	}
+	link := d.links.newDir(ref.Sandbox)
+	if err := makeLinkDir(link); err != nil {
+		return ref, err
+	}
+	create := func(quota bool) (client.ContainerCreateResult, error) {
+		return d.engine.ContainerCreate(ctx, client.ContainerCreateOptions{
+			Name:       d.names.container(ref.Sandbox),
+			Config:     d.names.containerConfig(s, image),
+			HostConfig: d.names.hostConfig(s, d.agent.copy, link, quota),
+		})
+	}
+	// No call says whether an engine has quotas, so the first sandbox that wants one finds out.
+	quota := s.Spec.Limits.Disk > 0 && !d.noQuota.Load()
+	created, err := create(quota)
+	if quota && refusesQuota(err) {
+		d.noQuota.Store(true)
+		created, err = create(false)
+	}
+	ref.ID = created.ID
+	return ref, d.createFailure(ref.Sandbox, err)
+}
+
+func refusesQuota(err error) bool {
+	return err != nil && (strings.Contains(err.Error(), "storage-opt") || strings.Contains(strings.ToLower(err.Error()), "quota"))
+}
+
+func (d *Driver) createFailure(sandbox string, err error) error {
+	switch {
+	case errdefs.IsConflict(err):
+		name := d.names.container(sandbox)
+		return proto.CodeSandboxExists.Errorf("cannot create the container: the name %s is taken", name).
+			WithHint("choose another name, or see whose it is: docker inspect %s", name)
+	case errdefs.IsInvalidArgument(err) && strings.Contains(err.Error(), "/bulkhead-agent"):
+		return proto.CodeStartFailed.Errorf("cannot create the container: Docker does not see %s", d.agent.copy).
+			WithHint("run the supervisor on the engine's host, with a state directory that has the same path for both")
+	case errdefs.IsInvalidArgument(err):
+		return proto.CodeInvalidRequest.Errorf("cannot create the container: %s", engineSays(err)).
+			WithHint("mend that setting and try again")
+	}
+	return d.failure("create the container", proto.CodeStartFailed, err)
+}
+
+func (d *Driver) imageConfig(ctx context.Context, name string) (ocispec.ImageConfig, error) {
+	image, err := d.engine.ImageInspect(ctx, name)
+	switch {
+	case errdefs.IsNotFound(err):
+		return ocispec.ImageConfig{}, proto.CodeImageNotFound.Errorf("cannot find the image %s on this host", name).
+			WithHint("see what is here: docker images")
+	case err != nil:
+		return ocispec.ImageConfig{}, d.failure(fmt.Sprintf("inspect the image %s", name), proto.CodeStartFailed, err)
+	case image.Config == nil:
+		return ocispec.ImageConfig{}, nil
+	}
+	return image.Config.ImageConfig, nil
+}

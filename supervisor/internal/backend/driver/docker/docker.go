@@ -1,0 +1,140 @@
+// Package docker runs sandboxes on one Docker engine, on the supervisor's own host.
+package docker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/client"
+	"github.com/prometheus/procfs"
+	"golang.org/x/sync/singleflight"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+// Options set up a Driver. The engine's address comes from DOCKER_HOST.
+type Options struct {
+	Namespace string
+	// AgentBinary is the static agent to put in each container.
+	AgentBinary string
+	// StateDir gets the copy of the agent that containers mount.
+	StateDir string
+	// RunDir gets a directory for each sandbox's link.
+	RunDir string
+}
+
+// A Driver is a [driver.Driver] for Docker.
+type Driver struct {
+	engine *client.Client
+	names  names
+	agent  *agentBinary
+	links  *links
+	memory *memory
+
+	boot     string
+	bootedAt time.Time
+	// noQuota is set once the engine has refused a disk quota.
+	noQuota atomic.Bool
+	// measuring lets sandboxes share one measure of the engine's volumes.
+	measuring singleflight.Group
+}
+
+var _ driver.Driver = (*Driver)(nil)
+
+// New returns a driver. The engine need not be up.
+func New(options Options) (*Driver, error) {
+	engine, err := client.New(client.FromEnv)
+	if err != nil {
+		return nil, proto.CodeInvalidRequest.Errorf("cannot use the Docker settings in the environment: %w", err).
+			WithHint("set DOCKER_HOST to an address such as unix:///var/run/docker.sock")
+	}
+	agentCopy, err := filepath.Abs(filepath.Join(options.StateDir, "agent", "bulkhead-agent"))
+	if err != nil {
+		return nil, fmt.Errorf("cannot resolve the state directory: %w", err)
+	}
+	linkRoot, err := filepath.Abs(filepath.Join(options.RunDir, "links"))
+	if err != nil {
+		return nil, fmt.Errorf("cannot resolve the run directory: %w", err)
+	}
+	links, err := openLinks(linkRoot)
+	if err != nil {
+		return nil, err
+	}
+	d := &Driver{
+		engine: engine,
+		names:  names{namespace: options.Namespace},
+		agent:  &agentBinary{source: options.AgentBinary, copy: agentCopy},
+		links:  links,
+		memory: newMemory(),
+	}
+	d.boot, d.bootedAt = thisBoot()
+	return d, nil
+}
+
+// thisBoot returns zero values where /proc hides them.
+func thisBoot() (id string, at time.Time) {
+	text, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	if proc, err := procfs.NewDefaultFS(); err == nil {
+		if stat, err := proc.Stat(); err == nil {
+			at = time.Unix(int64(stat.BootTime), 0)
+		}
+	}
+	return strings.TrimSpace(string(text)), at
+}
+
+// Capabilities implements [driver.Driver].
+func (*Driver) Capabilities() driver.Capabilities {
+	return driver.Capabilities{Name: "docker", Pause: true, Commit: true, PIDLimit: true, KeepsFiles: true}
+}
+
+// Close implements [driver.Driver].
+func (d *Driver) Close() error {
+	d.links.closeAll()
+	return d.engine.Close()
+}
+
+// failure gives an error of the engine its code. One that says nothing more specific gets otherwise.
+func (d *Driver) failure(doing string, otherwise proto.Code, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, context.Canceled):
+		return fmt.Errorf("cannot %s: %w", doing, err)
+	case lostEngine(err):
+		return d.unreachable(err)
+	case errdefs.IsNotFound(err) && strings.Contains(err.Error(), "No such container"):
+		return proto.CodeSandboxMissing.Errorf("cannot %s: the container is gone", doing)
+	}
+	return otherwise.Errorf("cannot %s: %s", doing, engineSays(err))
+}
+
+func lostEngine(err error) bool {
+	return client.IsErrConnectionFailed(err) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+func (d *Driver) unreachable(err error) *proto.Error {
+	host := d.engine.DaemonHost()
+	switch {
+	case strings.Contains(err.Error(), "permission denied"):
+		return proto.CodeEngineUnreachable.Errorf("cannot reach Docker at %s: permission denied", host).
+			WithHint("run the supervisor as root, or add its user to the docker group")
+	case errors.Is(err, context.DeadlineExceeded):
+		return proto.CodeEngineUnreachable.Errorf("cannot reach Docker at %s: %w", host, context.DeadlineExceeded).
+			WithHint("see whether the engine is stuck: docker info")
+	}
+	return proto.CodeEngineUnreachable.Errorf("cannot reach Docker at %s: it is not running there", host).
+		WithHint("start it (systemctl start docker), or give the supervisor the right DOCKER_HOST")
+}
+
+func engineSays(err error) string {
+	return strings.TrimSpace(strings.TrimPrefix(err.Error(), "Error response from daemon: "))
+}

@@ -1,0 +1,188 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+// Start implements [driver.Runtime].
+func (d *Driver) Start(ctx context.Context, ref driver.Ref) error {
+	raw, err := d.restoreMounts(ctx, ref)
+	if err != nil {
+		return err
+	}
+	host, err := d.links.listen(ref, sourceOf(raw, linkDir))
+	if err != nil || raw.State.Running {
+		return err
+	}
+	if err := host.markStarted(); err != nil {
+		return proto.CodeStartFailed.Errorf("cannot prepare the sandbox's link: %w", err)
+	}
+	_, err = d.engine.ContainerStart(ctx, ref.ID, client.ContainerStartOptions{})
+	if errdefs.IsNotFound(err) && d.rejoin(ctx, raw) {
+		_, err = d.engine.ContainerStart(ctx, ref.ID, client.ContainerStartOptions{})
+	}
+	return explainStart(d.failure("start the container", proto.CodeStartFailed, err))
+}
+
+// rejoin puts a container on the network that now has the name of its own, and reports whether
+// it could. The engine remembers a network by its id, so one that was made anew is lost to it.
+func (d *Driver) rejoin(ctx context.Context, raw container.InspectResponse) bool {
+	network := raw.HostConfig.NetworkMode
+	if !network.IsUserDefined() {
+		return false
+	}
+	if _, err := d.engine.NetworkInspect(ctx, network.NetworkName(), client.NetworkInspectOptions{}); err != nil {
+		return false
+	}
+	_, _ = d.engine.NetworkDisconnect(ctx, network.NetworkName(), client.NetworkDisconnectOptions{Container: raw.ID, Force: true}) // connecting tells
+	_, err := d.engine.NetworkConnect(ctx, network.NetworkName(), client.NetworkConnectOptions{Container: raw.ID})
+	return err == nil
+}
+
+// explainStart adds a next step to the refusals that a sandbox's settings, or a crash of the engine, can cause.
+func explainStart(err error) error {
+	switch refusal := proto.ErrorOf(err); {
+	case !errors.Is(err, proto.CodeStartFailed):
+		return err
+	case strings.Contains(refusal.Message, "task ") && strings.Contains(refusal.Message, "already exists"):
+		return proto.CodeStartFailed.Errorf("%s; %w", refusal.Message, driver.ErrWedged).WithHint("try again")
+	case strings.Contains(refusal.Message, "mount"):
+		return refusal.WithHint("see that each mount's source exists, and that the image has no file in the way of its target")
+	case strings.Contains(refusal.Message, "network"):
+		return refusal.WithHint("see that its network exists: docker network ls")
+	default:
+		return refusal.WithHint("the engine's log may say more: journalctl -u docker")
+	}
+}
+
+// restoreMounts puts back the sources of our own mounts, which a reboot or a lost state
+// directory takes away. The engine needs them to start a container, and to copy its files.
+func (d *Driver) restoreMounts(ctx context.Context, ref driver.Ref) (container.InspectResponse, error) {
+	raw, err := d.inspect(ctx, ref.ID)
+	if err != nil {
+		return raw, err
+	}
+	if agent := sourceOf(raw, driver.AgentPath); agent != "" {
+		// A sandbox comes back on the agent that it has, while the installed one is missing or half written.
+		if err := d.agent.install(agent); err != nil && checkAgent(agent) != nil {
+			return raw, err
+		}
+	}
+	if link := sourceOf(raw, linkDir); link != "" {
+		err = makeLinkDir(link)
+	}
+	return raw, err
+}
+
+func sourceOf(raw container.InspectResponse, target string) string {
+	for _, m := range raw.Mounts {
+		if m.Destination == target {
+			return m.Source
+		}
+	}
+	return ""
+}
+
+// Stop implements [driver.Runtime].
+func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) error {
+	var err error
+	if grace <= 0 {
+		_, err = d.engine.ContainerKill(ctx, ref.ID, client.ContainerKillOptions{})
+	} else {
+		seconds := int((grace + time.Second - 1) / time.Second)
+		_, err = d.engine.ContainerStop(ctx, ref.ID, client.ContainerStopOptions{Timeout: &seconds})
+	}
+	return d.unless(ctx, ref, "stop", err, func(c container.InspectResponse) bool { return !c.State.Running })
+}
+
+// Pause implements [driver.Runtime].
+func (d *Driver) Pause(ctx context.Context, ref driver.Ref) error {
+	_, err := d.engine.ContainerPause(ctx, ref.ID, client.ContainerPauseOptions{})
+	return d.unless(ctx, ref, "pause", err, func(c container.InspectResponse) bool { return c.State.Paused })
+}
+
+// Unpause implements [driver.Runtime].
+func (d *Driver) Unpause(ctx context.Context, ref driver.Ref) error {
+	_, err := d.engine.ContainerUnpause(ctx, ref.ID, client.ContainerUnpauseOptions{})
+	return d.unless(ctx, ref, "unpause", err, func(c container.InspectResponse) bool { return !c.State.Paused })
+}
+
+// Park implements [driver.Runtime].
+func (d *Driver) Park(ctx context.Context, ref driver.Ref, at time.Time) error {
+	return d.rename(ctx, ref, driver.BackupName(d.names.container(ref.Sandbox), at))
+}
+
+// Unpark implements [driver.Runtime].
+func (d *Driver) Unpark(ctx context.Context, ref driver.Ref) error {
+	return d.rename(ctx, ref, d.names.container(ref.Sandbox))
+}
+
+func (d *Driver) rename(ctx context.Context, ref driver.Ref, name string) error {
+	_, err := d.engine.ContainerRename(ctx, ref.ID, client.ContainerRenameOptions{NewName: name})
+	return d.unless(ctx, ref, "rename", err, func(c container.InspectResponse) bool { return c.Name == "/"+name })
+}
+
+// unless forgives a refusal if the container is already as wanted. Engines word those
+// refusals differently, so the container is looked at and the words are not.
+func (d *Driver) unless(ctx context.Context, ref driver.Ref, verb string, err error, wanted func(container.InspectResponse) bool) error {
+	if err != nil && !lostEngine(err) {
+		if raw, lookErr := d.inspect(ctx, ref.ID); lookErr == nil && wanted(raw) {
+			return nil
+		}
+	}
+	return d.failure(verb+" the container", proto.CodeInternal, err)
+}
+
+// Remove implements [driver.Runtime].
+func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
+	raw, _ := d.inspect(ctx, ref.ID) // removing tells
+	// RemoveVolumes takes only the nameless ones: the logs, and those that the image declares.
+	_, err := d.engine.ContainerRemove(ctx, ref.ID, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+	if errdefs.IsConflict(err) && strings.Contains(err.Error(), "already in progress") {
+		removal := d.engine.ContainerWait(ctx, ref.ID, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
+		select {
+		case <-removal.Result:
+			err = nil
+		case err = <-removal.Error:
+		}
+	}
+	if err == nil || errdefs.IsNotFound(err) {
+		d.links.drop(ref.Sandbox, sourceOf(raw, linkDir))
+		return nil
+	}
+	return d.failure("remove the container", proto.CodeInternal, err)
+}
+
+// RemoveVolume implements [driver.Runtime].
+func (d *Driver) RemoveVolume(ctx context.Context, sandbox string) error {
+	// A container that was removed from outside leaves the volume of its logs too.
+	listed, err := d.engine.VolumeList(ctx, client.VolumeListOptions{Filters: d.names.filter(sandbox)})
+	if err != nil {
+		return d.failure("list volumes", proto.CodeEngineUnreachable, err)
+	}
+	var failures []error
+	for _, v := range listed.Items {
+		if _, err := d.engine.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{}); !errdefs.IsNotFound(err) {
+			failures = append(failures, d.volumeFailure(v.Name, err))
+		}
+	}
+	return errors.Join(append(failures, d.links.remove(sandbox))...)
+}
+
+func (d *Driver) volumeFailure(name string, err error) error {
+	if errdefs.IsConflict(err) {
+		return proto.CodeBusy.Errorf("cannot remove the volume %s: another container uses it", name).
+			WithHint("remove that one, and the delete goes on by itself: `docker ps --all --filter volume=%s` names it", name)
+	}
+	return d.failure("remove the volume "+name, proto.CodeInternal, err)
+}

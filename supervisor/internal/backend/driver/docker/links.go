@@ -1,0 +1,187 @@
+package docker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/link"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+const (
+	// linkWait is several of an agent's longest pauses between dials.
+	linkWait = 2 * time.Second
+	// startedMark is put in a link directory before each start. A running container whose
+	// directory lacks it has mounted an older one, which was since removed.
+	startedMark = "started"
+)
+
+// links holds the supervisor's end of each sandbox's link. Each container has a directory of
+// its own, so that one which was renamed or started from outside cannot answer for another.
+type links struct {
+	root string
+	// claim is root, held open for its lock.
+	claim *os.File
+
+	mu    sync.Mutex
+	hosts map[string]*linkHost
+}
+
+type linkHost struct {
+	*link.Host
+	container string
+	dir       string
+	socket    fs.FileInfo
+}
+
+// openLinks keeps a second supervisor out of root, where it would take over the agents of
+// sandboxes with the same names. Unlike the claim on a namespace, this holds between containers.
+func openLinks(root string) (*links, error) {
+	if err := makeLinkDir(root); err != nil {
+		return nil, err
+	}
+	claim, err := os.Open(root)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the run directory: %w", err)
+	}
+	if errors.Is(unix.Flock(int(claim.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		_ = claim.Close()
+		return nil, proto.CodeBusy.Errorf("cannot use the run directory %s: another supervisor is using it", filepath.Dir(root)).
+			WithHint("stop that supervisor, or give this one its own --namespace and --run-dir")
+	}
+	return &links{root: root, claim: claim, hosts: map[string]*linkHost{}}, nil
+}
+
+func (l *links) dirOf(sandbox string) string { return filepath.Join(l.root, sandbox) }
+
+// newDir names the directory for a container that is yet to be made.
+func (l *links) newDir(sandbox string) string {
+	return filepath.Join(l.dirOf(sandbox), rand.Text()[:8])
+}
+
+// makeLinkDir lets in only the supervisor and root, which is who the agent runs as.
+func makeLinkDir(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return proto.CodeStartFailed.Errorf("cannot make the directory for a sandbox's link: %w", err).
+			WithHint("give the supervisor a --run-dir that it may write to")
+	}
+	return nil
+}
+
+// bound reports whether the socket is still where an agent looks for it.
+func (h *linkHost) bound() bool {
+	now, err := os.Lstat(filepath.Join(h.dir, linkSocket))
+	return err == nil && os.SameFile(now, h.socket)
+}
+
+func (l *links) get(sandbox string) *linkHost {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.hosts[sandbox]
+}
+
+// listen serves a container in dir, in place of the sandbox's others, unless it does already.
+func (l *links) listen(ref driver.Ref, dir string) (*linkHost, error) {
+	sandbox := ref.Sandbox
+	if dir == "" {
+		return nil, proto.CodeAgentUnusable.Errorf("cannot reach an agent in a container that has no link to the host").
+			WithHint("run `bulkhead rebuild %s`", sandbox)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if old := l.hosts[sandbox]; old != nil {
+		if old.container == ref.ID && old.bound() {
+			return old, nil
+		}
+		_ = old.Close()
+		delete(l.hosts, sandbox)
+	}
+	if err := makeLinkDir(dir); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, linkSocket)
+	host, err := link.Serve(path, link.MayBeInit)
+	if err != nil {
+		return nil, err
+	}
+	socket, _ := os.Lstat(path) // if it is gone already, it is not bound
+	l.hosts[sandbox] = &linkHost{Host: host, container: ref.ID, dir: dir, socket: socket}
+	return l.hosts[sandbox], nil
+}
+
+func (h *linkHost) markStarted() error {
+	return os.WriteFile(filepath.Join(h.dir, startedMark), nil, 0o600)
+}
+
+func (h *linkHost) stale() bool {
+	_, err := os.Lstat(filepath.Join(h.dir, startedMark))
+	return errors.Is(err, fs.ErrNotExist)
+}
+
+// drop removes the directory of a container that is gone. A label can be forged, so it must be one of ours.
+func (l *links) drop(sandbox, dir string) {
+	if filepath.Dir(dir) == l.dirOf(sandbox) {
+		_ = os.RemoveAll(dir) // or else it goes with the sandbox
+	}
+}
+
+func (l *links) remove(sandbox string) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if host := l.hosts[sandbox]; host != nil {
+		_ = host.Close()
+		delete(l.hosts, sandbox)
+	}
+	return os.RemoveAll(l.dirOf(sandbox))
+}
+
+func (l *links) closeAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, host := range l.hosts {
+		_ = host.Close()
+	}
+	clear(l.hosts)
+	_ = l.claim.Close()
+}
+
+// Dial implements [driver.Runtime].
+func (d *Driver) Dial(ctx context.Context, ref driver.Ref) (net.Conn, error) {
+	host := d.links.get(ref.Sandbox)
+	if host == nil || host.container != ref.ID || !host.Linked() && !host.bound() {
+		raw, err := d.inspect(ctx, ref.ID)
+		if err != nil {
+			return nil, err
+		}
+		if host, err = d.links.listen(ref, sourceOf(raw, linkDir)); err != nil {
+			return nil, err
+		}
+	}
+	waited := !host.Linked()
+	wait, cancel := context.WithTimeout(ctx, linkWait)
+	defer cancel()
+	conn, err := host.Dial(wait)
+	switch {
+	case err == nil:
+		if waited && host.stale() {
+			_ = host.markStarted() // someone else started it, with this directory
+		}
+		return conn, nil
+	case errors.Is(err, context.DeadlineExceeded) && host.stale():
+		return nil, proto.CodeAgentUnreachable.Errorf("cannot reach the agent: %w", driver.ErrStaleLink)
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, proto.CodeAgentUnreachable.Errorf("cannot reach the agent: it has not called the supervisor")
+	}
+	return nil, proto.CodeAgentUnreachable.Errorf("cannot reach the agent: %w", err)
+}

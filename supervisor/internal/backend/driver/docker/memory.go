@@ -1,0 +1,142 @@
+package docker
+
+import (
+	"maps"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/events"
+
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+// memory holds what the event stream has said, and the descriptions that it has not overtaken.
+type memory struct {
+	mu         sync.Mutex
+	containers map[string]*remembered
+	// clock ticks at each event, and dates the descriptions.
+	clock uint64
+	// watchedSince is the clock when the stream was last opened or lost.
+	watchedSince uint64
+	watching     bool
+	lostAt       time.Time
+}
+
+type remembered struct {
+	history
+	changed     uint64
+	description *driver.Container
+	status      container.ContainerState
+	described   uint64
+}
+
+// A history is the latest of each event that bears on a container's end.
+type history struct {
+	signal      int
+	signaledAt  time.Time
+	stopAskedAt time.Time
+	oomAt       time.Time
+	diedAt      time.Time
+}
+
+func (h *history) note(event events.Message) {
+	at := time.Unix(0, event.TimeNano)
+	switch event.Action {
+	case events.ActionKill:
+		h.signal, _ = strconv.Atoi(event.Actor.Attributes["signal"])
+		h.signaledAt = at
+		if h.signal == driver.StopSignal {
+			h.stopAskedAt = at
+		}
+	case events.ActionOOM:
+		h.oomAt = at
+	case events.ActionDie:
+		h.diedAt = at
+	default:
+	}
+}
+
+func newMemory() *memory { return &memory{containers: map[string]*remembered{}} }
+
+func (m *memory) of(id string) *remembered {
+	if m.containers[id] == nil {
+		m.containers[id] = &remembered{}
+	}
+	return m.containers[id]
+}
+
+func (m *memory) note(event events.Message) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.clock++
+	if event.Action == events.ActionDestroy {
+		delete(m.containers, event.Actor.ID)
+		return
+	}
+	r := m.of(event.Actor.ID)
+	r.changed = m.clock
+	r.note(event)
+}
+
+func (m *memory) setWatching(watching bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.watching && !watching {
+		m.lostAt = time.Now()
+	}
+	m.clock++
+	m.watching, m.watchedSince = watching, m.clock
+}
+
+// now is taken before an inspection, and given to keep after it.
+func (m *memory) now() uint64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.clock
+}
+
+func (m *memory) keep(c *driver.Container, status container.ContainerState, described uint64) {
+	if c.State == driver.Stopping {
+		return // its last event may have come already, and nothing would then drop it
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.of(c.ID)
+	r.description, r.status, r.described = c, status, described
+}
+
+// retain forgets the containers that a full list lacks, whose last event may have been
+// missed. One that had an event since the list was asked for is too new to be in it.
+func (m *memory) retain(listed []container.Summary, asked uint64) {
+	exists := make(map[string]bool, len(listed))
+	for _, summary := range listed {
+		exists[summary.ID] = true
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	maps.DeleteFunc(m.containers, func(id string, r *remembered) bool { return !exists[id] && r.changed <= asked })
+}
+
+// unchanged returns the kept description, if neither an event nor the summary says otherwise.
+func (m *memory) unchanged(summary container.Summary) *driver.Container {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := m.containers[summary.ID]
+	if r == nil || r.description == nil || !m.watching || r.described < max(r.changed, m.watchedSince) ||
+		r.status != summary.State || !slices.Contains(summary.Names, "/"+r.description.Name) {
+		return nil
+	}
+	return r.description
+}
+
+func (m *memory) historyOf(id string) (h history, engineLostAt time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if r := m.containers[id]; r != nil {
+		h = r.history
+	}
+	return h, m.lostAt
+}

@@ -1,0 +1,56 @@
+package docker
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/moby/moby/client"
+
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+// Labels that only this driver sets.
+const (
+	// labelEnv lists, as JSON, the variables that come from the spec and not from the image.
+	labelEnv        = "bulkhead.env-names"
+	labelEntrypoint = "bulkhead.image-entrypoint"
+)
+
+// names says what the things of one namespace are called.
+type names struct{ namespace string }
+
+func (n names) container(sandbox string) string { return "bulkhead." + n.namespace + "." + sandbox }
+
+func (n names) volume(sandbox string) string { return n.container(sandbox) + ".workspace" }
+
+func (n names) labels(sandbox string) map[string]string {
+	return map[string]string{driver.LabelNamespace: n.namespace, driver.LabelSandbox: sandbox}
+}
+
+// filter selects by label one sandbox, or all if the name is empty.
+func (n names) filter(sandbox string) client.Filters {
+	filter := client.Filters{}.Add("label", driver.LabelNamespace+"="+n.namespace)
+	if sandbox != "" {
+		filter.Add("label", driver.LabelSandbox+"="+sandbox)
+	}
+	return filter
+}
+
+// claim says whose a container is, and when it was parked if it is a backup. Labels alone
+// do not make it ours: `docker commit` copies them into images that anyone may run.
+func (n names) claim(name string, labels map[string]string) (sandbox string, parkedAt time.Time, ours bool) {
+	sandbox = labels[driver.LabelSandbox]
+	if sandbox == "" || labels[driver.LabelNamespace] != n.namespace {
+		return "", time.Time{}, false
+	}
+	name, primary := strings.TrimPrefix(name, "/"), n.container(sandbox)
+	if name == primary {
+		return sandbox, time.Time{}, true
+	}
+	seconds, err := strconv.ParseInt(name[strings.LastIndex(name, "-")+1:], 10, 64)
+	if at := time.Unix(seconds, 0); err == nil && name == driver.BackupName(primary, at) {
+		return sandbox, at, true
+	}
+	return "", time.Time{}, false
+}

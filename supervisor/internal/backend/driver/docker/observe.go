@@ -1,0 +1,215 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/containerd/cgroups/v3"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/client"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+const (
+	// lookTimeout keeps a stuck engine from holding up its observers for ever.
+	lookTimeout = 30 * time.Second
+	// inspectWidth is how many containers one look inspects at a time.
+	inspectWidth = 8
+)
+
+// Observe implements [driver.Observer].
+func (d *Driver) Observe(ctx context.Context, sandbox string) (driver.Observation, error) {
+	all, err := d.look(ctx, sandbox)
+	seen := all[sandbox]
+	seen.Boot = d.boot
+	return seen, err
+}
+
+// List implements [driver.Observer]. It inspects only containers that have changed.
+func (d *Driver) List(ctx context.Context) (map[string]driver.Observation, error) {
+	return d.look(ctx, "")
+}
+
+func (d *Driver) look(ctx context.Context, only string) (map[string]driver.Observation, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	defer cancel()
+
+	var containers []*driver.Container
+	var volumes []*driver.Volume
+	var both errgroup.Group
+	both.Go(func() (err error) { containers, err = d.containers(ctx, only); return err })
+	both.Go(func() (err error) { volumes, err = d.volumes(ctx, only); return err })
+	if err := both.Wait(); err != nil {
+		return nil, err
+	}
+	return driver.Gather(containers, volumes, d.boot), nil
+}
+
+func (d *Driver) containers(ctx context.Context, only string) ([]*driver.Container, error) {
+	before := d.memory.now()
+	listed, err := d.engine.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.names.filter(only)})
+	if err != nil {
+		return nil, d.failure("list containers", proto.CodeEngineUnreachable, err)
+	}
+	if only == "" {
+		d.memory.retain(listed.Items, before)
+	}
+	found := make([]*driver.Container, len(listed.Items))
+	var inspections errgroup.Group
+	inspections.SetLimit(inspectWidth)
+	for i, summary := range listed.Items {
+		// The list can lag behind a change, so a look at one sandbox never trusts it.
+		if only == "" {
+			if found[i] = d.memory.unchanged(summary); found[i] != nil {
+				continue
+			}
+		}
+		inspections.Go(func() (err error) {
+			found[i], err = d.describe(ctx, summary.ID)
+			if errors.Is(err, proto.CodeSandboxMissing) {
+				return nil
+			}
+			return err
+		})
+	}
+	if err := inspections.Wait(); err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(found, func(c *driver.Container) bool { return c == nil }), nil
+}
+
+func (d *Driver) volumes(ctx context.Context, only string) ([]*driver.Volume, error) {
+	listed, err := d.engine.VolumeList(ctx, client.VolumeListOptions{Filters: d.names.filter(only)})
+	if err != nil {
+		return nil, d.failure("list volumes", proto.CodeEngineUnreachable, err)
+	}
+	var found []*driver.Volume
+	for _, v := range listed.Items {
+		if sandbox := v.Labels[driver.LabelSandbox]; v.Name == d.names.volume(sandbox) {
+			found = append(found, &driver.Volume{Name: v.Name, Settings: driver.ParseLabel(sandbox, v.Labels[driver.LabelSettings])})
+		}
+	}
+	return found, nil
+}
+
+func (d *Driver) inspect(ctx context.Context, id string) (container.InspectResponse, error) {
+	reply, err := d.engine.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	return reply.Container, d.failure("inspect the container", proto.CodeEngineUnreachable, err)
+}
+
+// describe returns nil for a container that is not ours.
+func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, error) {
+	before := d.memory.now()
+	raw, err := d.inspect(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	sandbox, parkedAt, ours := d.names.claim(raw.Name, raw.Config.Labels)
+	if !ours {
+		return nil, nil
+	}
+	c := &driver.Container{
+		Ref:       driver.Ref{Sandbox: sandbox, ID: raw.ID},
+		Name:      strings.TrimPrefix(raw.Name, "/"),
+		State:     stateOf(raw.State.Status),
+		StartedAt: timeOf(raw.State.StartedAt),
+		ParkedAt:  parkedAt,
+		Settings:  settingsOf(sandbox, raw.Config),
+		WorkDir:   cmp.Or(raw.Config.WorkingDir, proto.Workspace),
+		IP:        addressOf(raw.NetworkSettings),
+		Cgroup:    cgroupOf(raw.State.Pid, raw.ID),
+	}
+	_ = json.Unmarshal([]byte(raw.Config.Labels[labelEntrypoint]), &c.ImageEntrypoint) // it is only shown
+	if raw.HostConfig.StorageOpt["size"] != "" {
+		c.DiskEnforcement = proto.DiskQuota
+	} else if c.Settings.Spec.Limits.Disk > 0 {
+		c.DiskEnforcement = proto.DiskSoft
+	}
+	if c.State == driver.Exited {
+		if c.End, err = d.endOf(ctx, raw); err != nil {
+			return nil, err
+		}
+	}
+	d.memory.keep(c, raw.State.Status, before)
+	return c, nil
+}
+
+func stateOf(status container.ContainerState) driver.State {
+	switch status {
+	case container.StateCreated:
+		return driver.Created
+	case container.StateRunning:
+		return driver.Running
+	case container.StatePaused:
+		return driver.Paused
+	case container.StateRemoving, container.StateRestarting:
+		return driver.Stopping
+	default:
+		return driver.Exited
+	}
+}
+
+func timeOf(text string) time.Time {
+	at, _ := time.Parse(time.RFC3339Nano, text) // zero stands for never
+	return at
+}
+
+// settingsOf undoes [containerConfig].
+func settingsOf(sandbox string, config *container.Config) driver.Settings {
+	s := driver.ParseLabel(sandbox, config.Labels[driver.LabelSettings])
+	var ours []string
+	_ = json.Unmarshal([]byte(config.Labels[labelEnv]), &ours) // a damaged label names none
+	for _, variable := range config.Env {
+		if name, value, _ := strings.Cut(variable, "="); slices.Contains(ours, name) {
+			if s.Spec.Env == nil {
+				s.Spec.Env = map[string]string{}
+			}
+			s.Spec.Env[name] = value
+		}
+	}
+	if i := slices.Index(config.Cmd, "--"); i >= 0 {
+		s.Spec.Command = config.Cmd[i+1:]
+	}
+	if check := config.Healthcheck; check != nil && len(check.Test) > 1 {
+		s.Spec.HealthCommand = check.Test[1]
+	}
+	return s
+}
+
+func addressOf(settings *container.NetworkSettings) string {
+	if settings == nil {
+		return ""
+	}
+	var addresses []string
+	for _, endpoint := range settings.Networks {
+		if endpoint != nil && endpoint.IPAddress.IsValid() {
+			addresses = append(addresses, endpoint.IPAddress.String())
+		}
+	}
+	if len(addresses) == 0 {
+		return ""
+	}
+	return slices.Min(addresses)
+}
+
+// cgroupOf looks for the container's id in the path, since the process id is the
+// engine's and may mean another process here.
+func cgroupOf(pid int, id string) string {
+	if pid == 0 {
+		return ""
+	}
+	legacy, unified, err := cgroups.ParseCgroupFileUnified("/proc/" + strconv.Itoa(pid) + "/cgroup")
+	if path := cmp.Or(legacy["memory"], unified); err == nil && strings.Contains(path, id) && !strings.Contains(path, "..") {
+		return path
+	}
+	return ""
+}

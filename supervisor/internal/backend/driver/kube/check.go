@@ -1,0 +1,105 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+// A right is a permission, in the shape that an access review takes.
+type right struct {
+	Namespace   string `json:"namespace"`
+	Verb        string `json:"verb"`
+	Group       string `json:"group,omitempty"`
+	Resource    string `json:"resource"`
+	Subresource string `json:"subresource,omitempty"`
+}
+
+// forwarding is needed only outside the cluster.
+var forwarding = right{Verb: "create", Resource: pods, Subresource: "portforward"}
+
+// rights lists all that the driver asks of the API. A test holds the shipped Role to it.
+func rights(inCluster bool) []right {
+	all := []right{
+		{Verb: "patch", Resource: secrets},
+		{Verb: "get", Resource: pods, Subresource: "log"},
+		{Verb: "create", Group: "networking.k8s.io", Resource: policies},
+	}
+	for _, resource := range []string{pods, secrets, claims} {
+		for _, verb := range []string{"list", "watch", "create", "delete"} {
+			all = append(all, right{Verb: verb, Resource: resource})
+		}
+	}
+	if !inCluster {
+		all = append(all, forwarding)
+	}
+	return all
+}
+
+func (r right) String() string {
+	return r.Verb + " " + strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/")
+}
+
+// Check implements [driver.Driver].
+func (d *Driver) Check(ctx context.Context) []proto.Check {
+	way := "port-forward"
+	if d.inCluster {
+		way = "pod address"
+	}
+	if err := d.ping(ctx); err != nil {
+		return []proto.Check{driver.Verdict("engine", "", d.failure("ask the API server", proto.CodeEngineUnreachable, err))}
+	}
+	return []proto.Check{
+		driver.Verdict("engine", fmt.Sprintf("Kubernetes at %s, namespace %s, agents by %s", d.config.Host, d.options.KubeNamespace, way), nil),
+		driver.Verdict("rbac", "the supervisor has every right that it needs", d.checkRights(ctx)),
+	}
+}
+
+func (d *Driver) checkRights(ctx context.Context) error {
+	var lacking []string
+	manifests := "rbac.yaml"
+	for _, r := range rights(d.inCluster) {
+		allowed, err := d.may(ctx, r)
+		if err != nil {
+			return d.failure("review the supervisor's rights", proto.CodeInternal, err)
+		}
+		if allowed {
+			continue
+		}
+		if lacking = append(lacking, r.String()); r == forwarding {
+			manifests = "rbac.yaml and outside.yaml"
+		}
+	}
+	if len(lacking) > 0 {
+		return proto.CodeForbidden.Errorf("the supervisor may not %s in the namespace %s", strings.Join(lacking, ", "), d.options.KubeNamespace).
+			WithHint("apply %s from Bulkhead's Kubernetes manifests", manifests)
+	}
+	return nil
+}
+
+// may speaks JSON, which spares the program a third API group.
+func (d *Driver) may(ctx context.Context, r right) (bool, error) {
+	var review struct {
+		Spec struct {
+			Attributes right `json:"resourceAttributes"`
+		} `json:"spec"`
+		Status struct {
+			Allowed bool `json:"allowed"`
+		} `json:"status"`
+	}
+	r.Namespace = d.options.KubeNamespace
+	review.Spec.Attributes = r
+	body, _ := json.Marshal(review) // plain data always encodes
+	reply, err := d.core.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews").Timeout(callTimeout).
+		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).Body(body).DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(reply, &review)
+	}
+	return review.Status.Allowed, err
+}

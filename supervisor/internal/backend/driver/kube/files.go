@@ -1,0 +1,185 @@
+package kube
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+// visitLimit ends a visitor's pod that a supervisor left behind as it died.
+const visitLimit = 6 * time.Hour
+
+// ReadArchive implements [driver.Recorder].
+func (d *Driver) ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error) {
+	v, err := d.visit(ctx, ref, path, reading)
+	if err != nil {
+		return nil, err
+	}
+	archive, err := v.agent.Download(ctx, proto.FileQuery{Path: path, User: v.reader})
+	if err != nil {
+		v.leave()
+		return nil, err
+	}
+	return visitReader{archive, v}, nil
+}
+
+type visitReader struct {
+	io.ReadCloser
+	visit *visit
+}
+
+func (r visitReader) Close() error {
+	defer r.visit.leave()
+	return r.ReadCloser.Close()
+}
+
+// WriteArchive implements [driver.Runtime]. The sandbox's user owns all that it makes.
+func (d *Driver) WriteArchive(ctx context.Context, ref driver.Ref, dir string, archive io.Reader) error {
+	v, err := d.visit(ctx, ref, dir, writing)
+	if err != nil {
+		return err
+	}
+	defer v.leave()
+	return v.agent.Upload(ctx, proto.FileQuery{Path: dir}, archive)
+}
+
+type purpose int
+
+const (
+	reading purpose = iota
+	writing
+)
+
+// A visit is a way to a container's files. Kubernetes has none but a running process: the
+// sandbox's own agent, or else one in a pod that is started for the purpose.
+type visit struct {
+	agent *client.Agent
+	// reader is the user who can read most.
+	reader string
+	leave  func()
+}
+
+func (d *Driver) visit(ctx context.Context, ref driver.Ref, path string, to purpose) (*visit, error) {
+	secret, c, err := d.find(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	pod := ref.ID
+	v := &visit{}
+	v.agent, err = client.NewAgent("tcp://pod:0", client.WithToken(c.Token),
+		client.WithDialer(func(ctx context.Context) (net.Conn, error) { return d.dialPod(ctx, ref.Sandbox, pod) }))
+	if err != nil {
+		return nil, err
+	}
+	v.leave = v.agent.Close
+	if c.State == driver.Running {
+		if c.Settings.Spec.User != "" {
+			v.reader = "0" // only then is the agent known to be root
+		}
+		return v, nil
+	}
+
+	if c.Settings.Spec.Storage == proto.StorageEphemeral || !strings.HasPrefix(path+"/", proto.Workspace+"/") {
+		return nil, unsupported("reach "+path+" of a sandbox that has no pod").
+			WithHint("only a persistent workspace outlives its pod; for a new pod: bulkhead start %s", ref.Sandbox)
+	}
+	visitor := d.options.visitor(secret, c.Settings, to)
+	pod = visitor.Name
+	v.leave = func() {
+		v.agent.Close()
+		_ = d.deletePod(context.WithoutCancel(ctx), ref.Sandbox, pod, driver.StopGrace) // it has a deadline and an owner
+	}
+	if err = d.launch(ctx, secret, visitor); err == nil {
+		err = d.awaitVisitor(ctx, ref.Sandbox, pod)
+	}
+	if err != nil {
+		v.leave()
+		return nil, err
+	}
+	return v, nil
+}
+
+// visitor is the sandbox's pod with no main command. A reader runs the agent's image, as
+// root, so that a workspace can be saved when its own image no longer starts. A writer
+// needs the sandbox's image, which says who its user is.
+func (o Options) visitor(secret *corev1.Secret, s driver.Settings, to purpose) *corev1.Pod {
+	s.Spec.Command, s.Spec.Env, s.Spec.Tmpfs = nil, nil, nil
+	s.Spec.Limits = proto.Limits{Memory: 128 << 20, CPUs: min(cmp.Or(s.Spec.Limits.CPUs, defaultCPUs), 0.5)}
+	if to == reading {
+		s.Spec.Image, s.Spec.Pull, s.Spec.User = o.AgentImage, proto.PullMissing, "0"
+	}
+	pod := o.pod(secret, s)
+	pod.Name += randomSuffix()
+	pod.Spec.ActiveDeadlineSeconds = new(int64(visitLimit.Seconds()))
+	mounts := pod.Spec.Containers[0].VolumeMounts
+	// The logs on the claim are the sandbox's, and a reader must change nothing.
+	mounts = slices.DeleteFunc(mounts, func(m corev1.VolumeMount) bool { return m.MountPath == driver.LogDir })
+	for i := range mounts {
+		mounts[i].ReadOnly = mounts[i].ReadOnly || to == reading
+	}
+	pod.Spec.Containers[0].VolumeMounts = mounts
+	return pod
+}
+
+func (d *Driver) awaitVisitor(ctx context.Context, sandbox, name string) error {
+	var run driver.Container
+	err := d.settle(ctx, sandbox, "a pod that can reach its workspace", func(o *objects) bool {
+		run = driver.Container{State: driver.Stopping}
+		if pod := o.pods[name]; pod != nil {
+			describeRun(&run, pod)
+		}
+		return run.State != driver.Pending
+	})
+	switch {
+	case err != nil && run.State == driver.Pending:
+		return fmt.Errorf("%w: %s", err, run.Waiting.Message)
+	case err == nil && run.State != driver.Running:
+		return proto.CodeBackupFailed.Errorf("cannot reach the workspace: the pod %s, which was started for that, has ended", name).
+			WithHint("kubectl get events --namespace %s", d.options.KubeNamespace)
+	}
+	return err
+}
+
+// Console implements [driver.Recorder]. This is the only use of the kubelet's log, which
+// holds no output of any command. It does not tell the two streams apart.
+func (d *Driver) Console(ctx context.Context, ref driver.Ref, after time.Time) ([]driver.ConsoleLine, error) {
+	request := d.on(d.core.Get(), pods).Name(ref.ID).SubResource("log").Timeout(callTimeout).
+		Param("container", sandboxContainer).Param("timestamps", "true")
+	if !after.IsZero() {
+		request = request.Param("sinceTime", after.UTC().Format(time.RFC3339))
+	}
+	log, err := request.Stream(ctx)
+	if apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) {
+		return nil, nil // the pod is gone, or has not started
+	}
+	if err != nil {
+		return nil, d.failure("read the agent's output", proto.CodeInternal, err)
+	}
+	defer log.Close()
+	console := driver.Console{After: after}
+	for lines := bufio.NewReaderSize(log, 16<<10); ; {
+		// The rest of a longer line has no time in front, and so is dropped.
+		line, _, err := lines.ReadLine()
+		if errors.Is(err, io.EOF) {
+			return console.Lines, nil
+		}
+		if err != nil {
+			return console.Lines, d.failure("read the agent's output", proto.CodeInternal, err)
+		}
+		console.Add(proto.Stderr, string(line))
+	}
+}

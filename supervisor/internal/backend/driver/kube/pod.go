@@ -1,0 +1,147 @@
+package kube
+
+import (
+	"cmp"
+	"math"
+	"path"
+	"strconv"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+const (
+	sandboxContainer = "sandbox"
+	// agentPort is below the range for outgoing connections, and away from those that servers favour.
+	agentPort = 28471
+	// defaultCPUs is for a spec with no CPU limit, since a Guaranteed pod must have one.
+	defaultCPUs   = 1
+	tokenVariable = "BULKHEAD_TOKEN"
+)
+
+// pod is one run of the container that secret stands for.
+func (o Options) pod(secret *corev1.Secret, s driver.Settings) *corev1.Pod {
+	volumes, mounts := o.storage(s.Spec)
+	agentMount := corev1.VolumeMount{Name: "agent", MountPath: path.Dir(driver.AgentPath)}
+	asRoot := &corev1.SecurityContext{RunAsUser: new(int64(0)), RunAsGroup: new(int64(0))}
+
+	install := corev1.Container{
+		Name:  "install-agent",
+		Image: o.AgentImage,
+		// The image's user is not known here, so the volumes are opened to any.
+		Args:                     []string{"install", driver.AgentPath, proto.Workspace, driver.LogDir},
+		VolumeMounts:             append([]corev1.VolumeMount{agentMount}, mounts...),
+		Resources:                guaranteed(s.Spec.Limits),
+		SecurityContext:          asRoot,
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+
+	agentMount.ReadOnly = true
+	sandbox := corev1.Container{
+		Name:            sandboxContainer,
+		Image:           s.Spec.Image,
+		ImagePullPolicy: pullPolicy(s.Spec.Pull),
+		Command:         []string{driver.AgentPath},
+		Env:             environment(secret.Name, s),
+		VolumeMounts:    append([]corev1.VolumeMount{agentMount}, mounts...),
+		Resources:       guaranteed(s.Spec.Limits),
+		// The kubelet's signal is SIGTERM, which the agent ignores.
+		Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{driver.AgentPath, "stop"}}}},
+	}
+	args := []string{"--listen", "tcp://:" + strconv.Itoa(agentPort), "--stop-status", strconv.Itoa(exitStopped)}
+	if s.Spec.User != "" {
+		args, sandbox.SecurityContext = append(args, "--user", s.Spec.User), asRoot
+	}
+	for _, arg := range s.AgentArgs(args...) {
+		sandbox.Args = append(sandbox.Args, strings.ReplaceAll(arg, "$", "$$")) // the kubelet expands $(NAME)
+	}
+
+	return &corev1.Pod{
+		ObjectMeta: o.ownedMeta(secret),
+		Spec: corev1.PodSpec{
+			InitContainers:                []corev1.Container{install},
+			Containers:                    []corev1.Container{sandbox},
+			Volumes:                       append(volumes, emptyDir(agentMount.Name, corev1.EmptyDirVolumeSource{})),
+			RestartPolicy:                 corev1.RestartPolicyNever, // recovery is the supervisor's
+			TerminationGracePeriodSeconds: new(int64(driver.StopGrace.Seconds())),
+			AutomountServiceAccountToken:  new(false),
+			EnableServiceLinks:            new(false),
+			SecurityContext:               &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}},
+		},
+	}
+}
+
+// storage keeps the agent's logs beside the workspace, so that a pod's last records are
+// served by the next one.
+func (o Options) storage(spec proto.Spec) ([]corev1.Volume, []corev1.VolumeMount) {
+	data := emptyDir("data", corev1.EmptyDirVolumeSource{})
+	if spec.Storage != proto.StorageEphemeral {
+		data.VolumeSource = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: o.claimName(spec.Name)}}
+	}
+	volumes := []corev1.Volume{data}
+	mounts := []corev1.VolumeMount{{Name: data.Name, SubPath: "logs", MountPath: driver.LogDir}}
+	if !hasTmpfs(spec, proto.Workspace) {
+		mounts = append(mounts, corev1.VolumeMount{Name: data.Name, SubPath: "workspace", MountPath: proto.Workspace})
+	}
+	for i, t := range spec.Tmpfs {
+		volume := emptyDir("tmpfs-"+strconv.Itoa(i), corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: size(t.Size)})
+		volumes, mounts = append(volumes, volume), append(mounts, corev1.VolumeMount{Name: volume.Name, MountPath: t.Path})
+	}
+	return volumes, mounts
+}
+
+func hasTmpfs(spec proto.Spec, at string) bool {
+	for _, t := range spec.Tmpfs {
+		if path.Clean(t.Path) == at {
+			return true
+		}
+	}
+	return false
+}
+
+func emptyDir(name string, source corev1.EmptyDirVolumeSource) corev1.Volume {
+	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{EmptyDir: &source}}
+}
+
+// guaranteed sets requests equal to limits, which every container of the pod must do. The
+// kubelet then gives the agent an OOM score of -997. In the other classes it gives one
+// near 1000, where the agent's children could not be put above it.
+func guaranteed(limits proto.Limits) corev1.ResourceRequirements {
+	list := corev1.ResourceList{
+		corev1.ResourceMemory: *size(limits.Memory),
+		corev1.ResourceCPU:    *resource.NewMilliQuantity(int64(math.Ceil(cmp.Or(limits.CPUs, defaultCPUs)*1000)), resource.DecimalSI),
+	}
+	if limits.Disk > 0 {
+		list[corev1.ResourceEphemeralStorage] = *size(limits.Disk)
+	}
+	return corev1.ResourceRequirements{Requests: list, Limits: list}
+}
+
+// environment takes every value from the Secret, so that none shows in the pod.
+func environment(secret string, s driver.Settings) []corev1.EnvVar {
+	from := func(name, key string) corev1.EnvVar {
+		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
+			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: secret}, Key: key},
+		}}
+	}
+	env := []corev1.EnvVar{from(tokenVariable, keyToken)}
+	for i, name := range envNames(s) {
+		env = append(env, from(name, envKey(i)))
+	}
+	return env
+}
+
+func pullPolicy(pull proto.Pull) corev1.PullPolicy {
+	switch pull {
+	case proto.PullAlways:
+		return corev1.PullAlways
+	case proto.PullNever:
+		return corev1.PullNever
+	default:
+		return corev1.PullIfNotPresent
+	}
+}

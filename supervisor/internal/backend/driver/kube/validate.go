@@ -1,0 +1,72 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+// Validate implements [driver.Runtime].
+func (*Driver) Validate(spec proto.Spec) ([]string, error) {
+	if err := refuse(spec); err != nil {
+		return nil, err
+	}
+	warnings := []string{"on Kubernetes a stop or crash replaces the pod: only " + proto.Workspace + " is kept"}
+	if spec.Storage == proto.StorageEphemeral {
+		warnings[0] = "on Kubernetes a stop or crash replaces the pod: with ephemeral storage no file is kept, " + proto.Workspace + " included"
+	}
+	if spec.Network == proto.NetworkNone {
+		warnings = append(warnings, "--network none is a NetworkPolicy, which holds only if the cluster's network plugin enforces it")
+	}
+	if spec.Limits.CPUs == 0 {
+		warnings = append(warnings, fmt.Sprintf("the pod reserves and is limited to %d CPU; --cpus changes that", defaultCPUs))
+	}
+	if spec.Limits.Disk > 0 {
+		warnings = append(warnings, "--disk sizes a new claim, which holds only if its storage enforces sizes; a pod that writes as much elsewhere is evicted")
+	}
+	return warnings, nil
+}
+
+func refuse(spec proto.Spec) error {
+	switch {
+	case spec.Limits.PIDs != 0:
+		return unsupported("limit one pod's processes").WithHint("leave out --pids; the kubelet's podPidsLimit sets one limit for all pods")
+	case spec.Limits.Memory <= 0:
+		return unsupported("protect the agent in a pod with no memory limit").WithHint("give --memory")
+	case len(spec.Mounts) > 0:
+		return unsupported("mount a path of the supervisor's host").WithHint("leave out --mount, and copy the files in: bulkhead cp")
+	case spec.Network != "" && spec.Network != proto.NetworkNone:
+		return unsupported("join a named network").WithHint("leave out --network for the cluster's network, or give --network none")
+	}
+	return driver.CheckPaths(spec)
+}
+
+func unsupported(doing string) *proto.Error {
+	return proto.CodeUnsupported.Errorf("cannot %s on Kubernetes", doing)
+}
+
+// HasImage implements [driver.Runtime]. Only the node that gets the pod can tell.
+func (*Driver) HasImage(context.Context, string) (bool, error) { return true, nil }
+
+// Pull implements [driver.Runtime]. The kubelet pulls as it starts the pod.
+func (*Driver) Pull(context.Context, string, func(string)) error { return nil }
+
+// Pause is unsupported.
+func (*Driver) Pause(_ context.Context, ref driver.Ref) error {
+	return unsupported("pause a sandbox").WithHint("bulkhead stop %s", ref.Sandbox)
+}
+
+// Unpause succeeds, since no pod is paused.
+func (*Driver) Unpause(context.Context, driver.Ref) error { return nil }
+
+// Commit is unsupported.
+func (*Driver) Commit(_ context.Context, ref driver.Ref, _ string) (proto.Image, error) {
+	return proto.Image{}, unsupported("make an image of a sandbox").WithHint("save its workspace: bulkhead backup %s", ref.Sandbox)
+}
+
+// DiskUsed is unsupported. No disk limit is soft here, so nothing needs it.
+func (*Driver) DiskUsed(context.Context, driver.Ref) (int64, error) {
+	return 0, unsupported("measure a sandbox's disk use")
+}

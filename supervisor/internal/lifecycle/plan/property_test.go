@@ -1,0 +1,136 @@
+package plan
+
+import (
+	"math/rand/v2"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+func pick[T any](rng *rand.Rand, choices ...T) T { return choices[rng.IntN(len(choices))] }
+
+// meddle does something to a container from outside.
+func (w *world) meddle(rng *rand.Rand) {
+	if len(w.containers) == 0 {
+		return
+	}
+	c := pick(rng, w.containers...)
+	fault := pick(rng, "kill", "kill", "stop", "restart", "pause", "unpause", "hang", "park", "remove", "remove volume")
+	w.logf("outside: %s %s", fault, c.ID)
+	switch {
+	case fault == "kill":
+		w.end(c, driver.End{ExitCode: 137, Signal: 9})
+	case fault == "stop":
+		w.end(c, driver.End{Stopped: true})
+	case fault == "restart" && c.ParkedAt.IsZero():
+		w.end(c, driver.End{Stopped: true})
+		w.start(c)
+	case fault == "pause" && c.State == driver.Running:
+		c.State = driver.Paused
+	case fault == "unpause" && c.State == driver.Paused:
+		c.State = driver.Running
+	case fault == "hang":
+		c.agent = Hung
+	case fault == "park" && len(w.containers) == 1:
+		c.ParkedAt = w.now
+	case fault == "remove":
+		w.remove(c)
+	case fault == "remove volume" && len(w.containers) == 1:
+		w.remove(c)
+		w.hasVolume, w.volume = false, 0
+	}
+}
+
+func (w *world) anything(rng *rand.Rand) {
+	switch n := rng.IntN(100); {
+	case n < 60:
+		if step := w.pass(n < 4); step.Action == Wait && n < 45 {
+			w.wait(step)
+		}
+	case n < 67:
+		w.write()
+	case n < 74:
+		w.meddle(rng)
+	case n < 82:
+		w.begin(Request{Kind: proto.OpRebuild, Rebuild: proto.RebuildRequest{Force: rng.IntN(10) == 0}})
+	case n < 88:
+		w.begin(Request{Kind: pick(rng, proto.OpStart, proto.OpStart, proto.OpStop, proto.OpPause)})
+	case n < 90:
+		w.crash()
+	case n < 91:
+		w.logf("reboot")
+		w.reboot()
+	case n < 94:
+		w.down = n == 91
+		w.logf("engine down: %v", w.down)
+	case n < 98:
+		w.breaks = pick(rng, "", "", "", "", "", "", Fetch, Create, Start, Stop, Park, Unpark, Remove, Save, Fill)
+		w.logf("broken step: %q", w.breaks)
+	default:
+		w.now = w.now.Add(time.Duration(rng.IntN(180)) * time.Second)
+	}
+}
+
+func TestRandomFaultsConvergeAndKeepTheWorkspace(t *testing.T) {
+	reached := map[proto.State]int{}
+	for seed := range uint64(2000) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		policy := testPolicy
+		policy.KeepsFiles, policy.CrashLimit = rng.IntN(4) > 0, pick(rng, 2, 5)
+		w := newWorld(t, proto.Spec{
+			Storage: pick(rng, proto.StoragePersistent, proto.StorageEphemeral),
+			Recover: pick(rng, proto.RecoverAuto, proto.RecoverAuto, proto.RecoverManual),
+		}, policy)
+		w.logf("seed %d: %s, %s, keeps files: %v", seed, w.record.Spec.Storage, w.record.Spec.Recover, policy.KeepsFiles)
+		for range rng.IntN(120) {
+			w.anything(rng)
+		}
+
+		w.logf("calm")
+		w.down, w.breaks = false, ""
+		w.settle()
+		standing := w.standing()
+		reached[standing.State]++
+		w.checkSettled(standing)
+		w.followHint(standing)
+		w.mustDo(Request{Kind: proto.OpDelete})
+		if len(w.containers) > 0 || w.hasVolume || w.file != 0 || w.standing().State != proto.StateDeleted {
+			w.fatalf("the delete left something")
+		}
+	}
+	for _, state := range []proto.State{
+		proto.StateRunning, proto.StatePaused, proto.StateStopped, proto.StateCrashed, proto.StateQuarantined, proto.StateFailed, proto.StateMissing,
+	} {
+		if reached[state] == 0 {
+			t.Errorf("no run ended %s, so its hint went untested", state)
+		}
+	}
+}
+
+// checkSettled holds that the sandbox is at its goal, unless only a person may take it there.
+func (w *world) checkSettled(standing Standing) {
+	r := &w.record
+	excused := standing.State == proto.StateMissing || r.Goal != Stopped && (r.Hold != nil || r.Spec.Recover == proto.RecoverManual)
+	if w.request != nil || r.Swap != nil || string(standing.State) != string(r.Goal) && !excused {
+		w.fatalf("it settled as %s, and its goal is %s", standing.State, r.Goal)
+	}
+}
+
+// followHint holds that the hint leads to a running sandbox, with its workspace unless the hint says otherwise.
+func (w *world) followHint(standing Standing) {
+	wasKept := w.kept() && !w.record.Volatile()
+	if standing.Hint != "" {
+		commands := strings.Split(standing.Hint, "&&") // a backup before the last changes nothing
+		words := strings.Fields(commands[len(commands)-1])
+		w.mustDo(Request{Kind: proto.OperationKind(words[1]), Rebuild: proto.RebuildRequest{Force: strings.Contains(standing.Hint, "--force")}})
+	}
+	if state := w.standing().State; state != proto.StateRunning {
+		w.fatalf("the hint %q of %s led to %s", standing.Hint, standing.State, state)
+	}
+	if wasKept && (*w.place(w.container(w.facts().Current().ID)) != w.latest || strings.Contains(standing.Hint, "gone")) {
+		w.fatalf("the hint %q lost the workspace", standing.Hint)
+	}
+}

@@ -1,0 +1,209 @@
+// Package recorder is the supervisor's flight recorder. It observes sandboxes, keeps
+// their logs, events and resource samples, and gathers from those what a diagnosis needs.
+//
+// Recording never holds up a sandbox. When it fails, as on a full disk, [Recorder.Problems]
+// says so, and what can be had again is collected once there is room.
+package recorder
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/logs"
+)
+
+// Config bounds what is recorded. Start from [DefaultConfig].
+type Config struct {
+	// SandboxLogBudget and TotalLogBudget are the disk space for one sandbox's logs, and for all.
+	SandboxLogBudget int64
+	TotalLogBudget   int64
+	// LogRate is how many bytes a second are read from the agents that flood, all together.
+	LogRate int64
+	// LogRetention is how long log lines are kept.
+	LogRetention time.Duration
+	// SampleInterval is the time between samples of a sandbox that is at work.
+	SampleInterval time.Duration
+}
+
+// DefaultConfig returns the settings of a supervisor with no config file.
+func DefaultConfig() Config {
+	return Config{SandboxLogBudget: 64 << 20, TotalLogBudget: 2 << 30, LogRate: 4 << 20, LogRetention: 7 * 24 * time.Hour, SampleInterval: time.Second}
+}
+
+// Sandboxes is what a Recorder needs of a [sandbox.Manager].
+type Sandboxes interface {
+	Status(ref string) (proto.Sandbox, error)
+	Spec(ref string) (proto.Spec, error)
+	List(q proto.SandboxQuery) []proto.Sandbox
+	ProbeNow(id string)
+}
+
+// Engine is what a Recorder needs of a driver.
+type Engine interface {
+	Console(ctx context.Context, ref driver.Ref, after time.Time) ([]driver.ConsoleLine, error)
+	ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error)
+}
+
+// History returns the newest calls on a sandbox that q selects, oldest first, with secrets
+// masked. Given both Since and Until, it returns those that were under way in that period.
+type History func(ctx context.Context, sandboxID string, q proto.TimelineQuery) ([]proto.Call, error)
+
+// A Recorder is a [sandbox.Observer].
+type Recorder struct {
+	config  Config
+	db      *store.Store
+	archive *logs.Archive
+	channel logs.Channel
+	engine  Engine
+	log     *slog.Logger
+	metrics *metrics
+
+	// These two are set by Attach.
+	sandboxes Sandboxes
+	history   History
+
+	timeline timeline
+	samples  sampleQueue
+
+	// closing ends, and followers counts, the goroutine that each agent has.
+	closing   context.Context
+	close     context.CancelFunc
+	followers sync.WaitGroup
+
+	mu sync.Mutex
+	// live holds the sandboxes whose agent is up, by id.
+	live map[string]*tracked
+	// unsalvaged holds the containers, by sandbox id, whose dead agent may have lines that it never sent.
+	unsalvaged map[string]silenced
+}
+
+var _ sandbox.Observer = (*Recorder)(nil)
+
+// Open makes a recorder that keeps its logs in the store's directory.
+func Open(config Config, db *store.Store, engine Engine, log *slog.Logger) (*Recorder, error) {
+	archive, err := logs.Open(filepath.Join(db.Dir(), "logs"), logs.Budget{Sandbox: config.SandboxLogBudget, Total: config.TotalLogBudget})
+	if err != nil {
+		return nil, err
+	}
+	r := &Recorder{
+		config: config, db: db, archive: archive, channel: logs.NewChannel(config.LogRate), engine: engine, log: log,
+		live: map[string]*tracked{}, unsalvaged: map[string]silenced{},
+	}
+	r.closing, r.close = context.WithCancel(context.Background())
+	r.metrics = newMetrics(r)
+	return r, nil
+}
+
+// Logger returns a logger that also copies each line with a sandbox_id to that sandbox's supervisor.log.
+func (r *Recorder) Logger() *slog.Logger {
+	return slog.New(slog.NewMultiHandler(r.log.Handler(), r.archive.Handler()))
+}
+
+// Attach completes the recorder with the parts that are made after it. Call it before any of them runs.
+func (r *Recorder) Attach(sandboxes Sandboxes, history History) {
+	r.sandboxes, r.history = sandboxes, history
+}
+
+// Run takes samples and applies retention until ctx ends.
+func (r *Recorder) Run(ctx context.Context) error {
+	const sweepInterval = 10 * time.Minute
+	sampling := time.NewTicker(r.config.SampleInterval)
+	defer sampling.Stop()
+	sweeping := time.NewTicker(min(sweepInterval, r.config.LogRetention))
+	defer sweeping.Stop()
+	r.sweep(time.Now())
+	var failing bool
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case now := <-sweeping.C:
+			r.sweep(now)
+		case now := <-sampling.C:
+			for _, t := range r.tracked() {
+				r.sampleIfDue(t, now)
+			}
+			r.flushEvents()
+			r.flushSamples()
+			problems := r.Problems()
+			if len(problems) > 0 && !failing {
+				r.log.Error(problems[0])
+			} else if len(problems) == 0 && failing {
+				r.log.Info("recording works again")
+			}
+			failing = len(problems) > 0
+		}
+	}
+}
+
+// sweep applies retention. Nobody else would drop the record of a sandbox that the store
+// does not know, as after the loss of its database. That waits until its last line has
+// expired, since the sandbox may yet be adopted.
+func (r *Recorder) sweep(now time.Time) {
+	emptied, err := r.archive.Expire(now.Add(-r.config.LogRetention))
+	if err != nil {
+		r.log.Warn("cannot apply the retention of logs", "error", err)
+	}
+	for _, id := range emptied {
+		if _, err := r.sandboxes.Status(id); errors.Is(err, proto.CodeSandboxNotFound) {
+			r.Forget(sandbox.Identity{ID: id})
+		}
+	}
+}
+
+// Close stops following agents, and writes what waits. Call it before the store is closed.
+func (r *Recorder) Close() {
+	r.mu.Lock()
+	r.close()
+	r.mu.Unlock()
+	r.followers.Wait()
+	r.flushEvents()
+	r.flushSamples()
+	r.archive.Close()
+}
+
+// Problems says what cannot be recorded now.
+func (r *Recorder) Problems() []string {
+	var problems []string
+	for _, err := range []error{r.archive.Failure(), r.timeline.failure(), r.samples.failure()} {
+		if err != nil {
+			problems = append(problems, "recording is degraded: "+err.Error())
+		}
+	}
+	return problems
+}
+
+// Forget drops all that is kept about a sandbox.
+func (r *Recorder) Forget(box sandbox.Identity) {
+	r.timeline.wake(box.ID)
+	r.mu.Lock()
+	delete(r.unsalvaged, box.ID)
+	r.mu.Unlock()
+	if err := errors.Join(r.archive.Remove(box.ID), r.db.ForgetTimeline(context.Background(), box.ID)); err != nil {
+		r.log.Warn("cannot drop the record of a deleted sandbox", "sandbox", box.Name, "sandbox_id", box.ID, "error", err)
+	}
+}
+
+func (r *Recorder) tracked() []*tracked {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Collect(maps.Values(r.live))
+}
+
+// find returns nil for a sandbox whose agent is not up.
+func (r *Recorder) find(id string) *tracked {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.live[id]
+}
