@@ -51,6 +51,8 @@ type Finding struct {
 	Suspects []Suspect `json:"suspects"`
 	// Next is a command to run, which works from the sandbox's present state.
 	Next string `json:"next"`
+	// Step is Next as data.
+	Step *Step `json:"step,omitempty"`
 	// Advice says what Next does, and what else may help.
 	Advice string `json:"advice,omitempty"`
 }

@@ -121,6 +121,8 @@ type Error struct {
 	Message string `json:"message"`
 	// Hint is the next step, as a command where there is one.
 	Hint string `json:"hint,omitempty"`
+	// Step is the hint as data, where it is a call of this API.
+	Step *Step `json:"step,omitempty"`
 
 	cause error
 }
@@ -139,7 +141,7 @@ func (c Code) Errorf(format string, args ...any) *Error {
 // WithHint returns a copy of e that names the next step.
 func (e *Error) WithHint(format string, args ...any) *Error {
 	hinted := *e
-	hinted.Hint = fmt.Sprintf(format, args...)
+	hinted.Hint, hinted.Step = fmt.Sprintf(format, args...), nil
 	return &hinted
 }
 
@@ -158,7 +160,7 @@ func ErrorOf(err error) *Error {
 	}
 	wire := &Error{Code: CodeInternal, Message: err.Error(), cause: err}
 	if known, ok := errors.AsType[*Error](err); ok {
-		wire.Code, wire.Hint = known.Code, known.Hint
+		wire.Code, wire.Hint, wire.Step = known.Code, known.Hint, known.Step
 	} else if code, ok := errors.AsType[Code](err); ok {
 		wire.Code = code
 	}

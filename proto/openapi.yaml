@@ -2064,6 +2064,27 @@ components:
         application/json:
           schema: {$ref: '#/components/schemas/ErrorReply'}
   schemas:
+    Action:
+      description: An Action is what a [Step] does. Each is a verb of the CLI. A client should show the hint's text for one that it does not know.
+      type: string
+      enum:
+        - start
+        - stop
+        - rebuild
+        - backup
+        - kill
+        - attach
+        - list_sandboxes
+        - status
+        - diagnose
+        - events
+        - history
+        - search_logs
+        - list_processes
+        - list_files
+        - operation
+        - top
+        - doctor
     AgentHealth:
       description: AgentHealth is an agent's answer to a probe. Making it starts no process.
       type: object
@@ -2434,6 +2455,9 @@ components:
         hint:
           description: Hint is the next step, as a command where there is one.
           type: string
+        step:
+          description: Step is the hint as data, where it is a call of this API.
+          allOf: [{$ref: '#/components/schemas/Step'}]
     ErrorReply:
       description: ErrorReply is the body of every reply with a status of 400 or more.
       type: object
@@ -2696,6 +2720,9 @@ components:
         next:
           description: Next is a command to run, which works from the sandbox's present state.
           type: string
+        step:
+          description: Step is Next as data.
+          allOf: [{$ref: '#/components/schemas/Step'}]
         advice:
           description: Advice says what Next does, and what else may help.
           type: string
@@ -3368,6 +3395,9 @@ components:
         hint:
           description: Hint is a command that works from this state.
           type: string
+        step:
+          description: Step is the hint as data.
+          allOf: [{$ref: '#/components/schemas/Step'}]
         recovered_via:
           $ref: '#/components/schemas/Recovery'
         restarts:
@@ -3595,6 +3625,41 @@ components:
         - unknown
         - deleting
         - deleted
+    Step:
+      description: A Step is a hint as data, for a program that takes the step or words it in its own way. Only the fields that its action needs are set.
+      type: object
+      required: [action]
+      properties:
+        action:
+          $ref: '#/components/schemas/Action'
+        sandbox:
+          description: Sandbox is a name, or the id of a deleted sandbox.
+          type: string
+        id:
+          description: ID names the command or the operation.
+          type: string
+        path:
+          description: Path is the directory to list, or the file to write a backup to.
+          type: string
+        limits:
+          description: Limits are those to change.
+          allOf: [{$ref: '#/components/schemas/Limits'}]
+        force:
+          description: Force is as in [RebuildRequest].
+          type: boolean
+        since:
+          description: Since and Until bound what is listed or searched.
+          type: string
+          format: date-time
+        until:
+          type: string
+          format: date-time
+        note:
+          description: Note says what the step does or costs, as a clause that names no command.
+          type: string
+        then:
+          description: Then is a step to take once this one has worked.
+          allOf: [{$ref: '#/components/schemas/Step'}]
     Storage:
       description: Storage says where the workspace lives.
       type: string

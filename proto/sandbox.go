@@ -102,7 +102,9 @@ type Sandbox struct {
 	StateReason *Reason `json:"state_reason,omitempty"`
 	Health      Health  `json:"health,omitempty"`
 	// Hint is a command that works from this state.
-	Hint         string   `json:"hint,omitempty"`
+	Hint string `json:"hint,omitempty"`
+	// Step is the hint as data.
+	Step         *Step    `json:"step,omitempty"`
 	RecoveredVia Recovery `json:"recovered_via,omitempty"`
 	Restarts     int      `json:"restarts"`
 	// Container is the engine's name for it.
