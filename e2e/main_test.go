@@ -7,4 +7,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m, harness.Busybox, harness.Debian) }
+func TestMain(m *testing.M) {
+	harness.Main(m, harness.Busybox, harness.Debian, harness.SWEBench, harness.TerminalBench)
+}

@@ -15,7 +15,7 @@
 // [Shared] is the supervisor for tests that neither stop nor configure it, and
 // [StartSupervisor] gives a private one. [StartAgent] runs an agent alone, as PID 1 of
 // a container. [StartHost] is a machine with its own Docker engine, to kill and boot.
-// Images are [Debian], [Busybox] and [Static], or a variant such as
+// Images are [Debian], [Busybox], [Static], [SWEBench] and [TerminalBench], or a variant such as
 // harness.Busybox.With(harness.Variant{User: "1000"}).
 //
 // The engine is the one at DOCKER_HOST or the default socket, or else a private one.
@@ -45,11 +45,13 @@ type (
 	Variant = rig.Variant
 )
 
-// The base images, as package rig describes them.
+// The images, as package rig describes them.
 var (
-	Debian  = rig.Debian
-	Busybox = rig.Busybox
-	Static  = rig.Static
+	Debian        = rig.Debian
+	Busybox       = rig.Busybox
+	Static        = rig.Static
+	SWEBench      = rig.SWEBench
+	TerminalBench = rig.TerminalBench
 )
 
 var (

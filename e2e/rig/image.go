@@ -3,6 +3,7 @@ package rig
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -40,16 +41,22 @@ var (
 
 // A Variant is what a Dockerfile would add to a base image.
 type Variant struct {
-	User       string            `json:",omitempty"`
-	WorkingDir string            `json:",omitempty"`
-	Env        []string          `json:",omitempty"`
-	Entrypoint []string          `json:",omitempty"`
-	Cmd        []string          `json:",omitempty"`
-	StopSignal string            `json:",omitempty"`
-	Labels     map[string]string `json:",omitempty"`
+	User        string            `json:",omitempty"`
+	WorkingDir  string            `json:",omitempty"`
+	Env         []string          `json:",omitempty"`
+	Entrypoint  []string          `json:",omitempty"`
+	Cmd         []string          `json:",omitempty"`
+	StopSignal  string            `json:",omitempty"`
+	Labels      map[string]string `json:",omitempty"`
+	Healthcheck *Healthcheck      `json:",omitempty"`
 	// Files maps a path to its content. Scripts and programs are made executable.
 	Files map[string]string `json:"-"`
+	// Run is shell text that root runs in the base image, as a RUN line would. It needs a Docker engine, once.
+	Run string `json:"-"`
 }
+
+// A Healthcheck is an image's HEALTHCHECK.
+type Healthcheck struct{ Test []string }
 
 // With returns the base image changed by v.
 func (i Image) With(v Variant) Image {
@@ -73,6 +80,11 @@ func (r *Rig) Archive(image Image) (*Archive, error) {
 	if err != nil {
 		return nil, err
 	}
+	if image.variant.Run != "" {
+		if base, err = r.filesAfterRun(image, base); err != nil {
+			return nil, err
+		}
+	}
 	a := &Archive{base: base, config: image.variant}
 	if !slices.ContainsFunc(a.config.Env, func(entry string) bool { return strings.HasPrefix(entry, "PATH=") }) {
 		a.config.Env = append([]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, a.config.Env...)
@@ -87,6 +99,27 @@ func (r *Rig) Archive(image Image) (*Archive, error) {
 	config, err := json.Marshal(a.config)
 	a.Ref = "localhost/bulkhead-test/" + image.base + ":" + digest(filepath.Base(base)+string(config)+string(a.added))
 	return a, err
+}
+
+// filesAfterRun returns a tar file of the base image's files, as the variant's Run leaves them.
+func (r *Rig) filesAfterRun(image Image, base string) (string, error) {
+	v := image.variant
+	return r.Cached(image.base, filepath.Base(base)+v.WorkingDir+v.Run, func(path string) error {
+		ctx, container := context.Background(), r.Name("run")
+		engine, err := r.Engine()
+		if err != nil {
+			return err
+		}
+		ref, err := engine.Load(ctx, image.With(Variant{}))
+		if err != nil {
+			return err
+		}
+		if _, err := Output(engine.Command(ctx, "run", "--name", container, "--network", "none", "--workdir", cmp.Or(v.WorkingDir, "/"), ref, "sh", "-ec", v.Run)); err != nil {
+			return err
+		}
+		_, err = Output(engine.Command(ctx, "export", "--output", path, container))
+		return err
+	})
 }
 
 // Write writes the image as docker save would, for docker load or ctr images import.
