@@ -1,22 +1,15 @@
 package cli
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"sync"
-	"syscall"
 	"testing"
-	"testing/iotest"
-	"testing/synctest"
-	"time"
 	"unicode"
 
 	"github.com/google/go-cmp/cmp"
@@ -253,18 +246,6 @@ func TestJSONIsSafeOnATerminalToo(t *testing.T) {
 	}
 }
 
-func TestReplayReadsATimeInTheUsersZone(t *testing.T) {
-	for _, call := range []string{"42", "cmd-1f", "step:7", "30m"} {
-		if got, _ := parseLastCall(call); got != call {
-			t.Errorf("%s became %s", call, got)
-		}
-	}
-	want := time.Date(2026, 3, 1, 14, 2, 0, 0, time.Local).Format(time.RFC3339)
-	if got, _ := parseLastCall("2026-03-01 14:02"); got != want {
-		t.Errorf("got %s, want %s", got, want)
-	}
-}
-
 func TestDoctorExplainsASupervisorThatItCannotUse(t *testing.T) {
 	refusing := canned(t, proto.ErrorReply{Error: proto.CodeUnauthorized.Errorf("no token").WithHint("set BULKHEAD_TOKEN")})
 	for host, fix := range map[string]string{absentSupervisor(t): "systemctl start", refusing.url: "BULKHEAD_TOKEN"} {
@@ -281,40 +262,5 @@ func TestCompletionOffersOnlyWordsThatAShellLeavesAlone(t *testing.T) {
 	server := canned(t, []proto.Command{{ID: "web", Text: "serve\n:1"}, {ID: "w$(reboot)"}, {ID: "other"}})
 	if got := invoke(server.url, "__complete", "kill", "box", "w"); got.stdout != "web\tserve\\n:1\n:4\n" {
 		t.Errorf("%+v", got)
-	}
-}
-
-func TestProcessTreeShowsEveryProcessOnce(t *testing.T) {
-	var got [][2]int
-	walkTree([]proto.Process{{PID: 9, PPID: 1}, {PID: 1}, {PID: 3, PPID: 9}, {PID: 20, PPID: 77}, {PID: 5, PPID: 6}, {PID: 6, PPID: 5}},
-		func(p proto.Process, depth int) { got = append(got, [2]int{p.PID, depth}) })
-	if diff := cmp.Diff([][2]int{{1, 0}, {9, 1}, {3, 2}, {20, 0}, {5, 0}, {6, 1}}, got); diff != "" {
-		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func TestSignalEndsAVerbThatIsStuck(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		signals, stdin := make(chan os.Signal, 1), make(chan error)
-		defer close(stdin)
-		signals <- syscall.SIGTERM
-		err := untilSignal(t.Context(), signals, func(context.Context) error { return <-stdin })
-		if stopped, _ := errors.AsType[interrupted](err); stopped.status() != 143 {
-			t.Errorf("got %v", err)
-		}
-	})
-}
-
-func TestBrokenDownloadLeavesTheOldFile(t *testing.T) {
-	dir := t.TempDir()
-	path, cut := filepath.Join(dir, "box.tar"), errors.New("cut")
-	if err := new(app).saveTo(path, strings.NewReader("old")); err != nil {
-		t.Fatal(err)
-	}
-	err := new(app).saveTo(path, io.MultiReader(strings.NewReader("new"), iotest.ErrReader(cut)))
-	content, _ := os.ReadFile(path)
-	entries, _ := os.ReadDir(dir)
-	if !errors.Is(err, cut) || string(content) != "old" || len(entries) != 1 {
-		t.Errorf("got %v, content %q and entries %v", err, content, entries)
 	}
 }

@@ -10,34 +10,36 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/app"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/cmdline"
 )
 
-func (a *app) doctorCommand() *cobra.Command {
+func (v verbs) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this host can run sandboxes, and name each fix",
 		Long: `Check the supervisor, the engine, cgroup limits, the agent binary, permissions and
 free disk. It exits with 1 if a check failed.`,
 		Example:           "  bulkhead doctor",
-		Args:              takes(),
+		Args:              cmdline.Takes(),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: a.run(func(ctx context.Context, c *client.Client, _ []string) error {
-			checks := examine(ctx, c)
+		RunE: v.Action(func(ctx context.Context, c *client.Client, _ []string) error {
+			checks := runChecks(ctx, c)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			err := a.print(checks, func() error { return a.showChecks(checks) })
+			err := v.Print(checks, func() error { return v.ShowChecks(checks) })
 			if err == nil && slices.ContainsFunc(checks, func(c proto.Check) bool { return c.Status == proto.CheckFailed }) {
-				return exitStatus(exitFailed)
+				return app.ExitStatus(app.ExitFailed)
 			}
 			return err
 		}),
 	}
 }
 
-// examine checks the way to the supervisor from here, and has the supervisor check the rest.
-func examine(ctx context.Context, c *client.Client) []proto.Check {
-	probe, cancel := withinProbe(ctx)
+// runChecks checks the way to the supervisor from here, and has the supervisor check the rest.
+func runChecks(ctx context.Context, c *client.Client) []proto.Check {
+	probe, cancel := app.WithShortTimeout(ctx)
 	defer cancel()
 	health, err := c.Health(probe)
 	if err != nil {
@@ -59,16 +61,4 @@ func examine(ctx context.Context, c *client.Client) []proto.Check {
 func failedCheck(name string, err error) proto.Check {
 	cause := proto.ErrorOf(err)
 	return proto.Check{Name: name, Status: proto.CheckFailed, Message: cause.Message, Hint: cause.Hint}
-}
-
-func (a *app) showChecks(checks []proto.Check) error {
-	styles := map[proto.CheckStatus]style{proto.CheckOK: green, proto.CheckWarning: yellow, proto.CheckFailed: red}
-	t := a.table("CHECK", "STATUS", "FINDING")
-	for _, check := range checks {
-		t.row(check.Name, styles[check.Status].of(string(check.Status)), check.Message)
-		if check.Hint != "" {
-			t.row(" ", " ", "hint: "+check.Hint)
-		}
-	}
-	return t.flush()
 }

@@ -6,10 +6,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/cmdline"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/mcp"
 )
 
-func (a *app) mcpCommand() *cobra.Command {
+func (v verbs) mcpCommand() *cobra.Command {
 	var readOnly bool
 	cmd := &cobra.Command{
 		Use:   "mcp",
@@ -19,11 +20,11 @@ command, and its model can then make sandboxes, run commands, move files and fin
 out why something failed.`,
 		Example: `  bulkhead mcp
   bulkhead mcp --read-only`,
-		Args:              takes(),
+		Args:              cmdline.Takes(),
 		ValidArgsFunction: cobra.NoFileCompletions,
-		PreRun:            func(*cobra.Command, []string) { a.caller = "mcp" },
-		RunE: a.run(func(ctx context.Context, c *client.Client, _ []string) error {
-			err := mcp.Serve(ctx, c, readOnly, a.stdin, a.stdout)
+		PreRun:            func(*cobra.Command, []string) { v.Caller = "mcp" },
+		RunE: v.Action(func(ctx context.Context, c *client.Client, _ []string) error {
+			err := mcp.Serve(ctx, c, readOnly, v.Stdin, v.Stdout)
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/promise"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/render"
 )
 
 func TestPromisedVerbsAndFields(t *testing.T) {
@@ -20,8 +21,8 @@ func TestPromisedVerbsAndFields(t *testing.T) {
 		}
 	})
 	for verb, result := range map[string]any{
-		"command send": sentInput{}, "session close": closedSession{}, "file read": fileContent{}, "file rm": removedFile{}, "cp": copied{},
-		"backup": savedFile{}, "log download": savedLog{}, "port-forward": forwardedPort{}, "version": versions{},
+		"command send": render.SentInput{}, "session close": render.ClosedSession{}, "file read": render.FileContent{}, "file rm": render.RemovedFile{}, "cp": render.Copied{},
+		"backup": render.SavedFile{}, "log download": render.SavedLog{}, "port-forward": render.ForwardedPort{}, "version": render.Versions{},
 	} {
 		for field := range reflect.TypeOf(result).Fields() {
 			lines = append(lines, fmt.Sprintf("bulkhead %s prints %s %s", verb, field.Tag.Get("json"), field.Type.Kind()))

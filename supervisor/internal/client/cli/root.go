@@ -1,15 +1,46 @@
+// Package cli is the bulkhead command. It reaches the supervisor only through package client.
+//
+// The verbs are in the packages under verbs, and this package lists them. A verb reads its
+// flags with package cmdline, gets a client from package app, and prints with package render.
+// It returns a failure for [Main] to print. Results go to stdout, and all else to stderr.
 package cli
 
 import (
+	"io"
+
 	"github.com/spf13/cobra"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/app"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/cmdline"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/render"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/verbs/command"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/verbs/file"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/verbs/record"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/verbs/sandbox"
 )
 
-// Commands returns the tree of verbs, for documentation and for tests of the surface.
-func Commands() *cobra.Command { return new(app).root() }
+// Main runs one command line and returns the status to exit with.
+func Main(args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := &app.App{Output: render.Output{Stdout: stdout, Stderr: stderr}, Stdin: stdin, Caller: "cli"}
+	root := verbs{a}.root()
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra reads os.Args
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	return a.Fail(cmd, args, err)
+}
 
-func (a *app) root() *cobra.Command {
+// Commands returns the tree of verbs, for documentation and for tests of the surface.
+func Commands() *cobra.Command { return verbs{new(app.App)}.root() }
+
+// verbs has the verbs that are about Bulkhead itself.
+type verbs struct{ *app.App }
+
+func (v verbs) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "bulkhead",
 		Short: "Run untrusted commands in sandboxes that survive them",
@@ -30,10 +61,11 @@ line. A verb that runs a command exits with that command's status.`,
 		DisableAutoGenTag: true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
-	root.PersistentFlags().StringVarP(&a.host, "host", "H", "", "`address` of the supervisor, in place of BULKHEAD_HOST")
-	choiceVarP(root, root.PersistentFlags(), &a.format, "output", "o", "print for people or for programs (default table)", formatTable, formatJSON)
+	root.PersistentFlags().StringVarP(&v.Host, "host", "H", "", "`address` of the supervisor, in place of BULKHEAD_HOST")
+	cmdline.ChoiceVarP(root, root.PersistentFlags(), &v.Format, "output", "o", "print for people or for programs (default table)", render.FormatTable, render.FormatJSON)
 	root.SetVersionTemplate("bulkhead {{.Version}}\n")
 
+	sandboxes, commands, files, records := sandbox.Verbs(v), command.Verbs(v), file.Verbs(v), record.Verbs(v)
 	section := func(title string, verbs ...*cobra.Command) {
 		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
 		for _, verb := range verbs {
@@ -42,49 +74,49 @@ line. A verb that runs a command exits with that command's status.`,
 		}
 	}
 	section("Sandboxes",
-		a.createCommand(),
-		a.lsCommand(),
-		a.statusCommand(),
-		a.topCommand(),
-		a.startCommand(),
-		a.stopCommand(),
-		a.pauseCommand(),
-		a.rebuildCommand(),
-		a.extendCommand(),
-		a.rmCommand(),
-		a.operationCommand(),
+		sandboxes.Create(),
+		sandboxes.Ls(),
+		sandboxes.Status(),
+		sandboxes.Top(),
+		sandboxes.Start(),
+		sandboxes.Stop(),
+		sandboxes.Pause(),
+		sandboxes.Rebuild(),
+		sandboxes.Extend(),
+		sandboxes.Rm(),
+		sandboxes.Operation(),
 	)
 	section("Commands and files",
-		a.execCommand(),
-		a.runCommand(),
-		a.psCommand(),
-		a.attachCommand(),
-		a.killCommand(),
-		a.commandCommand(),
-		a.shellCommand(),
-		a.sessionCommand(),
-		a.cpCommand(),
-		a.fileCommand(),
-		a.portForwardCommand(),
+		commands.Exec(),
+		commands.Run(),
+		commands.Ps(),
+		commands.Attach(),
+		commands.Kill(),
+		commands.Command(),
+		commands.Shell(),
+		commands.Session(),
+		files.Cp(),
+		files.File(),
+		commands.PortForward(),
 	)
 	section("Workspaces",
-		a.backupCommand(),
-		a.restoreCommand(),
-		a.commitCommand(),
+		files.Backup(),
+		files.Restore(),
+		files.Commit(),
 	)
 	section("Finding out why",
-		a.diagnoseCommand(),
-		a.eventsCommand(),
-		a.logCommand(),
-		a.historyCommand(),
-		a.replayCommand(),
+		records.Diagnose(),
+		records.Events(),
+		records.Log(),
+		records.History(),
+		records.Replay(),
 	)
 	section("Bulkhead itself",
-		a.doctorCommand(),
-		a.mcpCommand(),
-		a.versionCommand(),
-		a.completionCommand(),
+		v.doctorCommand(),
+		v.mcpCommand(),
+		v.versionCommand(),
+		v.completionCommand(),
 	)
 	root.SetHelpCommandGroupID("Bulkhead itself")
-	return group(root)
+	return cmdline.Group(root)
 }

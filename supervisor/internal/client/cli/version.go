@@ -7,29 +7,25 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/app"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/cmdline"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/render"
 )
 
-func (a *app) versionCommand() *cobra.Command {
+func (v verbs) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
 		Short:   "Print the version of this program, and of the supervisor if it answers",
 		Example: "  bulkhead version",
-		Args:    takes(),
-		RunE: a.run(func(ctx context.Context, c *client.Client, _ []string) error {
-			ctx, cancel := withinProbe(ctx)
+		Args:    cmdline.Takes(),
+		RunE: v.Action(func(ctx context.Context, c *client.Client, _ []string) error {
+			ctx, cancel := app.WithShortTimeout(ctx)
 			defer cancel()
-			found := versions{Version: version.String()}
+			found := render.Versions{Version: version.String()}
 			if health, err := c.Health(ctx); err == nil {
 				found.Supervisor = health.Version
 			}
-			return a.print(found, func() error {
-				t := a.table()
-				t.row("bulkhead", found.Version)
-				if found.Supervisor != "" {
-					t.row("bulkhead-supervisor", found.Supervisor)
-				}
-				return t.flush()
-			})
+			return v.Print(found, func() error { return v.ShowVersions(found) })
 		}),
 	}
 }
