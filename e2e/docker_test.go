@@ -10,15 +10,15 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/bulkhead-sandbox/bulkhead/e2e/anydriver"
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
-	"github.com/bulkhead-sandbox/bulkhead/e2e/neutral"
 	"github.com/bulkhead-sandbox/bulkhead/e2e/rig"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-func TestDockerNeutralScenarios(t *testing.T) {
+func TestDockerAnyDriverScenarios(t *testing.T) {
 	t.Parallel()
-	neutral.Run(t, harness.Shared(t), proto.Spec{})
+	anydriver.Run(t, harness.Shared(t), proto.Spec{})
 }
 
 func TestDockerContainer(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/bulkhead-sandbox/bulkhead/e2e/anydriver"
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
-	"github.com/bulkhead-sandbox/bulkhead/e2e/neutral"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -36,7 +36,7 @@ func (s scene) podDeletion(t *testing.T) {
 	want(t, "outcome", box.Run(t, "dd", "if=/dev/zero", "of=/dev/null", "bs=400M", "count=1").Outcome, proto.OutcomeOOMKilled)
 	s.kubectl(t, "delete", "pod", box.Container(t), "--wait=false")
 	wantPreempted(t, box, "deleted")
-	neutral.AwaitFinding(t, box, proto.CausePreempted, "")
+	anydriver.AwaitFinding(t, box, proto.CausePreempted, "")
 }
 
 // eviction uses the call that `kubectl drain` makes.
@@ -46,7 +46,7 @@ func (s scene) eviction(t *testing.T) {
 	request := s.write(t, "eviction.json", fmt.Sprintf(`{"apiVersion":"policy/v1","kind":"Eviction","metadata":{"name":%q}}`, pod))
 	s.kubectl(t, "create", "--raw", "/api/v1/namespaces/bulkhead/pods/"+pod+"/eviction", "-f", request)
 	wantPreempted(t, box, "evicted")
-	neutral.AwaitFinding(t, box, proto.CausePreempted, "")
+	anydriver.AwaitFinding(t, box, proto.CausePreempted, "")
 }
 
 func (s scene) kubeletEviction(t *testing.T) {
@@ -67,7 +67,7 @@ func (s scene) wholeContainerOOM(t *testing.T) {
 	hog := box.Do(t, proto.ExecRequest{ID: "hog", Argv: []string{"dd", "if=/dev/zero", "of=/memory/file", "bs=64k"}})
 	want(t, "outcome", hog.Outcome, proto.OutcomeLost)
 	wantBack(t, box)
-	wantText(t, neutral.AwaitFinding(t, box, proto.CauseOOM, "hog").Next, "--memory")
+	wantText(t, anydriver.AwaitFinding(t, box, proto.CauseOOM, "hog").Next, "--memory")
 }
 
 // startWaiter starts a command that lasts until finish is called, which checks that nothing disturbed it.

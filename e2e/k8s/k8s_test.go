@@ -14,8 +14,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/bulkhead-sandbox/bulkhead/e2e/anydriver"
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
-	"github.com/bulkhead-sandbox/bulkhead/e2e/neutral"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
@@ -36,14 +36,14 @@ func TestKubernetes(t *testing.T) {
 	t.Run("inside", func(t *testing.T) {
 		s := scene{c, c.deploySupervisor(t)}
 		t.Run("doctor", func(t *testing.T) { s.wantClean(t, "pod address") })
-		t.Run("neutral", s.neutral)
+		t.Run("any driver", s.anyDriver)
 		t.Run("replaced supervisor", s.replacedSupervisor)
 	})
 
 	t.Run("outside", func(t *testing.T) {
 		s := scene{c, c.runSupervisor(t)}
 		t.Run("doctor", s.missingRight)
-		t.Run("neutral", s.neutral)
+		t.Run("any driver", s.anyDriver)
 		t.Run("objects", s.objects)
 		t.Run("users", s.users)
 		t.Run("unsupported", s.unsupported)
@@ -136,7 +136,7 @@ func (s scene) create(t *testing.T, spec proto.Spec) *harness.Sandbox {
 	return box
 }
 
-func (s scene) neutral(t *testing.T) { neutral.Run(t, s.sup, s.spec(t, proto.Spec{})) }
+func (s scene) anyDriver(t *testing.T) { anydriver.Run(t, s.sup, s.spec(t, proto.Spec{})) }
 
 func want[T comparable](t *testing.T, what string, got, want T) {
 	t.Helper()

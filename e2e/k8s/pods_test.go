@@ -146,7 +146,7 @@ func (s scene) rebuild(t *testing.T) {
 }
 
 // logRotation floods the main command's output on a kubelet that keeps 64 KiB of a log.
-// The neutral scenarios do the same for a command's result.
+// The scenarios of package anydriver do the same for a command's result.
 func (s scene) logRotation(t *testing.T) {
 	const lines, width = 50_000, 1000
 	box := s.create(t, proto.Spec{Command: []string{"awk", fmt.Sprintf(`BEGIN { for (i = 1; i <= %d; i++) printf "%%-%dd\n", i }`, lines, width-1)}})

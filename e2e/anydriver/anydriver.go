@@ -1,6 +1,6 @@
-// Package neutral holds the scenarios that must give the same results on every driver.
+// Package anydriver holds the scenarios that must give the same results on every driver.
 // They use the API alone, and work out what to expect without asking any sandbox.
-package neutral
+package anydriver
 
 import (
 	"bytes"
