@@ -21,7 +21,7 @@ LDFLAGS  := -s -w -X $(MODULE)/internal/version.stamp=$(VERSION)
 PACKAGING := supervisor/packaging
 SCENARIOS = go test -count=1 $(TESTFLAGS)
 
-.PHONY: build demo test unit e2e lint images manuals install dist e2e-dist e2e-vm e2e-k8s bench soak clean help
+.PHONY: build demo test unit e2e e2e-race lint images manuals install dist e2e-dist e2e-vm e2e-k8s bench soak clean help
 
 build: ## Build the three static programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ $(COMMANDS)
@@ -36,6 +36,9 @@ unit: ## Run the unit tests under the race detector
 
 e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks some)
 	$(SCENARIOS) -timeout 20m -parallel 6 ./e2e
+
+e2e-race: ## Run the scenarios with a supervisor that is built with -race, and fail on any report
+	BULKHEAD_TEST_RACE=1 $(SCENARIOS) -timeout 60m -parallel 4 ./e2e
 
 lint: $(GOLANGCI_LINT) ## Check formatting, and run go vet and golangci-lint
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }

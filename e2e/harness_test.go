@@ -54,7 +54,7 @@ func TestHarnessLeavesNothingAfterAKill(t *testing.T) {
 	}
 	harness.Check(t, victim.Process.Kill())
 	_ = victim.Wait()
-	harness.Eventually(t, "the janitor has finished", func() error {
+	harness.Eventually(t, "the cleaner has finished", func() error {
 		if left := leftovers(); len(left) > 0 {
 			return fmt.Errorf("left: %v", left)
 		}

@@ -14,8 +14,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
 	"github.com/bulkhead-sandbox/bulkhead/e2e/rig"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -28,10 +26,13 @@ func TestAHostileAgentIsContained(t *testing.T) {
 	build := exec.Command("go", "build", "-o", standIn, "./hostile")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	harness.Run(t, build).OK(t)
-	sup := harness.StartSupervisor(t, harness.Options{
+	harness.WithinMemory(t, hostileMemory, harness.Options{
 		Flags:  []string{"--agent-binary", standIn},
 		Config: "[agent]\nreply_timeout = '3s'\nmax_transfer = '8m'\n[lifecycle]\nprobe_interval = '200ms'\nprobe_timeout = '2s'\n",
-	})
+	}, hostileScenario)
+}
+
+func hostileScenario(t *testing.T, sup *harness.Supervisor) {
 	// The stand-in's links point at this file of the host's.
 	decoy := filepath.Join(harness.Dir(t), "decoy")
 	harness.Check(t, os.WriteFile(decoy, []byte(`{"boot":"2","seq":1,"msg":"decoy"}`+"\n"), 0o644))
@@ -95,10 +96,6 @@ func TestAHostileAgentIsContained(t *testing.T) {
 	}
 	if _, lost := checkEachRecordOnce(t, neighbour); lost > 0 {
 		t.Errorf("the neighbour lost %d records", lost)
-	}
-	peak := harness.Must(harness.Must(procfs.NewProc(sup.Process.PID()))(t).NewStatus())(t).VmHWM
-	if t.Logf("the supervisor grew to %d MiB", peak>>20); peak > hostileMemory {
-		t.Error("that is too much")
 	}
 }
 

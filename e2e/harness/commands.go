@@ -7,11 +7,11 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
-// Commands are short ways to run something in a [Sandbox] or a standalone [Agent].
+// Commands are helpers that run something in a [Sandbox] or a standalone [Agent].
 // An error of the API ends the test.
 type Commands struct{ agent *client.Agent }
 
-// CommandsOf gives the short ways to any client.
+// CommandsOf returns the helpers for any client.
 func CommandsOf(agent *client.Agent) Commands { return Commands{agent} }
 
 // Do runs a command, whatever its outcome.

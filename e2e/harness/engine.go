@@ -11,7 +11,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/e2e/rig"
 )
 
-// An Engine is raw access to Docker, behind any supervisor's back.
+// An Engine is direct access to Docker, which no supervisor is told of.
 type Engine struct {
 	// Raw has the engine's address and an API client.
 	Raw *rig.Engine

@@ -19,8 +19,9 @@
 // harness.Busybox.With(harness.Variant{User: "1000"}).
 //
 // The engine is the one at DOCKER_HOST or the default socket, or else a private one.
-// A failed test prints its supervisor's log. The clients' replies are held against
-// openapi.yaml, and one that differs fails the run.
+// A failed test prints its supervisor's log. The clients' replies are checked against
+// openapi.yaml, and one that differs fails the run. So does a supervisor's report of
+// a data race, under make e2e-race.
 package harness
 
 import (
@@ -80,14 +81,14 @@ func Main(m *testing.M, images ...Image) {
 		if differences := checker.Err(); differences != nil {
 			err = errors.Join(err, fmt.Errorf("replies differ from openapi.yaml:\n%w", differences))
 		}
-		return err
+		return errors.Join(err, run.Races())
 	})
 }
 
-// Rig is the run, for what the harness has no shorter way to do.
+// Rig returns the run, for what the harness has no helper for.
 func Rig() *rig.Rig { return run }
 
-// Checked is the option that has a client's replies held against openapi.yaml.
+// Checked is the option that has a client's replies checked against openapi.yaml.
 func Checked() client.Option { return client.WithTransport(checker.Wrap) }
 
 // Program returns the path of rig.Agent, rig.Supervisor or rig.CLI, built on first use.

@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
-// A Sandbox is the client's, with short ways for tests.
+// A Sandbox is the client's sandbox, with helpers for tests.
 type Sandbox struct {
 	*client.Sandbox
 	Commands
@@ -29,10 +29,10 @@ func (s *Supervisor) Create(t testing.TB, image Image, spec proto.Spec) *Sandbox
 	return box
 }
 
-// Sandbox takes charge of a sandbox that is made in another way, as by the CLI, so that it ends with the test.
+// Sandbox returns a sandbox that is made in another way, as by the CLI, and deletes it when the test ends.
 func (s *Supervisor) Sandbox(t testing.TB, name string) *Sandbox {
 	box := s.Client.Sandbox(name)
-	// A private supervisor's sandboxes go with its namespace. Any that resists here goes with the run.
+	// A private supervisor's sandboxes are removed with its namespace. If this delete fails, the end of the run removes the sandbox.
 	if s.isShared {
 		t.Cleanup(func() { _, _ = box.Delete(Context(t), client.NoWait()) })
 	}

@@ -24,7 +24,7 @@ func (r *Rig) Cached(name, recipe string, build func(path string) error) (string
 		return path, err
 	}
 	partial := path + "." + r.id
-	r.janitor.add(chore{Dir: partial})
+	r.cleaner.add(cleanup{Dir: partial})
 	if err := build(partial); err != nil {
 		return "", errors.Join(fmt.Errorf("cannot make %s: %w", name, err), os.RemoveAll(partial))
 	}

@@ -41,9 +41,9 @@ func (r *Rig) findEngine() (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	if silent := engine.ping(); silent != nil {
+	if pingErr := engine.ping(); pingErr != nil {
 		if os.Geteuid() != 0 {
-			return nil, fmt.Errorf("cannot use the Docker engine at %s: %w\nstart it and join the docker group, set DOCKER_HOST, or run as root to get a private engine", engine.Address, silent)
+			return nil, fmt.Errorf("cannot use the Docker engine at %s: %w\nstart it and join the docker group, set DOCKER_HOST, or run as root to get a private engine", engine.Address, pingErr)
 		}
 		if err := r.Need("dockerd", "docker.io"); err != nil {
 			return nil, err
@@ -56,7 +56,7 @@ func (r *Rig) findEngine() (*Engine, error) {
 			}
 		}
 	}
-	r.janitor.add(chore{Sweep: &sweep{Address: engine.Address, Mark: r.id}})
+	r.cleaner.add(cleanup{Sweep: &sweep{Address: engine.Address, Mark: r.id}})
 	return engine, r.Need("docker", "docker-cli")
 }
 
@@ -84,7 +84,7 @@ func (r *Rig) startEngine() (*Engine, error) {
 		return nil, err
 	}
 	group := cgroup(r.Name("bulkhead"))
-	r.janitor.add(chore{Cgroup: group})
+	r.cleaner.add(cleanup{Cgroup: group})
 	cmd := exec.CommandContext(context.Background(), "dockerd", "--config-file", config, "--host", engine.Address,
 		"--data-root", filepath.Join(dir, "data"), "--exec-root", filepath.Join(dir, "exec"), "--pidfile", filepath.Join(dir, "pid"),
 		"--exec-opt", "native.cgroupdriver=cgroupfs", "--cgroup-parent", "/"+string(group),

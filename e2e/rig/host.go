@@ -62,8 +62,8 @@ func (h *Host) Boot(ctx context.Context) error {
 	if h.init, err = h.rig.Spawn(cmd, filepath.Join(h.Dir, "init.log")); err != nil {
 		return err
 	}
-	// This comes first at the end: init cannot die while a paused container is frozen.
-	h.rig.janitor.add(chore{Cgroup: h.cgroup})
+	// The cleaner does this before it ends init, since init cannot die while a paused container is frozen.
+	h.rig.cleaner.add(cleanup{Cgroup: h.cgroup})
 	err = h.init.Await(ctx, func() error {
 		_, err := os.Stat(ready)
 		return err

@@ -111,7 +111,7 @@ func (m *mounter) mkdir(path string) string {
 	return path
 }
 
-// dropForeignMounts lets go of this namespace's copies of other engines' containers, which they would pin.
+// dropForeignMounts unmounts this namespace's copies of other engines' mounts, which would keep those engines from removing their containers.
 func (m *mounter) dropForeignMounts() {
 	m.do(func() error {
 		mounts, err := procfs.GetMounts()

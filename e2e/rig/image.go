@@ -64,7 +64,7 @@ func (i Image) With(v Variant) Image {
 	return i
 }
 
-// An Archive is an image whose parts are at hand.
+// An Archive is an image whose layers and settings have been built.
 type Archive struct {
 	// Ref is the image's name. It changes with the recipe.
 	Ref string

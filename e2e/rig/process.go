@@ -24,7 +24,7 @@ func (r *Rig) Spawn(cmd *exec.Cmd, log string) (*Process, error) {
 	return r.spawn(cmd, log, syscall.SIGKILL)
 }
 
-// spawn takes the signal that the janitor tries first.
+// spawn takes the signal that the cleaner tries first.
 func (r *Rig) spawn(cmd *exec.Cmd, log string, stop syscall.Signal) (*Process, error) {
 	file, err := os.OpenFile(log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
 	if err != nil {
@@ -45,7 +45,7 @@ func (r *Rig) spawn(cmd *exec.Cmd, log string, stop syscall.Signal) (*Process, e
 		return nil, fmt.Errorf("cannot start %s: %w", cmd.Args[0], err)
 	}
 	if stat, err := statOf(cmd.Process.Pid); err == nil {
-		r.janitor.add(chore{Process: &endProcess{PID: stat.PID, Started: stat.Starttime, Signal: stop}})
+		r.cleaner.add(cleanup{Process: &endProcess{PID: stat.PID, Started: stat.Starttime, Signal: stop}})
 	}
 	p := &Process{cmd: cmd, log: log, ended: make(chan struct{})}
 	go func() {

@@ -6,6 +6,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 )
 
 // A Program is one of Bulkhead's executables.
@@ -18,7 +20,10 @@ const (
 	CLI        Program = "bulkhead"
 )
 
-// Programs lists them all.
+// PlainSupervisor is a second build of the supervisor, which never has the race detector.
+const PlainSupervisor Program = "bulkhead-supervisor-plain"
+
+// Programs lists those that a user installs.
 var Programs = []Program{Agent, Supervisor, CLI}
 
 // BinVariable names a directory of programs to use in place of the checkout's,
@@ -49,7 +54,12 @@ func (r *Rig) provide(program Program) (string, error) {
 	}
 	// Go does not link again what is up to date, so the build has a lasting place. The
 	// run takes a copy, which no other run can replace under it.
-	built := filepath.Join(r.Root, ".build", "e2e", string(program))
+	flags, cgo, kind := []string{"-ldflags=-s -w"}, "0", "e2e"
+	if program == Supervisor && r.DetectsRaces() {
+		flags, cgo, kind = []string{"-race"}, "1", "e2e-race"
+	}
+	name := strings.TrimSuffix(string(program), "-plain")
+	built := filepath.Join(r.Root, ".build", kind, name)
 	unlock, err := lock(built)
 	if err != nil {
 		return "", err
@@ -59,8 +69,8 @@ func (r *Rig) provide(program Program) (string, error) {
 	if program == Agent {
 		side = "agent"
 	}
-	build := exec.CommandContext(context.Background(), "go", "build", "-trimpath", "-ldflags=-s -w", "-o", built, "./"+side+"/cmd/"+string(program))
-	build.Dir, build.Env = r.Root, Env("CGO_ENABLED=0")
+	build := exec.CommandContext(context.Background(), "go", slices.Concat([]string{"build", "-trimpath"}, flags, []string{"-o", built, "./" + side + "/cmd/" + name})...)
+	build.Dir, build.Env = r.Root, Env("CGO_ENABLED="+cgo)
 	if _, err := Output(build); err != nil {
 		return "", err
 	}

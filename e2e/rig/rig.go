@@ -2,7 +2,7 @@
 // machine: Bulkhead's programs, a Docker engine, images that come from no registry,
 // and throwaway hosts. Tests use it through package harness.
 //
-// All that a [Rig] makes is undone by its janitor, a second process that waits for
+// All that a [Rig] makes is undone by its cleaner, a second process that waits for
 // the first to end, so nothing is left even after a panic or kill -9.
 package rig
 
@@ -23,7 +23,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// A Rig is one run: a scratch directory, and a janitor for all that the run makes.
+// A Rig is one run: a scratch directory, and a cleaner for all that the run makes.
 type Rig struct {
 	// Root is the top of the checkout.
 	Root string
@@ -32,7 +32,7 @@ type Rig struct {
 
 	id       string
 	cache    string
-	janitor  *janitor
+	cleaner  *cleaner
 	names    atomic.Int64
 	programs map[Program]func() (string, error)
 	engine   func() (*Engine, error)
@@ -41,7 +41,7 @@ type Rig struct {
 // Start begins a run. It must be the first thing that its program does, because the
 // rig's helper processes are this same program, and in them it does not return.
 func Start() (*Rig, error) {
-	playRole()
+	runRole()
 	// Under nohup or in the background, what the rig starts would ignore these too. A caught signal is not inherited.
 	for _, s := range []os.Signal{syscall.SIGHUP, syscall.SIGINT} {
 		if signal.Ignored(s) {
@@ -58,19 +58,19 @@ func Start() (*Rig, error) {
 	}
 	id := "t" + strings.ToLower(rand.Text()[:7])
 	r := &Rig{Root: filepath.Dir(module), Dir: filepath.Join(os.TempDir(), "bulkhead-"+id), id: id, cache: filepath.Join(cache, "bulkhead")}
-	if r.janitor, err = startJanitor(); err != nil {
+	if r.cleaner, err = startCleaner(); err != nil {
 		return nil, err
 	}
-	r.janitor.add(chore{Dir: r.Dir})
+	r.cleaner.add(cleanup{Dir: r.Dir})
 	if err := errors.Join(os.Mkdir(r.Dir, 0o755), os.Mkdir(filepath.Join(r.Dir, "bin"), 0o755), os.MkdirAll(r.cache, 0o755)); err != nil {
 		return nil, fmt.Errorf("cannot make the run's directories: %w", err)
 	}
 	r.engine = sync.OnceValues(r.findEngine)
 	r.programs = map[Program]func() (string, error){}
-	for _, program := range Programs {
+	for _, program := range append([]Program{PlainSupervisor}, Programs...) {
 		r.programs[program] = sync.OnceValues(func() (string, error) { return r.provide(program) })
 	}
-	return r, nil
+	return r, r.collectRaces()
 }
 
 // Main is the main function of a program that does one job with a rig.
@@ -109,7 +109,7 @@ func (r *Rig) Prepare(ctx context.Context, images ...Image) (bin string, refs []
 }
 
 // Close undoes all that the run made, and reports whether anything is left.
-func (r *Rig) Close() error { return r.janitor.finish() }
+func (r *Rig) Close() error { return r.cleaner.finish() }
 
 // Name returns a fresh name. A container, volume, network or image that has it in
 // its own name or in a label's value is removed when the run ends.

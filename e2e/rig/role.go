@@ -11,7 +11,7 @@ import (
 type role string
 
 const (
-	roleJanitor   role = "janitor"
+	roleCleaner   role = "cleaner"
 	roleHostEnter role = "host-enter"
 	roleHostInit  role = "host-init"
 	roleHostJoin  role = "host-join"
@@ -30,18 +30,18 @@ func (r role) command(args ...string) *exec.Cmd {
 	return cmd
 }
 
-// playRole returns only if this process was not started for a role.
-func playRole() {
+// runRole returns only if this process was not started for a role.
+func runRole() {
 	if len(os.Args) < 3 || os.Args[1] != roleFlag {
 		return
 	}
-	play := map[role]func([]string) error{
-		roleJanitor:   runJanitor,
+	run := map[role]func([]string) error{
+		roleCleaner:   runCleaner,
 		roleHostEnter: enterHost,
 		roleHostInit:  runHostInit,
 		roleHostJoin:  joinHost,
 	}[role(os.Args[2])]
-	if err := play(os.Args[3:]); err != nil {
+	if err := run(os.Args[3:]); err != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", os.Args[2], err)
 		os.Exit(1)
 	}

@@ -18,79 +18,79 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// choreTimeout bounds each chore, so that one that hangs does not cost the rest.
-const choreTimeout = 3 * time.Minute
+// cleanupTimeout bounds each cleanup, so that one that hangs does not prevent the others.
+const cleanupTimeout = 3 * time.Minute
 
-// A chore is one thing to undo. It has one field set.
-type chore struct {
+// A cleanup is one thing to undo. It has one field set.
+type cleanup struct {
 	Dir     string      `json:"dir,omitempty"`
 	Cgroup  cgroup      `json:"cgroup,omitempty"`
 	Process *endProcess `json:"process,omitempty"`
 	Sweep   *sweep      `json:"sweep,omitempty"`
 }
 
-// endProcess ends a process group. The start time tells its leader from a later holder of the id.
+// endProcess ends a process group. The start time distinguishes its leader from a later process with the same id.
 type endProcess struct {
 	PID     int            `json:"pid"`
 	Started uint64         `json:"started"`
 	Signal  syscall.Signal `json:"signal"`
 }
 
-// A janitor is told of chores through a pipe, and does them, last first, when the pipe closes.
-type janitor struct {
+// A cleaner is a process that reads cleanups from a pipe, and does them in reverse order when the pipe closes.
+type cleaner struct {
 	mu   sync.Mutex
 	pipe io.WriteCloser
 	wait func() error
 }
 
-func startJanitor() (*janitor, error) {
-	cmd := roleJanitor.command()
+func startCleaner() (*cleaner, error) {
+	cmd := roleCleaner.command()
 	cmd.Stderr = os.Stderr
-	// In a session of its own it is spared the Ctrl-C that ends the run.
+	// In a session of its own it does not get the Ctrl-C that ends the run.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	pipe, err := cmd.StdinPipe()
 	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot start the janitor: %w", err)
+		return nil, fmt.Errorf("cannot start the cleaner: %w", err)
 	}
-	return &janitor{pipe: pipe, wait: cmd.Wait}, nil
+	return &cleaner{pipe: pipe, wait: cmd.Wait}, nil
 }
 
-func (j *janitor) add(c chore) {
+func (j *cleaner) add(c cleanup) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	// A write fails only if the janitor has died, which finish reports.
+	// A write fails only if the cleaner has died, which finish reports.
 	_ = json.NewEncoder(j.pipe).Encode(c)
 }
 
-func (j *janitor) finish() error {
+func (j *cleaner) finish() error {
 	if err := errors.Join(j.pipe.Close(), j.wait()); err != nil {
 		return fmt.Errorf("cannot clean up after the run: %w", err)
 	}
 	return nil
 }
 
-func runJanitor([]string) error {
+func runCleaner([]string) error {
 	signal.Ignore(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
-	var chores []chore
+	var cleanups []cleanup
 	for pipe := json.NewDecoder(os.Stdin); ; {
-		var c chore
+		var c cleanup
 		if pipe.Decode(&c) != nil {
 			break
 		}
-		chores = append(chores, c)
+		cleanups = append(cleanups, c)
 	}
 	var failures error
-	for _, c := range slices.Backward(chores) {
+	for _, c := range slices.Backward(cleanups) {
 		failures = errors.Join(failures, c.do())
 	}
 	return failures
 }
 
-func (c chore) do() error {
-	ctx, cancel := context.WithTimeout(context.Background(), choreTimeout)
+func (c cleanup) do() error {
+	ctx, cancel := context.WithTimeout(context.Background(), cleanupTimeout)
 	defer cancel()
 	switch {
 	case c.Process != nil:
@@ -113,9 +113,9 @@ func (p endProcess) do(ctx context.Context) error {
 	if ended() == nil {
 		return nil
 	}
-	polite, cancel := context.WithTimeout(ctx, time.Minute)
+	grace, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	if p.Signal != syscall.SIGKILL && syscall.Kill(p.PID, p.Signal) == nil && Poll(polite, ended) == nil {
+	if p.Signal != syscall.SIGKILL && syscall.Kill(p.PID, p.Signal) == nil && Poll(grace, ended) == nil {
 		return nil
 	}
 	_ = syscall.Kill(-p.PID, syscall.SIGKILL)
