@@ -43,7 +43,7 @@ func supervise(ctx context.Context, c *config.Config) error {
 		return err
 	}
 	defer rec.Close()
-	calls, err := history.Open(ctx, c.History, c.Guard, db, log)
+	calls, err := history.Open(ctx, c.History, c.Agent, db, log)
 	if err != nil {
 		return err
 	}
@@ -59,7 +59,7 @@ func supervise(ctx context.Context, c *config.Config) error {
 		return calls.Evidence(ctx, id, spec.Env, q)
 	})
 	server := api.New(api.Options{
-		Sandboxes: sandboxes, History: calls, Recorder: rec, Guard: c.Guard, Log: log,
+		Sandboxes: sandboxes, History: calls, Recorder: rec, Guard: c.Agent, Log: log,
 		Tokens: api.NewTokens(c.Access.Tokens, c.Access.ReadOnlyTokens),
 		Doctor: doctor.Doctor{Config: c, Engine: engine.Check, Alive: sandboxes.Alive}.Examine,
 		Driver: c.Driver, Namespace: c.Sandbox.Namespace,

@@ -9,7 +9,6 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 )
 
 // Bounds on JSON replies, in bytes.
@@ -35,8 +34,8 @@ func ResultLimit(outputCap int64) int64 {
 }
 
 // Object makes a call whose reply is one JSON object, which must pass check.
-func Object[T any](ctx context.Context, g Guard, agent *sandbox.Agent, req Request, check func(*T) error) (*T, error) {
-	reply, err := g.Open(ctx, agent, req)
+func Object[T any](ctx context.Context, limits Limits, agent *Agent, req Request, check func(*T) error) (*T, error) {
+	reply, err := limits.Open(ctx, agent, req)
 	if err != nil {
 		return nil, err
 	}
@@ -62,8 +61,8 @@ func Decode[T any](text []byte, check func(*T) error) (*T, error) {
 
 // List makes a call whose reply is a JSON array. It checks each item before it reads the
 // next, since three bytes of JSON can stand for hundreds in memory.
-func List[T any](ctx context.Context, g Guard, agent *sandbox.Agent, req Request, check func(*T) error) ([]T, error) {
-	reply, err := g.Open(ctx, agent, req)
+func List[T any](ctx context.Context, limits Limits, agent *Agent, req Request, check func(*T) error) ([]T, error) {
+	reply, err := limits.Open(ctx, agent, req)
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,6 @@ import (
 	"github.com/fasthttp/websocket"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 )
 
 const (
@@ -34,16 +33,16 @@ type Socket struct {
 }
 
 // Dial opens a WebSocket that ends with ctx.
-func (g Guard) Dial(ctx context.Context, agent *sandbox.Agent, req Request) (*Socket, error) {
-	conn, err := agent.Dial(ctx)
+func (limits Limits) Dial(ctx context.Context, agent *Agent, req Request) (*Socket, error) {
+	conn, err := agent.dial(ctx)
 	if err != nil {
 		return nil, &BrokenError{Unsent: true, Err: err}
 	}
-	socket := &Socket{patience: g.Patience, release: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	socket := &Socket{patience: limits.Timeout, release: context.AfterFunc(ctx, func() { _ = conn.Close() })}
 	metered := &meteredConn{Conn: conn, left: handshakeLimit}
 	dialer := websocket.Dialer{
 		NetDialContext:   func(context.Context, string, string) (net.Conn, error) { return metered, nil },
-		HandshakeTimeout: g.Patience + req.Wait,
+		HandshakeTimeout: limits.Timeout + req.Wait,
 		ReadBufferSize:   socketBuffer,
 		WriteBufferSize:  socketBuffer,
 		WriteBufferPool:  &writeBuffers,

@@ -12,7 +12,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 )
 
@@ -26,7 +25,7 @@ type launch struct {
 	// transcript is set for a command whose output is streamed.
 	transcript *history.Transcript
 	// send gives the command to an agent. It returns no result if the command goes on unattended.
-	send func(context.Context, *sandbox.Agent) (*proto.Result, error)
+	send func(context.Context, *agentconn.Agent) (*proto.Result, error)
 }
 
 func (s *Server) newLaunch(req proto.ExecRequest) (*launch, error) {
@@ -66,8 +65,8 @@ func (l *launch) wait() time.Duration {
 // sees that history learns its end. It returns no result if the command goes on unattended.
 func (s *Server) start(x *exchange, l *launch) (result *proto.Result, err error) {
 	earlier := s.recordLaunch(x, l)
-	var target *sandbox.Agent
-	err = s.withAgent(x, func(ctx context.Context, agent *sandbox.Agent) (err error) {
+	var target *agentconn.Agent
+	err = s.withAgent(x, func(ctx context.Context, agent *agentconn.Agent) (err error) {
 		if earlier != nil {
 			if result, err = s.repeat(ctx, x, l, agent, earlier); result != nil || err != nil {
 				return err
@@ -75,7 +74,7 @@ func (s *Server) start(x *exchange, l *launch) (result *proto.Result, err error)
 		}
 		target = agent
 		if result, err = l.send(ctx, agent); l.req.Session != "" {
-			tellOfLostSession(agent, l.req.Session, result)
+			s.tellOfLostSession(agent, l.req.Session, result)
 		}
 		return err
 	})
@@ -107,8 +106,8 @@ func (s *Server) start(x *exchange, l *launch) (result *proto.Result, err error)
 }
 
 // tellOfLostSession explains a fresh shell under the name of one that an earlier agent had.
-func tellOfLostSession(agent *sandbox.Agent, name string, result *proto.Result) {
-	if notice := agent.LostSession(name); notice != "" && result != nil && result.Session != nil && result.Session.Fresh {
+func (s *Server) tellOfLostSession(agent *agentconn.Agent, name string, result *proto.Result) {
+	if notice := s.lostSession(agent, name); notice != "" && result != nil && result.Session != nil && result.Session.Fresh {
 		if result.Session.Notice != "" {
 			notice += "; " + result.Session.Notice
 		}
@@ -136,7 +135,7 @@ func (s *Server) recordLaunch(x *exchange, l *launch) (earlier *proto.Call) {
 
 // repeat deals with an id that history has seen. An agent that knows the id will not run it
 // again, and is left to answer. For one that does not, history answers in its place.
-func (s *Server) repeat(ctx context.Context, x *exchange, l *launch, agent *sandbox.Agent, earlier *proto.Call) (*proto.Result, error) {
+func (s *Server) repeat(ctx context.Context, x *exchange, l *launch, agent *agentconn.Agent, earlier *proto.Call) (*proto.Result, error) {
 	id := l.req.ID
 	req := agentconn.Request{Route: proto.RouteCommand, Param: id, RequestID: x.requestID, Limit: agentconn.ResultLimit(history.RequestOf(earlier).MaxOutput)}
 	for {
@@ -216,7 +215,7 @@ func (s *Server) exec(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	l.send = func(ctx context.Context, agent *sandbox.Agent) (*proto.Result, error) {
+	l.send = func(ctx context.Context, agent *agentconn.Agent) (*proto.Result, error) {
 		return agentconn.Object(ctx, s.Guard, agent, x.request("", &l.req, l.wait(), agentconn.ResultLimit(l.req.MaxOutput)),
 			func(r *proto.Result) error { return agentconn.CheckResult(l.req.ID, r) })
 	}
@@ -230,7 +229,7 @@ func (s *Server) detach(x *exchange) error {
 		return err
 	}
 	var command *proto.Command
-	l.send = func(ctx context.Context, agent *sandbox.Agent) (_ *proto.Result, err error) {
+	l.send = func(ctx context.Context, agent *agentconn.Agent) (_ *proto.Result, err error) {
 		command, err = agentconn.Object(ctx, s.Guard, agent, x.request("", &l.req, 0, agentconn.ResultLimit(l.req.MaxOutput)),
 			func(c *proto.Command) error { return agentconn.CheckCommand(l.req.ID, c) })
 		if err != nil {
@@ -251,4 +250,12 @@ func ended(req *proto.ExecRequest, started time.Time, result *proto.Result) *pro
 		ID: result.ID, State: proto.CommandEnded, Text: human.CommandText(req), Session: req.Session,
 		Terminal: req.Terminal != nil, StartedAt: started, Result: result,
 	}
+}
+
+// lostSession notes a use of a session, and returns a notice if its last shell ended with an earlier run.
+func (s *Server) lostSession(agent *agentconn.Agent, name string) string {
+	if boot, known := s.sessionBoots.Swap(agent.ID+"/"+name, agent.Boot); !known || boot == agent.Boot {
+		return ""
+	}
+	return "the sandbox has restarted since this session was last used, so its shell was lost and this is a fresh one"
 }

@@ -32,7 +32,7 @@ func (s *Server) fileContent(media string, fromEngine func(*sandbox.Manager, con
 		if err != nil {
 			return err
 		}
-		err = s.withAgent(x, func(ctx context.Context, agent *sandbox.Agent) error {
+		err = s.withAgent(x, func(ctx context.Context, agent *agentconn.Agent) error {
 			reply, err := s.Guard.Open(ctx, agent, x.request("", nil, 0, 0))
 			if err != nil {
 				return err

@@ -58,7 +58,7 @@ func (s *Server) agentRoutes() map[proto.Route]handler {
 }
 
 // A visit uses a sandbox's agent. ctx ends if the caller leaves, or the sandbox ends or is paused.
-type visit func(ctx context.Context, agent *sandbox.Agent) error
+type visit func(ctx context.Context, agent *agentconn.Agent) error
 
 // An absentError is a sandbox whose agent was never reached.
 type absentError struct{ error }
@@ -113,9 +113,7 @@ func (s *Server) tryAgent(x *exchange, use visit) (unsent bool, err error) {
 // request is the caller's request as it goes to the agent.
 func (x *exchange) request(param string, body any, wait time.Duration, limit int64) agentconn.Request {
 	req := agentconn.Request{Route: x.route, Param: param, Query: x.r.URL.RawQuery, RequestID: x.requestID, Wait: wait, Limit: limit}
-	if body != nil {
-		req.JSON, _ = encode(body) // it was just decoded
-	}
+	req.JSON = body
 	return req
 }
 
@@ -127,7 +125,7 @@ func (x *exchange) param(name, what string) (string, error) {
 
 // ask makes a call whose reply is one object.
 func ask[T any](s *Server, x *exchange, req agentconn.Request, check func(*T) error) (value *T, err error) {
-	err = s.withAgent(x, func(ctx context.Context, agent *sandbox.Agent) (err error) {
+	err = s.withAgent(x, func(ctx context.Context, agent *agentconn.Agent) (err error) {
 		value, err = agentconn.Object(ctx, s.Guard, agent, req, check)
 		return err
 	})
@@ -136,7 +134,7 @@ func ask[T any](s *Server, x *exchange, req agentconn.Request, check func(*T) er
 
 // askAll makes a call whose reply is a list.
 func askAll[T any](s *Server, x *exchange, check func(*T) error) (items []T, err error) {
-	err = s.withAgent(x, func(ctx context.Context, agent *sandbox.Agent) (err error) {
+	err = s.withAgent(x, func(ctx context.Context, agent *agentconn.Agent) (err error) {
 		items, err = agentconn.List(ctx, s.Guard, agent, x.request("", nil, 0, agentconn.ListLimit), check)
 		return err
 	})
@@ -145,7 +143,7 @@ func askAll[T any](s *Server, x *exchange, check func(*T) error) (items []T, err
 
 // tell makes a call whose reply has no body.
 func (s *Server) tell(x *exchange, req agentconn.Request) error {
-	return s.withAgent(x, func(ctx context.Context, agent *sandbox.Agent) error {
+	return s.withAgent(x, func(ctx context.Context, agent *agentconn.Agent) error {
 		reply, err := s.Guard.Open(ctx, agent, req)
 		if err != nil {
 			return err
@@ -186,7 +184,7 @@ func (s *Server) readJournal(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	return s.withAgent(x, func(ctx context.Context, agent *sandbox.Agent) error {
+	return s.withAgent(x, func(ctx context.Context, agent *agentconn.Agent) error {
 		reply, err := s.Guard.Open(ctx, agent, x.request("", nil, 0, 0))
 		if err != nil {
 			return err
@@ -220,9 +218,9 @@ func (s *Server) createSession(x *exchange) error {
 	s.record(x, x.describe(req, req.Name))
 	wait := max(req.StartupTimeout.Duration(), slowWork)
 	var session *proto.Session
-	err = s.withAgent(x, func(ctx context.Context, agent *sandbox.Agent) (err error) {
+	err = s.withAgent(x, func(ctx context.Context, agent *agentconn.Agent) (err error) {
 		if session, err = agentconn.Object(ctx, s.Guard, agent, x.request("", req, wait, agentconn.ResultLimit(0)), agentconn.CheckSession); err == nil {
-			agent.LostSession(req.Name) // whoever makes a session expects a fresh one
+			s.lostSession(agent, req.Name) // whoever makes a session expects a fresh one
 		}
 		return err
 	})

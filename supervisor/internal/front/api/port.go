@@ -11,7 +11,6 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 )
 
 // forwardPort dials first, so that a port where nothing listens is an error reply.
@@ -24,7 +23,7 @@ func (s *Server) forwardPort(x *exchange) error {
 		return err
 	}
 	s.record(x, x.describe(nil, port))
-	return s.withAgent(x, func(ctx context.Context, agent *sandbox.Agent) error {
+	return s.withAgent(x, func(ctx context.Context, agent *agentconn.Agent) error {
 		socket, err := s.Guard.Dial(ctx, agent, x.request(port, nil, 0, 0))
 		if err != nil {
 			return err

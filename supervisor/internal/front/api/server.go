@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
@@ -28,7 +29,7 @@ type Options struct {
 	Sandboxes *sandbox.Manager
 	History   *history.History
 	Recorder  *recorder.Recorder
-	Guard     agentconn.Guard
+	Guard     agentconn.Limits
 	Tokens    Tokens
 	// Doctor checks the host.
 	Doctor func(ctx context.Context, recordingProblems []string) []proto.Check
@@ -39,6 +40,7 @@ type Options struct {
 
 // A Server answers every route of a supervisor.
 type Server struct {
+	sessionBoots sync.Map
 	Options
 	mux     *http.ServeMux
 	inner   *pipeListener

@@ -15,7 +15,6 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 )
 
@@ -49,7 +48,7 @@ func (s *Server) execStream(x *exchange) error {
 	}
 	l.transcript = s.History.Transcript()
 	r := &relay{id: l.req.ID, caller: x.socket, stdin: l.stdin, transcript: l.transcript}
-	l.send = func(ctx context.Context, agent *sandbox.Agent) (*proto.Result, error) {
+	l.send = func(ctx context.Context, agent *agentconn.Agent) (*proto.Result, error) {
 		socket, err := s.Guard.Dial(ctx, agent, x.request("", nil, 0, 0))
 		if err != nil {
 			return nil, err
@@ -104,7 +103,7 @@ func (s *Server) attach(x *exchange) error {
 	}
 	r := &relay{id: id, caller: x.socket, stdin: s.History.Spool(false)}
 	var result *proto.Result
-	err = s.withAgent(x, func(ctx context.Context, agent *sandbox.Agent) error {
+	err = s.withAgent(x, func(ctx context.Context, agent *agentconn.Agent) error {
 		socket, err := s.Guard.Dial(ctx, agent, x.request(id, nil, 0, 0))
 		if err != nil {
 			return err

@@ -51,7 +51,7 @@ type Config struct {
 	Sandbox    sandbox.Config
 	History    history.Config
 	Recorder   recorder.Config
-	Guard      agentconn.Guard
+	Agent      agentconn.Limits
 	Kubernetes KubernetesConfig
 }
 
@@ -118,7 +118,7 @@ func defaults(env Environment) *Config {
 		Sandbox:     sandbox.DefaultConfig(),
 		History:     history.DefaultConfig(),
 		Recorder:    recorder.DefaultConfig(),
-		Guard:       agentconn.Guard{Patience: 30 * time.Second, MaxTransfer: 256 << 30},
+		Agent:       agentconn.Limits{Timeout: 30 * time.Second, MaxTransfer: 256 << 30},
 	}
 }
 

@@ -87,8 +87,8 @@ func (c *Config) settings() []setting {
 		{"recorder.log_retention", period(&rec.LogRetention), ""},
 		{"recorder.sample_interval", period(&rec.SampleInterval), ""},
 
-		{"agent.reply_timeout", period(&c.Guard.Patience), ""},
-		{"agent.max_transfer", size(&c.Guard.MaxTransfer, 1<<20), ""},
+		{"agent.reply_timeout", period(&c.Agent.Timeout), ""},
+		{"agent.max_transfer", size(&c.Agent.MaxTransfer, 1<<20), ""},
 
 		{"kubernetes.kubeconfig", path(&kube.Kubeconfig), ""},
 		{"kubernetes.namespace", text(&kube.Namespace), ""},

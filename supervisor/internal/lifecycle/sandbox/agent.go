@@ -3,66 +3,18 @@ package sandbox
 import (
 	"context"
 	"net"
-	"net/http"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 )
 
-// Bounds on what an agent may answer to a probe, and to the supervisor's other questions.
-const (
-	probeLimit = 256 << 10
-	replyLimit = 8 << 20
-)
-
-// maxSessions bounds the names of sessions that are remembered for a sandbox.
-const maxSessions = 256
-
-// An Agent is the link to one run of a sandbox's agent.
-type Agent struct {
-	Identity
-	// Boot is the agent's own name for this run. Container is the driver's id for its container.
-	Boot, Container string
-	// Cgroup is as in [driver.Container].
-	Cgroup string
-	// Client calls the agent. Transport is a pool for raw requests to http://agent/v1/…, and Dial
-	// makes a connection outside it; with those two, send Token as a bearer if it is set.
-	Client    *client.Agent
-	Transport http.RoundTripper
-	Dial      func(context.Context) (net.Conn, error)
-	Token     string
-
-	box  *box
-	life context.Context
-}
-
-// Context ends when the agent is gone.
-func (a *Agent) Context() context.Context { return a.life }
-
-// LostSession notes a use of a session, and returns a notice if the shell that last had its name ended with an earlier run.
-func (a *Agent) LostSession(name string) (notice string) {
-	b := a.box
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	boot, known := b.sessions[name]
-	if b.sessions == nil || !known && len(b.sessions) >= maxSessions {
-		b.sessions = map[string]string{}
-	}
-	if b.sessions[name] = a.Boot; !known || boot == a.Boot {
-		return ""
-	}
-	return "the sandbox has restarted since this session was last used, so its shell was lost and this is a fresh one"
-}
-
 // A link is the loop's hold on the agent of one run.
 type link struct {
-	agent     *Agent
-	probes    *client.Agent
+	agent     *agentconn.Agent
 	container *driver.Container
-	end       context.CancelCauseFunc
 	// period is the context of calls, which a pause ends too. It is nil during one.
 	period    context.Context
 	endPeriod context.CancelCauseFunc
@@ -70,28 +22,11 @@ type link struct {
 }
 
 func (b *box) newLink(ctx context.Context, c *driver.Container) *link {
-	agent := &Agent{Identity: b.Identity, Container: c.ID, Cgroup: c.Cgroup, Token: c.Token, box: b}
-	l := &link{agent: agent, container: c, findings: b.newFindings(c)}
-	agent.life, l.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	agent.Dial = func(ctx context.Context) (net.Conn, error) {
-		if agent.life.Err() != nil {
-			return nil, context.Cause(agent.life) // the next run is another agent
-		}
-		return b.m.engine.Dial(ctx, c.Ref)
-	}
-	connect := func(limit int, transport func(http.RoundTripper) http.RoundTripper) *client.Agent {
-		connected, _ := client.NewAgent("tcp://agent:80", // the address is valid
-			client.WithDialer(agent.Dial), client.WithToken(c.Token), client.WithCaller(bySupervisor),
-			client.WithReplyLimit(limit), client.WithTransport(transport))
-		return connected
-	}
-	// All share one pool of connections.
-	agent.Client = connect(replyLimit, func(pool http.RoundTripper) http.RoundTripper {
-		agent.Transport = pool
-		return pool
+	agent := agentconn.New(ctx, agentconn.Target{
+		Identity: b.Identity, Container: c.ID, Cgroup: c.Cgroup, Token: c.Token,
+		Dial: func(ctx context.Context) (net.Conn, error) { return b.m.engine.Dial(ctx, c.Ref) },
 	})
-	l.probes = connect(probeLimit, func(http.RoundTripper) http.RoundTripper { return agent.Transport })
-	return l
+	return &link{agent: agent, container: c, findings: b.newFindings(c)}
 }
 
 func (l *link) leadsTo(c *driver.Container) bool {
@@ -155,8 +90,7 @@ func (b *box) unlink(cause error) {
 		return
 	}
 	b.stopProber(cause)
-	b.link.end(cause)
-	b.link.agent.Client.Close()
+	b.link.agent.Close(cause)
 	b.link = nil
 	b.update(func() { b.pulse = pulse{disk: measure{used: b.pulse.disk.used}} })
 }
@@ -164,7 +98,7 @@ func (b *box) unlink(cause error) {
 func (b *box) startProber(ctx context.Context) {
 	l := b.link
 	if l.period == nil {
-		l.period, l.endPeriod = context.WithCancelCause(l.agent.life)
+		l.period, l.endPeriod = context.WithCancelCause(l.agent.Context())
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	p := &prober{box: b, link: l, period: l.period, stop: cancel, done: make(chan struct{})}

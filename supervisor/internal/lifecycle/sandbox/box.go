@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/spec"
@@ -62,8 +63,6 @@ type box struct {
 	calls     int
 	loans     int
 	activeAt  time.Time
-	// sessions has the agent's boot in which each was last used.
-	sessions map[string]string
 }
 
 // A view is what the loop has published. It never changes, and its Swap must not be read.
@@ -82,7 +81,7 @@ type view struct {
 type pulse struct {
 	agent plan.Agent
 	// link admits calls. It is nil until the agent answers, and again once period has ended.
-	link   *Agent
+	link   *agentconn.Agent
 	period context.Context
 
 	answer    *proto.AgentHealth

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 )
 
@@ -19,7 +20,7 @@ const (
 
 // A Call is one use of an agent. Until it is closed, the sandbox is not idle.
 type Call struct {
-	Agent *Agent
+	Agent *agentconn.Agent
 
 	box     *box
 	ctx     context.Context

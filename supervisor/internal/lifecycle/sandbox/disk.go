@@ -49,7 +49,7 @@ func (p *prober) guardDisk(ctx context.Context, answer *proto.AgentHealth, activ
 
 // cancelWriters reports whether it found any.
 func (p *prober) cancelWriters(ctx context.Context, announced bool) bool {
-	agent, disk := p.link.agent.Client, &p.link.disk
+	agent, disk := p.link.agent, &p.link.disk
 	ctx, cancel := context.WithTimeout(ctx, p.box.m.config.ProbeTimeout+driver.StopGrace)
 	defer cancel()
 	pressure := disk.Pressure()

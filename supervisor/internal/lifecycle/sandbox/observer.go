@@ -4,14 +4,11 @@ import (
 	"context"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 )
 
 // An Identity names a sandbox in events, history and logs. It never changes.
-type Identity struct {
-	Name  string
-	ID    string
-	RunID string
-}
+type Identity = agentconn.Identity
 
 // A Caller is who asked for a change.
 type Caller struct {
@@ -25,8 +22,8 @@ type Observer interface {
 	// Event gets each entry of a timeline, with every field but Seq filled in.
 	Event(event proto.Event)
 	// AgentUp is called once for each link to an agent, when it first answers.
-	// [Agent.Context] ends when the agent is gone. A pause does not end it.
-	AgentUp(agent *Agent)
+	// [agentconn.Agent.Context] ends when the agent is gone. A pause does not end it.
+	AgentUp(agent *agentconn.Agent)
 	// Probed gets each answer to a probe. diskUsed is the latest measure against a soft limit, or zero.
 	Probed(box Identity, health *proto.AgentHealth, diskUsed int64)
 	// Drain collects what the sandbox has logged, and returns when it has or ctx ends. It is

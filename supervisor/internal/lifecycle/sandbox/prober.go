@@ -126,11 +126,11 @@ func (p *prober) try(ctx context.Context, limit time.Duration) (*proto.AgentHeal
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	agent := p.link.agent
-	answer, err := p.link.probes.Health(ctx)
+	answer, err := agent.Health(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if answer.Boot == "" || agent.Boot != "" && answer.Boot != agent.Boot {
+	if agent.Boot != "" && answer.Boot != agent.Boot {
 		return nil, proto.CodeBadAgentReply.Errorf("the agent of another run answered")
 	}
 	health.Trim(answer)
@@ -192,7 +192,7 @@ func (p *prober) runCheck(ctx context.Context) {
 	}
 	run, cancel := context.WithTimeout(ctx, config.ProbeTimeout+driver.StopGrace)
 	defer cancel()
-	result, err := l.agent.Client.Exec(run, proto.ExecRequest{
+	result, err := l.agent.Exec(run, proto.ExecRequest{
 		ID: ident.New("health"), Script: l.healthCommand, Timeout: proto.MillisOf(config.ProbeTimeout), MaxOutput: checkOutput,
 	})
 	if ctx.Err() == nil {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/workspace"
 )
@@ -21,13 +22,13 @@ import (
 type holder struct {
 	engine    driver.Driver
 	container *driver.Container
-	agent     *Agent
+	agent     *agentconn.Agent
 }
 
 func (h holder) files(ctx context.Context) workspace.Files {
 	return func(path string) (io.ReadCloser, error) {
 		if h.agent != nil {
-			return h.agent.Client.Download(ctx, proto.FileQuery{Path: path})
+			return h.agent.Download(ctx, proto.FileQuery{Path: path})
 		}
 		return h.engine.ReadArchive(ctx, h.container.Ref, path)
 	}
@@ -37,7 +38,7 @@ func (h holder) write(ctx context.Context, dir string, produce func(io.Writer) e
 	archive := workspace.Pipe(produce)
 	defer archive.Close()
 	if h.agent != nil {
-		return h.agent.Client.Upload(ctx, proto.FileQuery{Path: dir}, archive)
+		return h.agent.Upload(ctx, proto.FileQuery{Path: dir}, archive)
 	}
 	return h.engine.WriteArchive(ctx, h.container.Ref, dir, archive)
 }

@@ -7,8 +7,8 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 )
 
 const (
@@ -24,7 +24,7 @@ type Entry struct {
 	call proto.Call
 	// unattended is true for a command that no caller waits for, and follower is the agent that is asked about it.
 	unattended bool
-	follower   *sandbox.Agent
+	follower   *agentconn.Agent
 	// inherited is true for a command that an earlier supervisor started.
 	inherited bool
 }

@@ -39,7 +39,7 @@ func (h *History) open(sandboxID string) *openCommands {
 }
 
 // Follow hands over a command that may still be running in agent, with no caller to see it end.
-func (e *Entry) Follow(agent *sandbox.Agent) {
+func (e *Entry) Follow(agent *agentconn.Agent) {
 	e.history.mu.Lock()
 	defer e.history.mu.Unlock()
 	e.unattended = true
@@ -50,7 +50,7 @@ func (e *Entry) Follow(agent *sandbox.Agent) {
 	e.startFollower(agent)
 }
 
-func (e *Entry) startFollower(agent *sandbox.Agent) {
+func (e *Entry) startFollower(agent *agentconn.Agent) {
 	h := e.history
 	if h.life.Err() != nil || e.follower == agent {
 		return
@@ -69,7 +69,7 @@ func (e *Entry) startFollower(agent *sandbox.Agent) {
 
 // awaitResult returns nil if the agent goes first. Then either an event says how the
 // sandbox ended, or the next agent is asked.
-func (e *Entry) awaitResult(ctx context.Context, agent *sandbox.Agent, call *proto.Call, waiting chan struct{}) *proto.Result {
+func (e *Entry) awaitResult(ctx context.Context, agent *agentconn.Agent, call *proto.Call, waiting chan struct{}) *proto.Result {
 	req := agentconn.Request{Route: proto.RouteCommand, Param: call.CommandID, RequestID: call.RequestID, Limit: agentconn.ResultLimit(RequestOf(call).MaxOutput)}
 	check := func(c *proto.Command) error { return agentconn.CheckCommand(call.CommandID, c) }
 	for doubts := 0; e.pending(); {
@@ -164,7 +164,7 @@ type observer struct {
 }
 
 // AgentUp asks a new agent about the commands that have no end on record.
-func (o observer) AgentUp(agent *sandbox.Agent) {
+func (o observer) AgentUp(agent *agentconn.Agent) {
 	o.Observer.AgentUp(agent)
 	o.history.eachUnattended(agent.ID, func(e *Entry) { e.startFollower(agent) })
 }

@@ -54,7 +54,7 @@ func DefaultConfig() Config {
 // A History holds the calls of all sandboxes. It learns of their fate through [History.Observing].
 type History struct {
 	config Config
-	guard  agentconn.Guard
+	guard  agentconn.Limits
 	db     *store.Store
 	writer *store.CallWriter
 	log    *slog.Logger
@@ -86,7 +86,7 @@ type History struct {
 
 // Open takes up the history where the last supervisor left it. Calls that were under way
 // then are lost, but commands may still be running, and are followed once their agent is up.
-func Open(ctx context.Context, config Config, g agentconn.Guard, db *store.Store, log *slog.Logger) (*History, error) {
+func Open(ctx context.Context, config Config, g agentconn.Limits, db *store.Store, log *slog.Logger) (*History, error) {
 	writer, err := db.CallWriter(ctx)
 	if err != nil {
 		return nil, err

@@ -32,7 +32,7 @@ func open(t *testing.T, dir string, config Config) *History {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = db.Close() })
-	h, err := Open(t.Context(), config, agentconn.Guard{}, db, slog.New(slog.DiscardHandler))
+	h, err := Open(t.Context(), config, agentconn.Limits{}, db, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}

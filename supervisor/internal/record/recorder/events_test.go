@@ -12,6 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 )
@@ -23,7 +24,7 @@ var (
 	epoch = time.Date(2026, 3, 1, 14, 0, 0, 0, time.UTC)
 )
 
-func testAgent() *sandbox.Agent { return &sandbox.Agent{Identity: box} }
+func testAgent() *agentconn.Agent { return &agentconn.Agent{Target: agentconn.Target{Identity: box}} }
 
 func must(t testing.TB, err error) {
 	t.Helper()

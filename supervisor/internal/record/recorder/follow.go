@@ -2,13 +2,11 @@ package recorder
 
 import (
 	"context"
-	"math"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/bulkhead-sandbox/bulkhead/internal/query"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
@@ -24,7 +22,7 @@ const (
 
 // A tracked is a sandbox whose agent is up.
 type tracked struct {
-	agent *sandbox.Agent
+	agent *agentconn.Agent
 	pace  *logs.Pace
 	// collector is set when ready is closed.
 	collector *logs.Collector
@@ -41,7 +39,7 @@ func sourceOf(box sandbox.Identity) logs.Source {
 }
 
 // AgentUp starts to follow an agent's journal and to sample its sandbox.
-func (r *Recorder) AgentUp(agent *sandbox.Agent) {
+func (r *Recorder) AgentUp(agent *agentconn.Agent) {
 	t := &tracked{agent: agent, pace: r.channel.NewPace(), ready: make(chan struct{})}
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -116,8 +114,7 @@ func (r *Recorder) followOnce(ctx context.Context, t *tracked) (err error) {
 func (t *tracked) collect(ctx context.Context, follow bool, pace *logs.Pace) error {
 	q := t.collector.Position()
 	q.Follow = follow
-	unbounded := agentconn.Guard{Patience: agentconn.Forever, MaxTransfer: math.MaxInt64}
-	journal, err := unbounded.Open(ctx, t.agent, agentconn.Request{Route: proto.RouteJournal, Query: query.Encode(q).Encode()})
+	journal, err := t.agent.Journal(ctx, q)
 	if err != nil {
 		return err
 	}

@@ -1,7 +1,3 @@
-// Package agentconn calls an agent on a caller's behalf, and trusts nothing that comes back.
-//
-// Every reply is bounded in size and in time. A JSON reply is decoded and checked, so what
-// is passed on is the supervisor's own encoding of it, and no header is ever passed on.
 package agentconn
 
 import (
@@ -18,7 +14,6 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 )
 
 // Forever is the Wait of a request that takes as long as a command does. It ends only
@@ -31,10 +26,10 @@ const (
 	stride = 64 << 10
 )
 
-// A Guard holds the bounds that apply to every call.
-type Guard struct {
-	// Patience is how long an agent may take over what needs no waiting.
-	Patience time.Duration
+// Limits are the bounds that apply to every call.
+type Limits struct {
+	// Timeout is how long an agent may take over what needs no waiting.
+	Timeout time.Duration
 	// MaxTransfer is the most bytes that one file, archive or journal may hold.
 	MaxTransfer int64
 }
@@ -46,7 +41,7 @@ type Request struct {
 	Query     string
 	RequestID string
 	// A request has at most one of JSON and Upload.
-	JSON   []byte
+	JSON   any
 	Upload io.Reader
 	// Wait is how long the agent has good reason to hold its reply back.
 	Wait time.Duration
@@ -58,7 +53,7 @@ func (r *Request) url(scheme string) string {
 	return scheme + "://agent/v1" + r.Route.Fill(r.Param) + "?" + r.Query
 }
 
-func (r *Request) header(agent *sandbox.Agent) http.Header {
+func (r *Request) header(agent *Agent) http.Header {
 	header := http.Header{}
 	if r.RequestID != "" {
 		header.Set(proto.HeaderRequestID, r.RequestID)
@@ -110,13 +105,13 @@ type Reply struct {
 }
 
 // Open sends req, and returns once the agent has begun a successful reply, which the caller must close.
-func (g Guard) Open(ctx context.Context, agent *sandbox.Agent, req Request) (*Reply, error) {
-	reply := &Reply{patience: g.Patience, limit: req.Limit}
+func (limits Limits) Open(ctx context.Context, agent *Agent, req Request) (*Reply, error) {
+	reply := &Reply{patience: limits.Timeout, limit: req.Limit}
 	if reply.limit == 0 {
-		reply.limit = g.MaxTransfer
+		reply.limit = limits.MaxTransfer
 	}
 	reply.ctx, reply.cancel = context.WithCancelCause(ctx)
-	allowed := g.Patience + min(req.Wait, Forever)
+	allowed := limits.Timeout + min(req.Wait, Forever)
 	reply.timer = time.AfterFunc(allowed, func() { reply.cancel(errSlow) })
 
 	// The transport asks for a second connection only if it could not use the first.
@@ -128,7 +123,11 @@ func (g Guard) Open(ctx context.Context, agent *sandbox.Agent, req Request) (*Re
 	var body io.Reader
 	media := proto.MediaBytes
 	if req.JSON != nil {
-		body, media = bytes.NewReader(req.JSON), "application/json"
+		text := new(bytes.Buffer)
+		encoder := json.NewEncoder(text)
+		encoder.SetEscapeHTML(false)
+		_ = encoder.Encode(req.JSON) // It is one of proto's requests, which always encode.
+		body, media = text, "application/json"
 	} else if req.Upload != nil {
 		body = &upload{source: req.Upload, timer: reply.timer, allowed: allowed, answered: &answered}
 	}
@@ -140,7 +139,7 @@ func (g Guard) Open(ctx context.Context, agent *sandbox.Agent, req Request) (*Re
 	if out.Header = req.header(agent); body != nil {
 		out.Header.Set("Content-Type", media)
 	}
-	resp, err := agent.Transport.RoundTrip(out) //nolint:bodyclose // by Reply.Close
+	resp, err := agent.pool.RoundTrip(out) //nolint:bodyclose // by Reply.Close
 	answered.Store(true)
 	reply.timer.Stop()
 	if err != nil {
