@@ -247,5 +247,8 @@ func TestAgentOutlivesAPanic(t *testing.T) {
 	fmt.Fprint(conn, "GET /bug HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n")
 	agentSays(t, string(harness.Must(io.ReadAll(conn))(t)), "500 Internal Server Error", `"code":"internal"`)
 	agentSays(t, fmt.Sprint(b.records(t)), "a bug in a handler")
+	harness.Eventually(t, "the other panic in the log", func() error {
+		return agentWant(strings.Contains(fmt.Sprint(b.records(t)), "a bug in background work"), "it is not there")
+	})
 	b.unharmed(t)
 }

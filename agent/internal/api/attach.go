@@ -10,18 +10,20 @@ import (
 	"github.com/fasthttp/websocket"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 const (
-	// A stream's frames are small until its command proves to have much to say.
+	// A stream's frames are small until its command fills one.
 	smallFrame = 8 << 10
 	inputPiece = 32 << 10
-	// longestControl bounds each control message but the first.
-	longestControl = 4 << 10
-	// closePatience is how long a client has to close its side after the last message.
-	closePatience = 5 * time.Second
+	// maxControl bounds each control message but the first.
+	maxControl = 4 << 10
+	// closeTimeout is how long a client has to close its side after the last message.
+	closeTimeout = 5 * time.Second
 )
 
 func (s *Server) execStream(c *Call) error {
@@ -41,7 +43,7 @@ func (s *Server) execStream(c *Call) error {
 }
 
 func readStart(c *Call, socket *websocket.Conn) (*proto.ExecRequest, error) {
-	_ = socket.SetReadDeadline(time.Now().Add(stallPatience))
+	_ = socket.SetReadDeadline(time.Now().Add(stallTimeout))
 	defer socket.SetReadDeadline(time.Time{}) //nolint:errcheck // if it is closed, the next read says so
 	kind, message, err := socket.NextReader()
 	if err != nil {
@@ -90,13 +92,14 @@ func (s *Server) relay(c *Call, socket *websocket.Conn, cmd *command.Command, re
 	c.commandID = cmd.ID()
 	ctx, cancel := context.WithCancelCause(c.Context())
 	received := make(chan struct{})
-	go func() {
+	hangUp := newHangUpCheck(socket, func() { cancel(errClientGone) })
+	background.Go(func() {
 		defer close(received)
-		cancel(s.safely(c, func(*Call) error { return receive(ctx, socket, cmd) }))
-	}()
+		cancel(s.safely(c, func(*Call) error { return receive(ctx, socket, cmd, hangUp) }))
+	})
 	defer func() {
 		cancel(nil)
-		_ = socket.SetReadDeadline(time.Now().Add(closePatience))
+		_ = socket.SetReadDeadline(time.Now().Add(closeTimeout))
 		<-received
 	}()
 	defer func() { s.Commands.Release(cmd, err == nil) }()
@@ -116,12 +119,12 @@ func (s *Server) relay(c *Call, socket *websocket.Conn, cmd *command.Command, re
 	if err := socket.WriteJSON(proto.Control{Type: proto.ControlResult, Result: cmd.Describe().Result}); err != nil {
 		return err
 	}
-	_ = socket.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")) // it has what it came for
+	_ = socket.WriteMessage(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")) // the client has its result
 	return nil
 }
 
 // sendOutput returns nil once the command has ended and all is sent.
-func sendOutput(ctx context.Context, socket *websocket.Conn, reader *output.Reader, budget *output.Budget) error {
+func sendOutput(ctx context.Context, socket *websocket.Conn, reader *output.Reader, budget *memory.Share) error {
 	frame := make([]byte, 1+smallFrame)
 	defer func() { budget.Return(int64(len(frame) - 1 - smallFrame)) }()
 	for {
@@ -150,30 +153,31 @@ func sendOutput(ctx context.Context, socket *websocket.Conn, reader *output.Read
 
 // receive passes on the client's input until it leaves. Input for a command that
 // takes none, or has ended, is dropped, as it is when a pipeline's reader exits.
-func receive(ctx context.Context, socket *websocket.Conn, cmd *command.Command) error {
+func receive(ctx context.Context, socket *websocket.Conn, cmd *command.Command, hangUp *hangUpCheck) error {
 	var buffer []byte
 	for {
 		kind, message, err := socket.NextReader()
 		if err != nil {
 			return errClientGone
 		}
-		if kind == websocket.TextMessage {
-			err = obey(ctx, message, cmd)
-		} else {
+		err = hangUp.during(func() error {
+			if kind == websocket.TextMessage {
+				return applyControl(ctx, message, cmd)
+			}
 			if buffer == nil {
 				buffer = make([]byte, inputPiece)
 			}
-			err = feed(ctx, message, cmd, buffer)
-		}
+			return writeInput(ctx, message, cmd, buffer)
+		})
 		if err != nil {
 			return err
 		}
 	}
 }
 
-func obey(ctx context.Context, message io.Reader, cmd *command.Command) error {
+func applyControl(ctx context.Context, message io.Reader, cmd *command.Command) error {
 	var control proto.Control
-	if err := json.NewDecoder(io.LimitReader(message, longestControl)).Decode(&control); err != nil {
+	if err := json.NewDecoder(io.LimitReader(message, maxControl)).Decode(&control); err != nil {
 		return proto.CodeInvalidRequest.Errorf("cannot read a control message: %w", err)
 	}
 	switch {
@@ -187,7 +191,7 @@ func obey(ctx context.Context, message io.Reader, cmd *command.Command) error {
 	return nil
 }
 
-func feed(ctx context.Context, message io.Reader, cmd *command.Command, buffer []byte) error {
+func writeInput(ctx context.Context, message io.Reader, cmd *command.Command, buffer []byte) error {
 	n, _ := io.ReadFull(message, buffer[:1])
 	if channel, _, err := proto.ParseFrame(buffer[:n]); err != nil || channel != proto.ChannelStdin {
 		return proto.CodeInvalidRequest.Errorf("cannot read a stream frame: input starts with a channel byte of 0")

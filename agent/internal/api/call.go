@@ -13,6 +13,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/internal/query"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -22,8 +23,8 @@ const (
 	mediaJSON = "application/json"
 	// smallBody is a request that needs no share of the budget.
 	smallBody = 16 << 10
-	// mostValues bounds what a body grows to when it is decoded.
-	mostValues = 100_000
+	// maxValues bounds what a body grows to when it is decoded.
+	maxValues = 100_000
 )
 
 // A Call is one request and its reply. It is valid until its handler returns.
@@ -40,8 +41,8 @@ type Call struct {
 	body      *body
 	stream    *Stream
 	after     []func()
-	// taken is set once the handler writes to the connection itself, which then ends with the call.
-	taken bool
+	// hijacked is set once the handler writes to the connection itself, which then ends with the call.
+	hijacked bool
 }
 
 func newCall(s *Server, request *fasthttp.RequestCtx) *Call {
@@ -69,12 +70,12 @@ func (c *callContext) Done() <-chan struct{} {
 	c.watch.Do(func() {
 		c.watched = make(chan struct{})
 		_ = c.conn.SetReadDeadline(time.Time{})
-		go func() {
+		background.Go(func() {
 			defer close(c.watched)
 			if c.conn.awaitHangUp() {
 				c.cancel(errClientGone)
 			}
-		}()
+		})
 	})
 	return c.Context.Done()
 }
@@ -133,7 +134,7 @@ func (b *body) Read(p []byte) (int, error) {
 		b.ended = true
 		return 0, io.EOF
 	}
-	_ = c.conn.SetReadDeadline(time.Now().Add(stallPatience)) // if it is closed, the read says so
+	_ = c.conn.SetReadDeadline(time.Now().Add(stallTimeout)) // if it is closed, the read says so
 	n, err := source.Read(p)
 	if b.left > 0 {
 		b.left -= n
@@ -152,42 +153,42 @@ func (b *body) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// WithBody reads a whole JSON body, if it is not too large, and lends it to parse.
+// WithBody reads a whole JSON body, if it is not too large, and calls parse with it.
 func (c *Call) WithBody(parse func([]byte) error) error {
 	b := c.openBody()
-	if room := &c.server.room; b.left > room.maxBody {
-		return room.bodyTooLarge()
+	if limit := c.server.maxBody(); b.left > limit {
+		return bodyTooLarge(limit)
 	}
 	return c.withAll(b, b.left, parse)
 }
 
 // withAll reads a message of the given size, or of unknown size if that is negative, within the budget for bodies.
 func (c *Call) withAll(r io.Reader, size int, parse func([]byte) error) error {
-	room := &c.server.room
+	limit, requests := c.server.maxBody(), c.server.budget.Requests
 	var data bytes.Buffer
 	data.Grow(min(max(size, 0), smallBody) + bytes.MinRead)
 	if _, err := data.ReadFrom(io.LimitReader(r, smallBody+1)); err != nil {
 		return err
 	}
 	if data.Len() > smallBody {
-		share := int64(size)
+		share := bodyGrowth * int64(size)
 		if size < 0 {
-			share = int64(room.maxBody)
+			share = bodyGrowth * int64(limit)
 		}
-		if !c.server.await(room.bodies, share) {
-			return proto.CodeBusy.Errorf("cannot take a large request while others are still arriving").WithHint("try again")
+		if !c.AwaitMemory(requests, share) {
+			return proto.CodeBusy.Errorf("cannot take a large request: other calls hold the memory that it needs").WithHint("try again")
 		}
-		defer room.bodies.Release(share)
+		defer requests.Return(share)
 		data.Grow(max(size-data.Len(), 0) + bytes.MinRead)
-		if _, err := data.ReadFrom(io.LimitReader(r, int64(room.maxBody+1-data.Len()))); err != nil {
+		if _, err := data.ReadFrom(io.LimitReader(r, int64(limit+1-data.Len()))); err != nil {
 			return err
 		}
 	}
-	if data.Len() > room.maxBody {
-		return room.bodyTooLarge()
+	if data.Len() > limit {
+		return bodyTooLarge(limit)
 	}
-	if data.Len() > mostValues && countValues(data.Bytes()) > mostValues {
-		return proto.CodeTooLarge.Errorf("cannot take a request with more than %d values", mostValues).WithHint("pass a long list on stdin or in a file")
+	if data.Len() > maxValues && countValues(data.Bytes()) > maxValues {
+		return proto.CodeTooLarge.Errorf("cannot take a request with more than %d values", maxValues).WithHint("pass a long list on stdin or in a file")
 	}
 	return parse(data.Bytes())
 }
@@ -266,7 +267,7 @@ func (c *Call) finish(brokeOff bool) {
 		c.conn.unread.Store(true)
 		c.HTTP.SetConnectionClose()
 	}
-	if c.taken {
+	if c.hijacked {
 		_ = c.conn.Close()
 		c.HTTP.HijackSetNoResponse(true)
 		c.HTTP.Hijack(func(net.Conn) {})

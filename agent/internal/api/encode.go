@@ -12,7 +12,7 @@ import (
 )
 
 // piece is how much output is encoded at a time. It is a multiple of three, so base64 pads only the last.
-const piece = 24 << 10
+const piece = 6 << 10
 
 // replyList sends an array one item at a time, so that a long one is never whole in memory.
 func replyList[T any](c *Call, items []T) error { return replyEach(c, slices.Values(items)) }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -24,10 +25,10 @@ const (
 	maxConnections = 1024
 	// maxRefusals bounds the connections past that limit that are being told so.
 	maxRefusals = 16
-	// lingerPatience is how long a client that is still sending has to notice its reply.
-	lingerPatience = time.Second
-	acceptPause    = 50 * time.Millisecond
-	// narrowBuffer is the send buffer of a connection in a crowd. The kernel doubles it.
+	// lingerTimeout is how long a client that is still sending has to notice its reply.
+	lingerTimeout = time.Second
+	acceptPause   = 50 * time.Millisecond
+	// narrowBuffer is the send buffer of a connection when many are open. The kernel doubles it.
 	narrowBuffer = 8 << 10
 )
 
@@ -35,23 +36,23 @@ const (
 type Access int
 
 const (
-	// Guarded callers need the token. With none set, all may call but the agent's own descendants, where it can tell.
-	Guarded Access = iota
+	// TokenRequired callers need the token. With none set, all may call but the agent's own descendants, where it can tell.
+	TokenRequired Access = iota
 	// Trusted listeners can only be reached by the supervisor.
 	Trusted
 )
 
 // Serve answers on l until it is closed or the server shuts down.
 func (s *Server) Serve(l net.Listener, access Access) error {
-	return s.http.Serve(&listener{Listener: l, access: access, wide: s.room.wideConns, limit: int64(min(maxConnections, process.DescriptorLimit()/4))})
+	return s.http.Serve(&listener{Listener: l, access: access, bounds: s.connectionBounds})
 }
 
 // A listener bounds its connections, and outlasts a shortage of descriptors or memory.
 type listener struct {
 	net.Listener
 	access Access
-	// Connections past wide get a narrow send buffer, and those past limit are refused.
-	wide, limit    int64
+	// Connections past wide get narrow buffers, and those past most are refused.
+	bounds         func() (wide, most int64)
 	open, refusing atomic.Int64
 }
 
@@ -59,7 +60,7 @@ func (l *listener) Accept() (net.Conn, error) {
 	for {
 		accepted, err := l.Listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
-			return nil, io.EOF // fasthttp's word for a listener's end
+			return nil, io.EOF // fasthttp takes this for a closed listener
 		}
 		if err != nil {
 			time.Sleep(acceptPause)
@@ -70,42 +71,44 @@ func (l *listener) Accept() (net.Conn, error) {
 			_ = accepted.Close()
 			continue
 		}
-		if open := l.open.Add(1); open <= l.limit {
+		wide, most := l.bounds()
+		if open := l.open.Add(1); open <= most {
+			c.narrow = open > wide
 			// TCP shrinks its own buffers when memory is short, and needs them over a distance.
-			if local, isUnix := accepted.(*net.UnixConn); isUnix && open > l.wide {
+			if local, isUnix := accepted.(*net.UnixConn); isUnix && c.narrow {
 				_ = local.SetWriteBuffer(narrowBuffer) // if it is closed, the first read says so
 			}
 			return c, nil
 		}
 		l.open.Add(-1)
-		l.refuse(accepted)
+		l.refuse(accepted, most)
 	}
 }
 
-func (l *listener) refuse(c net.Conn) {
+func (l *listener) refuse(c net.Conn, most int64) {
 	if l.refusing.Add(1) > maxRefusals {
 		l.refusing.Add(-1)
 		_ = c.Close()
 		return
 	}
-	go func() {
+	background.Go(func() {
+		defer c.Close()
 		defer l.refusing.Add(-1)
-		refusal := proto.CodeBusy.Errorf("cannot take another connection: the agent has %d open", l.limit).WithHint("close some, or try again")
+		refusal := proto.CodeBusy.Errorf("cannot take another connection: the agent has %d open, which is the most in this sandbox", most).WithHint("close some, or try again")
 		body, _ := json.Marshal(proto.ErrorReply{Error: refusal})
 		// A client drops a reply that comes before its request.
-		_ = c.SetDeadline(time.Now().Add(lingerPatience))
+		_ = c.SetDeadline(time.Now().Add(lingerTimeout))
 		_, _ = c.Read(make([]byte, 1))
 		_, _ = fmt.Fprintf(c, "HTTP/1.1 %d Too Many Requests\r\nContent-Type: application/json\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s",
 			refusal.Code.Status(), len(body), body)
 		linger(c)
-		_ = c.Close()
-	}()
+	})
 }
 
 // linger reads what a client is still sending. Closing on unread data would reset the connection, and lose the reply.
 func linger(c net.Conn) {
 	if half, ok := c.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		_ = c.SetReadDeadline(time.Now().Add(lingerPatience))
+		_ = c.SetReadDeadline(time.Now().Add(lingerTimeout))
 		_, _ = io.Copy(io.Discard, c)
 	}
 }
@@ -116,8 +119,10 @@ type conn struct {
 	raw      syscall.RawConn
 	listener *listener
 	access   Access
-	// patient is set once a client may stall the connection for as long as it likes.
-	patient atomic.Bool
+	// narrow is set if it was accepted while many were open.
+	narrow bool
+	// mayStall is set once a client may stall the connection for as long as it likes.
+	mayStall atomic.Bool
 	// unread is set if the client may still be sending a body that nobody wants.
 	unread atomic.Bool
 	closed sync.Once
@@ -137,8 +142,8 @@ func newConn(accepted net.Conn, l *listener) (*conn, error) {
 func (c *conn) Read(p []byte) (int, error) { return threads.Read(c.raw, p) }
 
 func (c *conn) Write(p []byte) (int, error) {
-	if !c.patient.Load() {
-		_ = c.SetWriteDeadline(time.Now().Add(stallPatience)) // if it is closed, the write says so
+	if !c.mayStall.Load() {
+		_ = c.SetWriteDeadline(time.Now().Add(stallTimeout)) // if it is closed, the write says so
 	}
 	return threads.Write(c.raw, p)
 }

@@ -16,12 +16,13 @@ import (
 	"github.com/fasthttp/websocket"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 const (
-	// dialPatience is for a server whose backlog is full. Anything else on loopback answers at once.
-	dialPatience = 10 * time.Second
+	// dialTimeout is for a server whose backlog is full. Anything else on loopback answers at once.
+	dialTimeout = 10 * time.Second
 	// tunnelPiece is small, since a browser holds many tunnels open and each keeps two.
 	tunnelPiece = 16 << 10
 )
@@ -41,9 +42,21 @@ func (s *Server) forwardPort(c *Call) error {
 	if err != nil {
 		return err
 	}
-	raw, _ := server.SyscallConn() // fails only for a nil connection
-	t := &tunnel{socket: socket, server: server, raw: raw}
-	t.carry(s.base)
+	newTunnel(socket, server).carry(s.base)
+	return nil
+}
+
+// Relay joins an open WebSocket to a port, for a client that knows no half-close:
+// the end of what the server sends ends both directions.
+func (c *Call) Relay(socket *websocket.Conn, port uint16) error {
+	server, err := dialLoopback(c.server.base, port)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	t := newTunnel(socket, server)
+	t.directionDone()
+	t.carry(c.server.base)
 	return nil
 }
 
@@ -69,7 +82,7 @@ func dial(ctx context.Context, address netip.AddrPort) (*net.TCPConn, error) {
 	threads.Brief.Lock()
 	made := sync.OnceFunc(threads.Brief.Unlock)
 	defer made()
-	dialer := net.Dialer{Timeout: dialPatience, Control: func(string, string, syscall.RawConn) error { made(); return nil }}
+	dialer := net.Dialer{Timeout: dialTimeout, Control: func(string, string, syscall.RawConn) error { made(); return nil }}
 	return dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, address)
 }
 
@@ -82,29 +95,34 @@ type tunnel struct {
 	ends atomic.Int32
 }
 
+func newTunnel(socket *websocket.Conn, server *net.TCPConn) *tunnel {
+	raw, _ := server.SyscallConn() // fails only for a nil connection
+	return &tunnel{socket: socket, server: server, raw: raw}
+}
+
 // carry returns once both directions are done, either side has gone or ctx has ended.
 func (t *tunnel) carry(ctx context.Context) {
-	defer context.AfterFunc(ctx, t.cut)()
+	defer background.AfterDone(ctx, t.abort)()
 	answered := make(chan struct{})
-	go func() {
+	background.Go(func() {
 		defer close(answered)
 		t.fromServer()
-	}()
+	})
 	if t.toServer() != nil {
-		t.cut()
+		t.abort()
 	}
 	<-answered
 }
 
-// cut ends both directions, in a way that neither side takes for a clean end.
-func (t *tunnel) cut() {
+// abort ends both directions, in a way that neither side takes for a clean end.
+func (t *tunnel) abort() {
 	_ = t.server.Close()
 	_ = t.socket.Close()
 }
 
 func (t *tunnel) directionDone() {
 	if t.ends.Add(1) == 2 {
-		deadline := time.Now().Add(closePatience)
+		deadline := time.Now().Add(closeTimeout)
 		// The reads that follow tell if the client has gone.
 		_ = t.socket.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, ""), deadline)
 		_ = t.socket.NetConn().SetReadDeadline(deadline)
@@ -116,7 +134,7 @@ func (t *tunnel) fromServer() {
 	for {
 		n, err := threads.Read(t.raw, buffer)
 		if err != nil && !errors.Is(err, io.EOF) || t.socket.WriteMessage(websocket.BinaryMessage, buffer[:n]) != nil {
-			t.cut()
+			t.abort()
 			return
 		}
 		if n == 0 {
@@ -129,13 +147,17 @@ func (t *tunnel) fromServer() {
 // toServer returns an error once the client has gone, and nil if the server stops
 // reading first, since what that has sent is still to be passed on.
 func (t *tunnel) toServer() error {
-	buffer := make([]byte, tunnelPiece)
+	buffer, hangUp := make([]byte, tunnelPiece), newHangUpCheck(t.socket, t.abort)
 	for ended := false; ; {
 		_, message, err := t.socket.NextReader()
 		if err != nil {
 			return err
 		}
-		n, err := io.CopyBuffer(t, message, buffer)
+		var n int64
+		err = hangUp.during(func() (err error) {
+			n, err = io.CopyBuffer(t, message, buffer)
+			return err
+		})
 		if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) {
 			return nil
 		} else if err != nil {

@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/files"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/session"
@@ -29,12 +30,12 @@ const (
 	prefix    = "/v1"
 	maxHeader = 16 << 10
 
-	// headerPatience is how long a request may take to arrive, and stallPatience how
+	// headerTimeout is how long a request may take to arrive, and stallTimeout how
 	// long a body may make no progress in either direction.
-	headerPatience = 30 * time.Second
-	stallPatience  = 5 * time.Minute
-	// idlePatience is well above a client's own, so that the client is the one to close.
-	idlePatience = 10 * time.Minute
+	headerTimeout = 30 * time.Second
+	stallTimeout  = 5 * time.Minute
+	// idleTimeout is well above a client's own, so that the client is the one to close.
+	idleTimeout = 10 * time.Minute
 )
 
 // Services are what the routes call.
@@ -53,12 +54,14 @@ type Handler func(*Call) error
 // A Server serves one agent on any number of listeners.
 type Server struct {
 	Services
-	http      *fasthttp.Server
-	routes    []route
-	mounted   mount
-	token     []byte
-	room      room
-	startedAt time.Time
+	http     *fasthttp.Server
+	routes   []route
+	fallback Fallback
+	token    []byte
+	budget   *memory.Budget
+	// descriptorShare is how many descriptors each listener may use.
+	descriptorShare int64
+	startedAt       time.Time
 	// base ends when the server shuts down.
 	base     context.Context
 	shutdown context.CancelCauseFunc
@@ -71,14 +74,19 @@ type route struct {
 	handler               Handler
 }
 
-type mount struct {
-	handler Handler
-	fail    func(*Call, error)
+// A Fallback serves every path outside /v1. The zero value serves none.
+type Fallback struct {
+	Handler Handler
+	// Fail writes the reply for an error there, a missing token or a panic included.
+	Fail func(*Call, error)
 }
 
 // New returns a server. An empty token means that none is asked for.
-func New(services Services, token string) *Server {
-	s := &Server{Services: services, room: newRoom(services.Commands.Budget().Limit()), startedAt: time.Now().UTC()}
+func New(services Services, token string, fallback Fallback) *Server {
+	s := &Server{
+		Services: services, fallback: fallback, budget: services.Commands.Memory(),
+		descriptorShare: int64(process.DescriptorLimit() / 4), startedAt: time.Now().UTC(),
+	}
 	if token != "" {
 		sum := sha256.Sum256([]byte(token))
 		s.token = sum[:]
@@ -86,7 +94,7 @@ func New(services Services, token string) *Server {
 	s.base, s.shutdown = context.WithCancelCause(context.Background())
 	s.http = &fasthttp.Server{
 		Handler: s.serve, ErrorHandler: s.malformed, Logger: quiet{},
-		ReadBufferSize: maxHeader, ReadTimeout: headerPatience, IdleTimeout: idlePatience,
+		ReadBufferSize: maxHeader, ReadTimeout: headerTimeout, IdleTimeout: idleTimeout,
 		StreamRequestBody: true, MaxRequestBodySize: smallBody, DisablePreParseMultipartForm: true,
 		NoDefaultServerHeader: true, NoDefaultContentType: true, NoDefaultDate: true, SecureErrorLogMessage: true,
 		// The listeners bound connections. This only keeps the server's bookkeeping small.
@@ -96,7 +104,7 @@ func New(services Services, token string) *Server {
 	return s
 }
 
-// quiet drops fasthttp's remarks on connections that broke, which are the client's to report.
+// quiet drops fasthttp's log lines about broken connections, which their clients report.
 type quiet struct{}
 
 func (quiet) Printf(string, ...any) {}
@@ -106,10 +114,6 @@ func (s *Server) handle(r proto.Route, handler Handler) {
 	_, after, _ := strings.Cut(rest, "}")
 	s.routes = append(s.routes, route{method: r.Method, before: before, after: after, hasParam: hasParam, handler: handler})
 }
-
-// Mount serves every path outside /v1 with handler. Fail writes the reply for an error
-// there, a missing token or a panic included. Call it before Serve.
-func (s *Server) Mount(handler Handler, fail func(*Call, error)) { s.mounted = mount{handler, fail} }
 
 func (r *route) match(path string) (param string, ok bool) {
 	if !r.hasParam {
@@ -127,11 +131,11 @@ func (r *route) match(path string) (param string, ok bool) {
 func (s *Server) serve(request *fasthttp.RequestCtx) {
 	c := newCall(s, request)
 	fail := (*Call).fail
-	if s.isMounted(c.Path) {
-		fail = s.mounted.fail
+	if s.isFallback(c.Path) {
+		fail = s.fallback.Fail
 	}
 	err := s.safely(c, s.dispatch)
-	brokeOff := err != nil && c.taken
+	brokeOff := err != nil && c.hijacked
 	if err != nil && !brokeOff {
 		request.Response.ResetBody()
 		c.stream = nil
@@ -143,11 +147,11 @@ func (s *Server) serve(request *fasthttp.RequestCtx) {
 	s.logAccess(c, err, brokeOff)
 }
 
-func (s *Server) isMounted(path string) bool {
-	return s.mounted.handler != nil && path != prefix && !strings.HasPrefix(path, prefix+"/")
+func (s *Server) isFallback(path string) bool {
+	return s.fallback.Handler != nil && path != prefix && !strings.HasPrefix(path, prefix+"/")
 }
 
-// safely keeps a panic from ending PID 1, and with it the sandbox.
+// safely turns a panic into an error, since it would end PID 1 and with it the sandbox.
 func (s *Server) safely(c *Call, handler Handler) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -167,8 +171,8 @@ func (s *Server) dispatch(c *Call) error {
 		c.HTTP.SetConnectionClose()
 		return err
 	}
-	if s.isMounted(c.Path) {
-		return s.mounted.handler(c)
+	if s.isFallback(c.Path) {
+		return s.fallback.Handler(c)
 	}
 	for i := range s.routes {
 		if r := &s.routes[i]; r.method == string(c.HTTP.Method()) {
@@ -202,11 +206,11 @@ func (s *Server) authorize(c *Call) error {
 		WithHint(`send the agent's token as "Authorization: Bearer TOKEN"`)
 }
 
-// malformed answers what is not a request at all.
+// malformed answers bytes that are not an HTTP request.
 func (s *Server) malformed(request *fasthttp.RequestCtx, err error) {
 	c := &Call{HTTP: request}
 	c.fail(proto.CodeInvalidRequest.Errorf("cannot read the request: %w", err).
-		WithHint("send HTTP/1.1 with at most %s of headers, within %v", human.Size(maxHeader), headerPatience))
+		WithHint("send HTTP/1.1 with at most %s of headers, within %v", human.Size(maxHeader), headerTimeout))
 }
 
 func (s *Server) logAccess(c *Call, err error, brokeOff bool) {

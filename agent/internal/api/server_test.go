@@ -16,8 +16,8 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
-	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -27,10 +27,12 @@ import (
 // spawner is shared, since a process has one reaper. These tests run an agent that is not PID 1.
 var spawner *process.Spawner
 
+var budgetSize = memory.Fixed(32 << 20)
+
 func TestMain(m *testing.M) {
 	children, err := reaper.New()
 	if err == nil {
-		spawner, err = process.NewSpawner(children, process.Defaults{Env: os.Environ(), Dir: os.TempDir()})
+		spawner, err = process.NewSpawner(children, process.Defaults{Env: os.Environ(), Dir: os.TempDir()}, budgetSize)
 	}
 	if err != nil {
 		log.Fatal(err)
@@ -59,13 +61,12 @@ func startAgent(t *testing.T, token string, mounted Handler) *testAgent {
 	t.Helper()
 	logs := journal.Open(journal.Config{Dir: t.TempDir(), Budget: journal.DefaultBudget})
 	watcher := monitor.New(monitor.Config{Threshold: monitor.DefaultThreshold}, spawner.Tree, logs)
-	commands := command.NewRegistry(command.Config{Spawner: spawner, Monitor: watcher, Journal: logs, Budget: output.NewBudget(32 << 20), Token: token})
-	a := &testAgent{server: New(Services{Commands: commands, Monitor: watcher, Journal: logs, Spawner: spawner}, token)}
-	a.server.Mount(mounted, (*Call).fail)
+	commands := command.NewRegistry(command.Config{Spawner: spawner, Monitor: watcher, Journal: logs, Memory: budgetSize, Token: token})
+	a := &testAgent{server: New(Services{Commands: commands, Monitor: watcher, Journal: logs, Spawner: spawner}, token, Fallback{mounted, (*Call).fail})}
 	dir := must(os.MkdirTemp("", "api"))(t)
 	a.socket = filepath.Join(dir, "s")
 	l := must(net.Listen("unix", a.socket))(t)
-	go func() { _ = a.server.Serve(l, Guarded) }()
+	go func() { _ = a.server.Serve(l, TokenRequired) }()
 	a.Agent = must(client.NewAgent("unix://"+a.socket, client.WithToken(token)))(t)
 	a.http = &http.Client{Transport: &http.Transport{DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", a.socket)
@@ -210,7 +211,7 @@ func TestBadRequestsAreNamed(t *testing.T) {
 		{"POST", "/v1/exec", io.MultiReader(strings.NewReader(huge)), proto.CodeTooLarge},
 		{"POST", "/v1/commands/x/expect", strings.NewReader(`{"patterns":["("]}`), proto.CodeInvalidRequest},
 		{"POST", "/v1/commands/x/expect", strings.NewReader(`{"patterns":["` + strings.Repeat("a{1000}", 100) + `"]}`), proto.CodeTooLarge},
-		{"POST", "/v1/exec", strings.NewReader(`{"argv":["true"` + strings.Repeat(`,""`, mostValues+1) + `]}`), proto.CodeTooLarge},
+		{"POST", "/v1/exec", strings.NewReader(`{"argv":["true"` + strings.Repeat(`,""`, maxValues+1) + `]}`), proto.CodeTooLarge},
 		{"GET", "/v1/commands/x", nil, proto.CodeCommandNotFound},
 		{"GET", "/v1/commands/x?wiat_ms=1", nil, proto.CodeInvalidRequest},
 		{"GET", "/v1/exec/stream", nil, proto.CodeInvalidRequest},

@@ -5,8 +5,11 @@ import (
 	"net"
 )
 
-// streamBuffer is how much of a reply is gathered before any is sent.
-const streamBuffer = 64 << 10
+// How much of a reply is gathered before any is sent, on a wide connection and on a narrow one.
+const (
+	wideReplyBuffer   = 64 << 10
+	narrowReplyBuffer = 16 << 10
+)
 
 // A Stream is a reply's body, written as it is made. Until some has been sent, an
 // error from the handler still becomes an ordinary reply; after that it aborts the
@@ -25,13 +28,16 @@ func (c *Call) Stream(media string, size int64) *Stream {
 }
 
 func (s *Stream) Write(p []byte) (int, error) {
-	response := &s.call.HTTP.Response
-	if len(response.Body())+len(p) <= streamBuffer {
+	response, buffer := &s.call.HTTP.Response, wideReplyBuffer
+	if s.call.conn.narrow {
+		buffer = narrowReplyBuffer
+	}
+	if len(response.Body())+len(p) <= buffer {
 		response.AppendBody(p)
 		return len(p), nil
 	}
 	err := s.Flush()
-	if err == nil && len(p) < streamBuffer/2 {
+	if err == nil && len(p) < buffer/2 {
 		response.AppendBody(p)
 	} else if err == nil {
 		err = s.send(p)
@@ -45,8 +51,8 @@ func (s *Stream) Write(p []byte) (int, error) {
 // Flush sends the headers and all that has been written.
 func (s *Stream) Flush() error {
 	c, response := s.call, &s.call.HTTP.Response
-	if !c.taken {
-		c.taken = true
+	if !c.hijacked {
+		c.hijacked = true
 		response.Header.SetContentLength(int(max(s.size, -1)))
 		response.Header.SetConnectionClose()
 		if _, err := c.conn.Write(response.Header.Header()); err != nil {
@@ -71,7 +77,7 @@ func (s *Stream) send(p []byte) error {
 
 // end leaves a short reply to fasthttp, which keeps the connection for the next request.
 func (s *Stream) end() {
-	if s.call.taken && s.Flush() == nil && s.size < 0 {
+	if s.call.hijacked && s.Flush() == nil && s.size < 0 {
 		_, _ = s.call.conn.Write([]byte("0\r\n\r\n")) // a client that has gone needs no end
 	}
 }

@@ -16,7 +16,7 @@ import (
 // The library's fasthttp upgrader would run the socket after the handler has returned,
 // outside its panic recovery and its log line, so this uses the plain one.
 func (c *Call) Upgrade() (*websocket.Conn, error) {
-	if err := c.server.room.admitSocket(c); err != nil {
+	if err := c.server.admitSocket(c); err != nil {
 		return nil, err
 	}
 	c.Context()
@@ -34,7 +34,7 @@ func (c *Call) Upgrade() (*websocket.Conn, error) {
 	return socket, nil
 }
 
-// A handshake is the little of a ResponseWriter that an upgrader needs.
+// A handshake is the part of a ResponseWriter that an upgrader needs.
 type handshake struct{ call *Call }
 
 func (handshake) Header() http.Header       { return http.Header{} }
@@ -43,7 +43,7 @@ func (handshake) WriteHeader(int)           {}
 
 func (h handshake) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	c := h.call
-	c.taken = true
-	c.conn.patient.Store(true)
+	c.hijacked = true
+	c.conn.mayStall.Store(true)
 	return c.conn, bufio.NewReadWriter(bufio.NewReader(c.conn), bufio.NewWriter(c.conn)), nil
 }

@@ -11,6 +11,8 @@ const (
 	KeptUnclaimed = 1024
 	// keptCollectedOutput only has to cover a retry, since a caller has been given the output once.
 	keptCollectedOutput = 3 << 20
+	// budgetPerKept keeps fewer in a small sandbox, since the budget does not count a command's record.
+	budgetPerKept = 16 << 10
 )
 
 // An archive holds the commands that have ended and that nobody holds. Those whose
@@ -25,15 +27,9 @@ type archive struct {
 // A shelf holds commands, oldest first.
 type shelf struct {
 	commands list.List
-	most     int
 	// stocked are those that still have output, which adds up to size.
-	stocked        list.List
-	size, mostSize int64
-}
-
-func (a *archive) init(budget int64) {
-	a.collected.most, a.collected.mostSize = KeptCollected, min(keptCollectedOutput, budget/8)
-	a.unclaimed.most, a.unclaimed.mostSize = KeptUnclaimed, budget/4
+	stocked list.List
+	size    int64
 }
 
 func (s *shelf) add(c *Command) {
@@ -103,15 +99,16 @@ func (r *Registry) shelve(c *Command) {
 	if _, running := r.running[c]; running || c.holders > 0 {
 		return
 	}
-	s := &r.archive.unclaimed
+	budget := r.budget.Limit()
+	s, most, mostSize := &r.archive.unclaimed, min(KeptUnclaimed, budget/budgetPerKept/2), budget/4
 	if c.collected {
-		s = &r.archive.collected
+		s, most, mostSize = &r.archive.collected, min(KeptCollected, budget/budgetPerKept), min(keptCollectedOutput, budget/8)
 	}
 	s.add(c)
-	for s.size > s.mostSize && s.stocked.Len() > 1 {
+	for s.size > mostSize && s.stocked.Len() > 1 {
 		s.discardOldest()
 	}
-	if s.commands.Len() > s.most {
+	for int64(s.commands.Len()) > most {
 		r.evict(oldest(&s.commands))
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"regexp/syntax"
 	"slices"
 
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -89,7 +90,7 @@ func instructions(pattern *syntax.Regexp) int {
 // A search is a stretch of one stream, and what was found in it.
 type search struct {
 	patterns []*regexp.Regexp
-	budget   *output.Budget
+	budget   *memory.Share
 	// text starts at offset, after skipped bytes that it does not hold.
 	text            []byte
 	offset, skipped int64

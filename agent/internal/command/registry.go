@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
@@ -23,18 +24,12 @@ func maxRunning(budget int64) int {
 	return int(min(budget/budgetEach, most))
 }
 
-// BudgetFor is the memory that commands' input and output may take, in a sandbox with the given limit or none.
-func BudgetFor(memoryLimit int64) int64 {
-	const least, most = 4 << 20, 256 << 20
-	return max(least, min(cmp.Or(memoryLimit/4, most), most))
-}
-
 // Config is what a registry is built on.
 type Config struct {
 	Spawner *process.Spawner
 	Monitor *monitor.Monitor
 	Journal *journal.Journal
-	Budget  *output.Budget
+	Memory  memory.Size
 	// Token is kept out of the logs.
 	Token string
 }
@@ -47,7 +42,8 @@ type Registry struct {
 	tree     *process.Tree
 	monitor  *monitor.Monitor
 	journal  *journal.Journal
-	budget   *output.Budget
+	memory   *memory.Budget
+	budget   *memory.Share
 	hidden   secrets
 	sessions Runner
 
@@ -63,12 +59,12 @@ type Registry struct {
 // NewRegistry returns an empty registry, and has the monitor name processes by it.
 func NewRegistry(config Config) *Registry {
 	r := &Registry{
-		spawner: config.Spawner, tree: config.Spawner.Tree, monitor: config.Monitor, journal: config.Journal, budget: config.Budget,
+		spawner: config.Spawner, tree: config.Spawner.Tree, monitor: config.Monitor, journal: config.Journal,
 		hidden: secrets{}.with(map[string]string{"": config.Token}),
 		byID:   map[string]*Command{}, byMark: map[process.Mark]*Command{}, running: map[*Command]struct{}{},
 	}
-	r.archive.init(config.Budget.Limit())
-	r.budget.Reclaim = r.reclaim
+	r.memory = memory.NewBudget(config.Memory, r.reclaim)
+	r.budget = r.memory.Output
 	r.monitor.SetLabels(r.label)
 	return r
 }
@@ -77,7 +73,10 @@ func NewRegistry(config Config) *Registry {
 func (r *Registry) SetSessions(runner Runner) { r.sessions = runner }
 
 // Budget bounds what is held for commands, and for those who read their output.
-func (r *Registry) Budget() *output.Budget { return r.budget }
+func (r *Registry) Budget() *memory.Share { return r.budget }
+
+// Memory is the whole budget, of which ended commands' output is the part that gives way.
+func (r *Registry) Memory() *memory.Budget { return r.memory }
 
 type requestIDKey struct{}
 
@@ -121,7 +120,7 @@ func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest) (*launch,
 // admit registers l's command, or returns the one that had its id first. Either is held.
 func (r *Registry) admit(l *launch) (*Command, error) {
 	if !r.budget.Take(l.weight) {
-		return nil, proto.CodeBusy.Errorf("cannot run the command: running commands' input and output fill the agent's budget of %s", human.Size(r.budget.Limit())).
+		return nil, proto.CodeBusy.Errorf("cannot run the command: running commands and calls hold all the memory that the agent allows itself, %s of it for input and output", human.Size(r.budget.Used())).
 			WithHint("wait for some to end, or kill some")
 	}
 	c, err := r.register(l)

@@ -6,24 +6,25 @@ import (
 	"io"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/api"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 // A backend gives the agent's own services the shape of the client, for one request.
 type backend struct {
-	native *api.Services
-	room   *room
-	call   *api.Call
+	native  *api.Services
+	replies replyMemory
+	call    *api.Call
 }
 
-// Exec returns once there is room for the reply, and keeps that room until it is sent.
+// Exec returns once there is memory for the reply, and keeps that until the reply is sent.
 func (b backend) Exec(ctx context.Context, req proto.ExecRequest) (*proto.Result, error) {
-	req.MaxOutput = b.room.maxOutput()
+	req.MaxOutput = b.replies.maxOutput()
 	ended, result, err := b.native.Commands.Exec(ctx, req)
 	if err != nil {
 		return nil, err
 	}
-	err = b.room.take(b.call, outputGrowth*int64(len(result.Stdout)+len(result.Stderr)))
+	err = b.replies.takeForOutput(b.call, len(result.Stdout)+len(result.Stderr))
 	b.call.AfterReply(func() { b.native.Commands.Release(ended, err == nil) })
 	if err != nil {
 		return nil, err
@@ -79,7 +80,11 @@ func (b backend) CloseSession(_ context.Context, name string) error {
 // ReadFile reports a failure through the reader, whose closing ends the read.
 func (b backend) ReadFile(ctx context.Context, q proto.FileQuery) (io.ReadCloser, error) {
 	r, w := io.Pipe()
-	go func() { w.CloseWithError(b.native.Files.Read(context.WithoutCancel(ctx), q, w)) }()
+	background.Go(func() {
+		err := io.ErrUnexpectedEOF // stands if the read panics
+		defer func() { w.CloseWithError(err) }()
+		err = b.native.Files.Read(context.WithoutCancel(ctx), q, w)
+	})
 	return r, nil
 }
 

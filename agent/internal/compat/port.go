@@ -10,27 +10,25 @@ import (
 )
 
 const (
-	leastPort     = 1024
-	closePatience = 5 * time.Second
+	leastPort    = 1024
+	closeTimeout = 5 * time.Second
 )
 
 // portForward accepts first, as rocklet does, and tells a failure by its close code.
-func portForward(native *api.Server) api.Handler {
-	return func(c *api.Call) error {
-		port, badPort := strconv.ParseUint(string(c.HTTP.QueryArgs().Peek("port")), 10, 16)
-		socket, err := c.Upgrade()
-		if err != nil {
-			return err
-		}
-		refuse := func(code int, reason string) error {
-			return socket.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Now().Add(closePatience))
-		}
-		if badPort != nil || port < leastPort {
-			return refuse(websocket.ClosePolicyViolation, "give a port from 1024 to 65535")
-		}
-		if err := native.Relay(socket, uint16(port)); err != nil {
-			return refuse(websocket.CloseInternalServerErr, err.Error())
-		}
-		return nil
+func portForward(c *api.Call) error {
+	port, badPort := strconv.ParseUint(string(c.HTTP.QueryArgs().Peek("port")), 10, 16)
+	socket, err := c.Upgrade()
+	if err != nil {
+		return err
 	}
+	refuse := func(code int, reason string) error {
+		return socket.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Now().Add(closeTimeout))
+	}
+	if badPort != nil || port < leastPort {
+		return refuse(websocket.ClosePolicyViolation, "give a port from 1024 to 65535")
+	}
+	if err := c.Relay(socket, uint16(port)); err != nil {
+		return refuse(websocket.CloseInternalServerErr, err.Error())
+	}
+	return nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/api"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/daemon"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/internal/dialect"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -43,11 +44,11 @@ func Configure(argv []string, out io.Writer) (config daemon.Config, err error) {
 		config, err = daemon.ParseFlags(argv[1:], out)
 	}
 	settings.LogDir = config.LogDir
-	config.Mount = func(native *api.Server) {
-		Mount(native, settings)
+	config.Fallback = func(native *api.Services) api.Fallback {
 		if console != "" {
-			go printJournal(native.Journal, console, out)
+			background.Go(func() { printJournal(native.Journal, console, out) })
 		}
+		return Routes(native, settings)
 	}
 	return config, err
 }

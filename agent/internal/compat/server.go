@@ -29,11 +29,11 @@ type Settings struct {
 
 type server struct {
 	Settings
-	native *api.Services
-	room   *room
-	memory dialect.Memory
-	latest latestReply
-	routes map[string]route
+	native  *api.Services
+	replies replyMemory
+	memory  dialect.Memory
+	latest  latestReply
+	routes  map[string]route
 }
 
 type route struct {
@@ -41,9 +41,9 @@ type route struct {
 	handler api.Handler
 }
 
-// Mount adds the routes to an agent's server.
-func Mount(native *api.Server, settings Settings) {
-	s := &server{Settings: settings, native: &native.Services, room: newRoom(native.Commands.Budget().Limit())}
+// Routes serves both protocols with an agent's services.
+func Routes(native *api.Services, settings Settings) api.Fallback {
+	s := &server{Settings: settings, native: native, replies: replyMemory{native.Commands.Memory().Replies}}
 	s.routes = map[string]route{
 		"/":               {http.MethodGet, fixed(greeting{Message: "hello world"})},
 		"/is_alive":       {http.MethodGet, fixed(liveness{Alive: true})},
@@ -56,12 +56,12 @@ func Mount(native *api.Server, settings Settings) {
 		"/upload":         {http.MethodPost, s.upload},
 		"/close":          {http.MethodPost, s.close},
 		"/get_statistics": {http.MethodGet, s.statistics},
-		"/portforward":    {http.MethodGet, portForward(native)},
+		"/portforward":    {http.MethodGet, portForward},
 	}
 	for _, verb := range []string{"make", "reset", "step", "close", "list"} {
 		s.routes["/env/"+verb] = route{http.MethodPost, func(*api.Call) error { return dialect.ErrNoGem }}
 	}
-	native.Mount(s.serve, fail)
+	return api.Fallback{Handler: s.serve, Fail: fail}
 }
 
 type greeting struct {
@@ -114,7 +114,7 @@ func (s *server) call(c *api.Call, body *dialect.Body) dialect.Call {
 	case header(c, "X-API-Key") != "" || header(c, proto.HeaderRequestID) != "":
 		shown = dialect.SWEReX
 	}
-	call := dialect.Call{Dialect: cmp.Or(s.Forced, shown, s.Program, dialect.SWEReX), Backend: backend{s.native, s.room, c}, Memory: &s.memory}
+	call := dialect.Call{Dialect: cmp.Or(s.Forced, shown, s.Program, dialect.SWEReX), Backend: backend{s.native, s.replies, c}, Memory: &s.memory}
 	if call.Dialect == dialect.SWEReX {
 		call.RequestID = header(c, proto.HeaderRequestID)
 	}
@@ -196,7 +196,7 @@ func (s *server) readFile(c *api.Call) error {
 		return err
 	}
 	if info, err := s.native.Files.Stat(c.Context(), file); err == nil {
-		if err := s.room.takeForFile(c, file.Path, info.Size); err != nil {
+		if err := s.replies.takeForFile(c, file.Path, info.Size); err != nil {
 			return err
 		}
 	}

@@ -47,8 +47,8 @@ type Config struct {
 	StopStatus     int
 	Main           []string
 
-	// Mount, if set, adds routes before the server starts.
-	Mount func(*api.Server)
+	// Fallback, if set, makes the routes outside /v1.
+	Fallback func(*api.Services) api.Fallback
 }
 
 // Defaults returns the settings that no flag has changed.

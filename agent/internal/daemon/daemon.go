@@ -17,18 +17,19 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/files"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
-	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/session"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// replyPatience is how long the last replies and log records have to reach their callers.
-const replyPatience = time.Second
+// replyTimeout is how long the last replies and log records have to reach their callers.
+const replyTimeout = time.Second
 
 type agent struct {
 	config   Config
@@ -48,7 +49,8 @@ func Run(config Config) (status int, err error) {
 	}
 	watching, stopWatching := context.WithCancel(context.Background())
 	defer stopWatching()
-	go a.monitor.Run(watching, trimmer())
+	background.Loop(func() { a.monitor.Run(watching, trimmer()) })
+	background.Loop(a.logPanics)
 
 	a.journal.Printf(proto.LevelInfo, "agent %s started as PID %d", version.String(), os.Getpid())
 	serve, err := a.listen()
@@ -80,35 +82,44 @@ func assemble(config Config) (*agent, error) {
 		return nil, err
 	}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, tokenVariable+"=") })
-	spawner, err := process.NewSpawner(children, process.Defaults{Env: env, Dir: config.Workdir, User: config.User})
+	budget := memory.Follow(monitor.OpenMemoryLimit(), boundHeap)
+	spawner, err := process.NewSpawner(children, process.Defaults{Env: env, Dir: config.Workdir, User: config.User}, budget)
 	if err != nil {
 		return nil, err
 	}
 	a := &agent{config: config}
-	a.journal = journal.Open(journal.Config{Dir: config.LogDir, Budget: config.LogBudget, Sandbox: config.Sandbox, RunID: config.RunID})
+	a.journal = journal.Open(journal.Config{
+		Dir: config.LogDir, Budget: config.LogBudget, MaxQueued: int(budget() / budgetPerQueuedLog), Sandbox: config.Sandbox, RunID: config.RunID,
+	})
 	a.monitor = monitor.New(monitor.Config{Disks: []string{"/", proto.Workspace, config.LogDir}, Threshold: config.Threshold}, spawner.Tree, a.journal)
 
-	memoryLimit, pidLimit := a.monitor.Limits()
+	_, pidLimit := a.monitor.Limits()
 	threads.Reserve(int(min(threads.Spare, cmp.Or(pidLimit/3, threads.Spare))))
-	budget := command.BudgetFor(memoryLimit)
-	boundHeap(budget)
-	spawner.FitPipes(budget)
 	// This closes the agent's environment, memory and descriptors to its commands, root's too.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return nil, fmt.Errorf("cannot hide the agent's memory from commands: %w", err)
 	}
 
 	a.commands = command.NewRegistry(command.Config{
-		Spawner: spawner, Monitor: a.monitor, Journal: a.journal, Budget: output.NewBudget(budget), Token: config.Token,
+		Spawner: spawner, Monitor: a.monitor, Journal: a.journal, Memory: budget, Token: config.Token,
 	})
-	a.server = api.New(api.Services{
+	services := api.Services{
 		Commands: a.commands, Monitor: a.monitor, Journal: a.journal, Spawner: spawner,
 		Sessions: session.NewManager(spawner, a.commands), Files: files.New(spawner),
-	}, config.Token)
-	if config.Mount != nil {
-		config.Mount(a.server)
 	}
+	var fallback api.Fallback
+	if config.Fallback != nil {
+		fallback = config.Fallback(&services)
+	}
+	a.server = api.New(services, config.Token, fallback)
 	return a, nil
+}
+
+// logPanics runs for as long as the agent does.
+func (a *agent) logPanics() {
+	for report := range background.Panics() {
+		a.journal.Printf(proto.LevelError, "%s", report)
+	}
 }
 
 // startMain returns a channel that is closed when the main command's end is the agent's too.
@@ -146,7 +157,7 @@ func (a *agent) stop() (status int) {
 	a.monitor.Finish()
 	a.journal.Printf(proto.LevelInfo, "agent stopped")
 	a.journal.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), replyPatience)
+	ctx, cancel := context.WithTimeout(context.Background(), replyTimeout)
 	defer cancel()
 	a.server.Shutdown(ctx)
 	return status

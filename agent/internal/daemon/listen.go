@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/api"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/internal/link"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -41,10 +42,11 @@ func (a *agent) listen() (serve func(), err error) {
 	return func() {
 		for _, l := range listeners {
 			a.journal.Printf(proto.LevelInfo, "listening on %s://%s", l.Addr().Network(), l.Addr())
-			go a.serve(l, api.Guarded)
+			background.Loop(func() { a.serve(l, api.TokenRequired) })
 		}
 		if a.config.Link != "" {
-			go a.serve(link.Listen(a.config.Link), api.Trusted)
+			l := link.Listen(a.config.Link)
+			background.Loop(func() { a.serve(l, api.Trusted) })
 		}
 	}, nil
 }

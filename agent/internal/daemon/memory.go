@@ -11,7 +11,9 @@ import (
 )
 
 const (
-	// heapAllowance is the agent's heap beside commands' input and output, past which it collects garbage harder.
+	// budgetPerQueuedLog sizes the queue of log records, which is copied twice as it is written.
+	budgetPerQueuedLog = 8
+	// heapAllowance is the agent's heap beside one full share of its budget, past which it collects garbage harder.
 	// A small sandbox allows less, so that this happens well before its limit.
 	heapAllowance = 24 << 20
 	// gcPercent trades a little time for memory, which is what a host full of sandboxes runs out of.
@@ -20,7 +22,7 @@ const (
 	worthTrimming = 2 << 20
 )
 
-// boundHeap tunes the collector, given the budget for commands' input and output.
+// boundHeap tunes the collector for a budget of the given size.
 func boundHeap(budget int64) {
 	debug.SetGCPercent(gcPercent)
 	debug.SetMemoryLimit(budget + min(heapAllowance, budget*3/2))

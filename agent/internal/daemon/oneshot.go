@@ -11,12 +11,14 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 )
 
-// These are for images that have no curl, cp or kill.
+// The agent's subcommands are for images that have no curl, cp or kill.
 
-// probePatience is how long the agent has to answer a probe.
-const probePatience = 10 * time.Second
+// probeTimeout is how long the agent has to answer a probe.
+const probeTimeout = 10 * time.Second
 
 // probeAddress is an abstract socket, so it needs no writable directory. Containers
 // may share a network namespace, where such names live, but not a PID namespace.
@@ -32,7 +34,7 @@ func (a *agent) answerProbes() {
 		a.warn("cannot answer `bulkhead-agent health`: %v", err)
 		return
 	}
-	go func() {
+	background.Loop(func() {
 		// The pause keeps a flood of probes from taking the agent's time. The loop ends with the agent.
 		for ; ; time.Sleep(50 * time.Millisecond) {
 			if c, err := l.Accept(); err == nil {
@@ -40,16 +42,16 @@ func (a *agent) answerProbes() {
 				_ = c.Close()
 			}
 		}
-	}()
+	})
 }
 
 func probe() (health string, stopSignal unix.Signal, err error) {
-	c, err := net.DialTimeout("unix", probeAddress(), probePatience) //nolint:noctx // it has a timeout
+	c, err := net.DialTimeout("unix", probeAddress(), probeTimeout) //nolint:noctx // it has a timeout
 	if err != nil {
 		return "", 0, fmt.Errorf("cannot reach an agent that is this container's PID 1: %w", err)
 	}
 	defer c.Close()
-	_ = c.SetDeadline(time.Now().Add(probePatience))
+	_ = c.SetDeadline(time.Now().Add(probeTimeout))
 	if _, err := fmt.Fscanln(c, &health, &stopSignal); err != nil {
 		return "", 0, fmt.Errorf("the agent does not answer: %w", err)
 	}

@@ -83,8 +83,8 @@ func (f *files) append(name proto.LogName, lines []byte) (lost int64) {
 		if err != nil {
 			break
 		}
-		room := max(0, min(int64(len(lines)), f.fileLimit-size))
-		n := bytes.LastIndexByte(lines[:room], '\n') + 1
+		fits := max(0, min(int64(len(lines)), f.fileLimit-size))
+		n := bytes.LastIndexByte(lines[:fits], '\n') + 1
 		if n == 0 && size > 0 {
 			if f.rotate(name) != nil {
 				break

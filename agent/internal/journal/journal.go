@@ -4,12 +4,14 @@ package journal
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -21,11 +23,11 @@ const (
 
 	// batchDelay gathers records, so that a busy agent makes few writes and wakes its followers seldom.
 	batchDelay = 25 * time.Millisecond
-	// queueLimit bounds the bytes that wait to be written, and recentLimit those kept for followers.
-	queueLimit  = 4 << 20
+	// maxQueued bounds the bytes that wait to be written, and recentLimit those kept for followers.
+	maxQueued   = 4 << 20
 	recentLimit = 512 << 10
-	// closePatience is how long a hung disk may hold up the agent's exit.
-	closePatience = 2 * time.Second
+	// closeTimeout is how long a hung disk may hold up the agent's exit.
+	closeTimeout = 2 * time.Second
 )
 
 // Config says where a journal goes and whose it is.
@@ -33,6 +35,8 @@ type Config struct {
 	// Dir is made when it is needed. Empty keeps the journal in memory only.
 	Dir    string
 	Budget int64
+	// MaxQueued, if set, lowers the bound on the bytes that wait to be written.
+	MaxQueued int
 	// Sandbox and RunID go into every record.
 	Sandbox, RunID string
 }
@@ -43,9 +47,9 @@ type Journal struct {
 	boot    string
 	files   *files
 	dropped atomic.Int64
-	// wake says that the queue is not empty, and hurry that it should not wait.
-	wake, hurry chan struct{}
-	stopped     chan struct{}
+	// wake says that the queue is not empty, and flushNow that it should not wait.
+	wake, flushNow chan struct{}
+	stopped        chan struct{}
 
 	mu sync.Mutex
 	// seq is the last number given out, and accepted the last of a record that was not dropped.
@@ -57,7 +61,7 @@ type Journal struct {
 	recentSize int
 	// published is closed, and replaced, when recent grows or the journal ends.
 	published chan struct{}
-	// stuckAt is a value of published that output has waited on in vain.
+	// stuckAt is a value of published that a wait for the disk has timed out on.
 	stuckAt       chan struct{}
 	closing, done bool
 }
@@ -70,13 +74,14 @@ type batch struct {
 
 // Open starts a journal. A directory that cannot be written only raises Dropped.
 func Open(config Config) *Journal {
+	config.MaxQueued = min(cmp.Or(config.MaxQueued, maxQueued), maxQueued)
 	j := &Journal{
 		config: config, files: newFiles(config.Dir, config.Budget),
-		wake: make(chan struct{}, 1), hurry: make(chan struct{}, 1),
+		wake: make(chan struct{}, 1), flushNow: make(chan struct{}, 1),
 		stopped: make(chan struct{}), published: make(chan struct{}),
 	}
 	j.boot = j.files.nextBoot(time.Now())
-	go j.run()
+	background.Go(j.run)
 	return j
 }
 
@@ -97,7 +102,7 @@ func (j *Journal) Add(record *proto.LogRecord) {
 	defer j.mu.Unlock()
 	// A dropped record takes a number too, so that a reader sees the loss.
 	j.seq++
-	if j.closing || j.queued+size > queueLimit {
+	if j.closing || j.queued+size > j.config.MaxQueued {
 		j.dropped.Add(1)
 		return
 	}
@@ -108,8 +113,8 @@ func (j *Journal) Add(record *proto.LogRecord) {
 	if len(j.queue) == 1 {
 		signal(j.wake)
 	}
-	if record.Event != "" || record.Level == proto.LevelError || j.queued > queueLimit/16 {
-		signal(j.hurry)
+	if record.Event != "" || record.Level == proto.LevelError || j.queued > j.config.MaxQueued/16 {
+		signal(j.flushNow)
 	}
 }
 
@@ -140,10 +145,10 @@ func (j *Journal) Close() {
 	j.closing = true
 	j.mu.Unlock()
 	signal(j.wake)
-	signal(j.hurry)
+	signal(j.flushNow)
 	select {
 	case <-j.stopped:
-	case <-time.After(closePatience):
+	case <-time.After(closeTimeout):
 	}
 }
 
@@ -153,14 +158,14 @@ func (j *Journal) run() {
 	for last := false; !last; {
 		<-j.wake
 		select {
-		case <-j.hurry:
+		case <-j.flushNow:
 		case <-time.After(batchDelay):
 		}
 		j.mu.Lock()
 		records := j.queue
 		j.queue, j.queued, last = nil, 0, j.closing
 		j.mu.Unlock()
-		j.write(records, last)
+		background.Run(func() { j.write(records, last) })
 	}
 }
 

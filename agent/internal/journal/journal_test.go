@@ -47,7 +47,7 @@ func read(t *testing.T, j *Journal, q proto.JournalQuery) (records []proto.LogRe
 // fill adds records to the three logs in turn, no faster than they are written.
 func fill(j *Journal, n int) {
 	for i := range n {
-		for !j.awaitRoom() {
+		for !j.awaitQueue() {
 			time.Sleep(time.Millisecond)
 		}
 		j.Add(&proto.LogRecord{Log: logNames[i%len(logNames)], Message: strings.Repeat("x", 200)})

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -17,9 +18,9 @@ const (
 	// Output is logged at this many bytes of records a second, after a burst. More would take a core.
 	outputRate  = 4 << 20
 	outputBurst = 64 << 20
-	// outputPatience is how long output waits for the disk before it is dropped.
-	outputPatience = time.Second
-	// lingerDelay is how long half a line, or word of a loss, waits for more output.
+	// outputTimeout is how long output waits for the disk before it is dropped.
+	outputTimeout = time.Second
+	// lingerDelay is how long half a line, or the record of a loss, waits for more output.
 	lingerDelay = 500 * time.Millisecond
 )
 
@@ -43,7 +44,7 @@ type Lines struct {
 // Lines returns a writer for one stream. Each line passes through mask.
 func (j *Journal) Lines(commandID string, stream proto.Stream, mask func(string) string) *Lines {
 	l := &Lines{journal: j, commandID: commandID, stream: stream, mask: mask, limiter: rate.NewLimiter(outputRate, outputBurst)}
-	l.linger = time.AfterFunc(lingerDelay, l.Flush)
+	l.linger = background.AfterFunc(lingerDelay, l.Flush)
 	return l
 }
 
@@ -76,17 +77,17 @@ func (l *Lines) Flush() {
 	if len(l.partial) > 0 {
 		l.emit()
 	}
-	l.admitLoss()
+	l.logGap()
 }
 
 func (l *Lines) emit() {
 	record := l.record(l.mask(string(bytes.TrimSuffix(l.partial, []byte("\n")))))
-	if l.limiter.AllowN(time.Now(), weight(record)) && l.journal.awaitRoom() {
-		l.admitLoss()
+	if l.limiter.AllowN(time.Now(), weight(record)) && l.journal.awaitQueue() {
+		l.logGap()
 		l.journal.Add(record)
 	} else {
 		l.lose(l.partial)
-		l.resume = time.Now().Add(outputPatience)
+		l.resume = time.Now().Add(outputTimeout)
 	}
 	l.partial = l.partial[:0]
 }
@@ -102,7 +103,7 @@ func (l *Lines) lose(output []byte) {
 	l.journal.dropped.Add(lines)
 }
 
-func (l *Lines) admitLoss() {
+func (l *Lines) logGap() {
 	if l.lost.Bytes == 0 {
 		return
 	}
@@ -112,19 +113,19 @@ func (l *Lines) admitLoss() {
 	l.lost = proto.LogGap{}
 }
 
-// awaitRoom waits until the queue is nearly empty, and reports whether it came to be.
-// After one wait in vain it waits no more until the disk has moved.
-func (j *Journal) awaitRoom() bool {
+// awaitQueue waits until the queue is nearly empty, and reports whether it came to be.
+// After one wait has timed out, it does not wait again until a batch has been written.
+func (j *Journal) awaitQueue() bool {
 	for {
 		j.mu.Lock()
-		room, changed, stuck := j.queued < queueLimit/8, j.published, j.stuckAt == j.published
+		short, changed, stuck := j.queued < j.config.MaxQueued/8, j.published, j.stuckAt == j.published
 		j.mu.Unlock()
-		if room || stuck {
-			return room
+		if short || stuck {
+			return short
 		}
 		select {
 		case <-changed:
-		case <-time.After(outputPatience):
+		case <-time.After(outputTimeout):
 			j.mu.Lock()
 			j.stuckAt = changed
 			j.mu.Unlock()

@@ -45,7 +45,7 @@ func (j *Journal) Read(ctx context.Context, q proto.JournalQuery, w io.Writer, f
 	j.mu.Lock()
 	newest := j.seq
 	if len(j.queue) > 0 {
-		signal(j.hurry)
+		signal(j.flushNow)
 	}
 	j.mu.Unlock()
 	for {
@@ -151,7 +151,7 @@ type cursor struct {
 	ended bool
 }
 
-// seek moves to the first sound line after one position and not after another, and reports whether there is one.
+// seek moves to the first valid line after one position and not after another, and reports whether there is one.
 func (c *cursor) seek(after, last position) bool {
 	for !c.ended && !after.before(c.at) {
 		line, err := c.lines.ReadSlice('\n')

@@ -7,6 +7,7 @@ import (
 	"io"
 	"sync"
 
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -24,7 +25,7 @@ var Streams = [2]proto.Stream{proto.Stdout, proto.Stderr}
 
 // A Log is the output of one command.
 type Log struct {
-	budget *Budget
+	budget *memory.Share
 	limit  int64
 
 	mu      sync.Mutex
@@ -39,7 +40,7 @@ type Log struct {
 }
 
 // NewLog returns a log whose result holds at most limit bytes.
-func NewLog(limit int64, budget *Budget) *Log { return &Log{limit: limit, budget: budget} }
+func NewLog(limit int64, budget *memory.Share) *Log { return &Log{limit: limit, budget: budget} }
 
 // Writer returns the writer of a stream, for one goroutine at a time. It never fails, and blocks only for a pacing reader.
 func (l *Log) Writer(name proto.Stream) io.Writer { return writer{l, index(name)} }
@@ -112,7 +113,7 @@ func (l *Log) keepLatest(i int, p []byte) int {
 		if l.budget.Used()+size > l.budget.Limit()/2 {
 			size = leastWindow
 		}
-		l.budget.overdraw(size)
+		l.budget.Overdraw(size)
 		s.ring = make([]byte, size)
 	}
 	if l.pacer != nil {
@@ -123,7 +124,7 @@ func (l *Log) keepLatest(i int, p []byte) int {
 			p = p[:min(int64(len(p)), size-unread)]
 		case need > size && size < mostWindow:
 			s.growRing(min(max(need, size+size/4), mostWindow))
-			l.budget.overdraw(int64(len(s.ring)) - size)
+			l.budget.Overdraw(int64(len(s.ring)) - size)
 		}
 	}
 	s.appendRing(p)

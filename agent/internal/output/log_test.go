@@ -8,10 +8,15 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 const plenty = 1 << 30
+
+func outputShare(size int64) *memory.Share {
+	return memory.NewBudget(memory.Fixed(size), func() bool { return false }).Output
+}
 
 func randomBytes(random *rand.Rand, n int) []byte {
 	p := make([]byte, n)
@@ -31,7 +36,7 @@ func TestCapIsSharedBySize(t *testing.T) {
 		{10, 10, 0, 10, 0}, {10, 11, 0, 10, 0}, {10, 0, 99, 0, 10}, {10, 7, 3, 7, 3},
 		{10, 99, 2, 8, 2}, {10, 2, 99, 2, 8}, {10, 99, 99, 5, 5}, {11, 99, 99, 6, 5}, {1, 9, 9, 1, 0},
 	} {
-		l := NewLog(int64(c.limit), NewBudget(plenty))
+		l := NewLog(int64(c.limit), outputShare(plenty))
 		_, _ = l.Writer(proto.Stdout).Write(make([]byte, c.stdout))
 		_, _ = l.Writer(proto.Stderr).Write(make([]byte, c.stderr))
 		r := resultOf(l)
@@ -48,7 +53,7 @@ func TestResultDoesNotDependOnTiming(t *testing.T) {
 		data := [2][]byte{randomBytes(random, random.IntN(30000)), randomBytes(random, random.IntN(1+random.IntN(30000)))}
 		var first proto.Result
 		for attempt := range 3 {
-			l, rest := NewLog(limit, NewBudget(plenty)), data
+			l, rest := NewLog(limit, outputShare(plenty)), data
 			for len(rest[0])+len(rest[1]) > 0 {
 				i := random.IntN(2)
 				n := min(len(rest[i]), random.IntN(9000))
@@ -93,7 +98,7 @@ func drain(t *testing.T, r *Reader) (data []byte, gaps []proto.Gap) {
 
 func TestLateReaderIsToldItsGap(t *testing.T) {
 	data := randomBytes(rand.New(rand.NewPCG(1, 0)), 3*Window+17)
-	l := NewLog(100, NewBudget(plenty))
+	l := NewLog(100, outputShare(plenty))
 	_, _ = l.Writer(proto.Stdout).Write(data)
 	l.Close()
 	got, gaps := drain(t, l.Reader(40, 0))
@@ -107,7 +112,7 @@ func TestLateReaderIsToldItsGap(t *testing.T) {
 func TestPacerGetsEveryByte(t *testing.T) {
 	data := randomBytes(rand.New(rand.NewPCG(2, 0)), 5*Window)
 	for _, budget := range []int64{plenty, 0} {
-		l := NewLog(1000, NewBudget(budget))
+		l := NewLog(1000, outputShare(budget))
 		pacer := l.Pacer()
 		go func() {
 			_, _ = l.Writer(proto.Stdout).Write(data)
@@ -121,7 +126,7 @@ func TestPacerGetsEveryByte(t *testing.T) {
 
 func TestStalledPacerNeitherHoldsUpTheEndNorLosesBytes(t *testing.T) {
 	data := randomBytes(rand.New(rand.NewPCG(3, 0)), Window+1<<20)
-	l := NewLog(1000, NewBudget(plenty))
+	l := NewLog(1000, outputShare(plenty))
 	pacer := l.Pacer()
 	go l.Ending()
 	_, _ = l.Writer(proto.Stdout).Write(data)
@@ -132,7 +137,7 @@ func TestStalledPacerNeitherHoldsUpTheEndNorLosesBytes(t *testing.T) {
 }
 
 func TestSpentBudgetCutsEarlyAndSaysSo(t *testing.T) {
-	budget := NewBudget(4096)
+	budget := outputShare(4096)
 	l := NewLog(1<<20, budget)
 	data := randomBytes(rand.New(rand.NewPCG(4, 0)), 100_000)
 	for rest := data; len(rest) > 0; rest = rest[1000:] {

@@ -2,9 +2,11 @@ package process
 
 import (
 	"os"
+	"sync/atomic"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 )
 
 const (
@@ -16,34 +18,26 @@ const (
 	budgetPerWidePipe  = 4 << 20
 )
 
-// A pipeRoom sizes output pipes in step with the sandbox's memory. The sandbox is
+// A pipeSizer sizes output pipes in step with the sandbox's memory. The sandbox is
 // charged for what waits in them, and killing their writers frees none of it.
-type pipeRoom struct {
-	// usual is how many pipes may be open before new ones are narrowed.
-	usual int64
-	wide  *semaphore.Weighted
+type pipeSizer struct {
+	budget memory.Size
+	wide   atomic.Int64
 }
-
-func newPipeRoom(budget int64) *pipeRoom {
-	return &pipeRoom{usual: budget / budgetPerUsualPipe, wide: semaphore.NewWeighted(budget / budgetPerWidePipe)}
-}
-
-// FitPipes takes the size of the budget for commands' input and output. Until it is
-// called, which must be before any Start, all pipes are narrow.
-func (s *Spawner) FitPipes(budget int64) { s.pipes = newPipeRoom(budget) }
 
 // narrowInCrowd takes the children's ends of new pipes. A terminal has no size, and stays as it is.
-func (r *pipeRoom) narrowInCrowd(open int64, ends []*os.File) {
+func (r *pipeSizer) narrowInCrowd(open int64, ends []*os.File) {
 	for _, end := range ends {
-		if end != nil && open > r.usual {
+		if end != nil && open > r.budget()/budgetPerUsualPipe {
 			_, _ = unix.FcntlInt(end.Fd(), unix.F_SETPIPE_SZ, narrowPipe)
 		}
 	}
 }
 
 // widen reports whether the pipe has taken one of the wide places.
-func (r *pipeRoom) widen(fd uintptr) bool {
-	if !r.wide.TryAcquire(1) {
+func (r *pipeSizer) widen(fd uintptr) bool {
+	if r.wide.Add(1) > r.budget()/budgetPerWidePipe {
+		r.wide.Add(-1)
 		return false
 	}
 	_, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, widePipe) // only a matter of speed

@@ -74,7 +74,7 @@ func (s *Spawner) start(spec Spec, stdio Stdio) (*Process, error) {
 	return p, nil
 }
 
-func (p *Process) connect(ours [3]*os.File, stdio *Stdio, room *pipeRoom, closer func(*os.File) func()) {
+func (p *Process) connect(ours [3]*os.File, stdio *Stdio, sizer *pipeSizer, closer func(*os.File) func()) {
 	if stdio.Terminal != nil {
 		p.terminal, p.input = ours[1], TerminalInput(ours[1])
 		// Closing the master hangs up, which a process that has only closed its descriptors has not asked for.
@@ -88,9 +88,9 @@ func (p *Process) connect(ours [3]*os.File, stdio *Stdio, room *pipeRoom, closer
 		p.input.Feed(stdio.Stdin, len(stdio.Stdin) > 0 && !stdio.OpenStdin)
 		return
 	}
-	p.pumps = []*Pump{newPump(ours[1], stdio.Stdout, closer(ours[1]), room)}
+	p.pumps = []*Pump{newPump(ours[1], stdio.Stdout, closer(ours[1]), sizer)}
 	if ours[2] != nil {
-		p.pumps = append(p.pumps, newPump(ours[2], stdio.Stderr, closer(ours[2]), room))
+		p.pumps = append(p.pumps, newPump(ours[2], stdio.Stderr, closer(ours[2]), sizer))
 	}
 	if ours[0] != nil {
 		p.input = newInput(ours[0], closer(ours[0]))

@@ -32,8 +32,8 @@ func bufferPool(size int) *sync.Pool {
 type Pump struct {
 	conn syscall.RawConn
 	done chan struct{}
-	// room is set for a pipe, which may be widened.
-	room *pipeRoom
+	// sizer is set for a pipe, which may be widened.
+	sizer *pipeSizer
 
 	// brake is held to keep the pump from starting another read.
 	brake sync.Mutex
@@ -49,9 +49,9 @@ func NewPump(file *os.File, sink io.Writer, ended func()) *Pump {
 	return newPump(file, sink, ended, nil)
 }
 
-func newPump(file *os.File, sink io.Writer, ended func(), room *pipeRoom) *Pump {
+func newPump(file *os.File, sink io.Writer, ended func(), sizer *pipeSizer) *Pump {
 	conn, _ := file.SyscallConn() // fails only for a nil file
-	p := &Pump{conn: conn, sink: sink, done: make(chan struct{}), room: room}
+	p := &Pump{conn: conn, sink: sink, done: make(chan struct{}), sizer: sizer}
 	go func() {
 		defer close(p.done)
 		defer p.giveUpWidth()
@@ -80,8 +80,8 @@ func (p *Pump) move(fd uintptr) (int, error) {
 	buffer := pool.Get().(*[]byte) //nolint:errcheck // the pool holds nothing else
 	defer pool.Put(buffer)
 	n, err := threads.ReadNow(fd, *buffer)
-	if n == narrowRead && !p.widened && p.room != nil {
-		p.widened = p.room.widen(fd)
+	if n == narrowRead && !p.widened && p.sizer != nil {
+		p.widened = p.sizer.widen(fd)
 	}
 	if n > 0 {
 		_, _ = p.sink.Write((*buffer)[:n]) // a failing sink must not stop the process
@@ -93,7 +93,7 @@ func (p *Pump) giveUpWidth() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.widened {
-		p.room.wide.Release(1)
+		p.sizer.wide.Add(-1)
 	}
 }
 

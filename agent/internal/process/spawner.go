@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -46,18 +47,18 @@ type Spawner struct {
 	agentHome   string
 	null        *os.File
 	descriptors descriptorBudget
-	pipes       *pipeRoom
+	pipes       *pipeSizer
 	// gate is one wide, since the agent wears a child's mark while it forks.
 	gate *threads.Gate
 }
 
 // NewSpawner returns a spawner whose children r collects.
-func NewSpawner(r *reaper.Reaper, defaults Defaults) (*Spawner, error) {
+func NewSpawner(r *reaper.Reaper, defaults Defaults, budget memory.Size) (*Spawner, error) {
 	self, err := lookupUser(fmt.Sprintf("%d:%d", agentUID, agentGID))
 	if err != nil {
 		return nil, err
 	}
-	s := &Spawner{reaper: r, env: defaults.Env, user: self, agentHome: self.Home, gate: threads.NewGate(1), pipes: newPipeRoom(0)}
+	s := &Spawner{reaper: r, env: defaults.Env, user: self, agentHome: self.Home, gate: threads.NewGate(1), pipes: &pipeSizer{budget: budget}}
 	if defaults.User != "" {
 		if s.user, err = lookupUser(defaults.User); err != nil {
 			return nil, err

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 )
 
 // An Exit is the end of a child. Its figures cover the descendants that the child waited for.
@@ -46,12 +47,12 @@ func New() (*Reaper, error) {
 		waiting: map[int]func(Exit){},
 	}
 	signal.Notify(r.signals, unix.SIGCHLD)
-	go func() {
-		defer close(r.stopped)
+	background.Loop(func() {
 		for open := true; open; _, open = <-r.signals {
 			r.reap()
 		}
-	}()
+		close(r.stopped)
+	})
 	return r, nil
 }
 
@@ -112,7 +113,7 @@ func (r *Reaper) reap() {
 		exit.Sent, before = after-before, after
 		if exited, ok := r.waiting[pid]; ok {
 			delete(r.waiting, pid)
-			exited(exit)
+			background.Run(func() { exited(exit) })
 		}
 	}
 }

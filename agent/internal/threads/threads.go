@@ -47,8 +47,8 @@ var Brief sync.Mutex
 // FileWidth is the width that [Spare] allows for the gate of file transfers.
 const FileWidth = 3
 
-// patience is how long a caller waits for a gate whose calls all hang.
-const patience = 30 * time.Second
+// gateTimeout is how long a caller waits for a gate whose calls all hang.
+const gateTimeout = 30 * time.Second
 
 // A Gate bounds how many goroutines are in a blocking system call.
 type Gate struct{ slots chan struct{} }
@@ -56,7 +56,7 @@ type Gate struct{ slots chan struct{} }
 // NewGate returns a gate that lets width calls through at once.
 func NewGate(width int) *Gate { return &Gate{slots: make(chan struct{}, width)} }
 
-// Do runs call on this goroutine once there is room. Call should wait for the
+// Do runs call on this goroutine once a slot is free. Call should wait for the
 // kernel only, never for a client, and must not enter the same gate.
 func (g *Gate) Do(ctx context.Context, call func() error) error {
 	if err := g.Enter(ctx); err != nil {
@@ -66,7 +66,7 @@ func (g *Gate) Do(ctx context.Context, call func() error) error {
 	return call()
 }
 
-// Leave gives back the room that Enter took.
+// Leave gives back the slot that Enter took.
 func (g *Gate) Leave() { <-g.slots }
 
 // Enter is the first half of Do, for a caller that leaves whenever it waits for a client.
@@ -78,8 +78,8 @@ func (g *Gate) Enter(ctx context.Context) error {
 		case g.slots <- struct{}{}:
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(patience):
-			return proto.CodeBusy.Errorf("cannot reach the file system: earlier calls have hung for %v", patience).
+		case <-time.After(gateTimeout):
+			return proto.CodeBusy.Errorf("cannot reach the file system: earlier calls have hung for %v", gateTimeout).
 				WithHint("check the sandbox's mounts, then try again")
 		}
 	}
