@@ -20,6 +20,12 @@ const (
 	CauseStartFailed      Cause = "start_failed"
 	CausePreempted        Cause = "preempted"
 	CauseSystemDamage     Cause = "system_damage"
+	// CauseTimedOut is a command that its own timeout ended.
+	CauseTimedOut Cause = "timed_out"
+	// CauseCPUStarved is a sandbox so throttled by its CPU limit that its agent could not answer.
+	CauseCPUStarved Cause = "cpu_starved"
+	// CauseHostOOM is a kill for lack of memory on the host, with the sandbox under its own limit.
+	CauseHostOOM Cause = "host_oom"
 	// CauseDegraded is trouble that lasts and has caused no incident yet: pressure, a
 	// failed main command or health check, or an agent that does not answer.
 	CauseDegraded Cause = "degraded"

@@ -2070,6 +2070,7 @@ components:
       enum:
         - start
         - stop
+        - update
         - rebuild
         - backup
         - kill
@@ -2082,6 +2083,9 @@ components:
         - search_logs
         - list_processes
         - list_files
+        - remove_file
+        - list_commands
+        - list_sessions
         - operation
         - top
         - doctor
@@ -2225,6 +2229,9 @@ components:
         - start_failed
         - preempted
         - system_damage
+        - timed_out
+        - cpu_starved
+        - host_oom
         - degraded
         - unknown
     Check:
@@ -3639,13 +3646,16 @@ components:
           description: ID names the command or the operation.
           type: string
         path:
-          description: Path is the directory to list, or the file to write a backup to.
+          description: Path is the directory to list, the file to remove, or the file to write a backup to.
           type: string
         limits:
           description: Limits are those to change.
           allOf: [{$ref: '#/components/schemas/Limits'}]
+        keep:
+          description: Keep and Force are as in [RebuildRequest].
+          type: array
+          items: {type: string}
         force:
-          description: Force is as in [RebuildRequest].
           type: boolean
         since:
           description: Since and Until bound what is listed or searched.
@@ -3654,6 +3664,18 @@ components:
         until:
           type: string
           format: date-time
+        logs:
+          description: Logs, Keywords, Filters and Last are as in [LogQuery].
+          type: array
+          items: {type: string}
+        keywords:
+          type: array
+          items: {type: string}
+        filters:
+          type: array
+          items: {type: string}
+        last:
+          type: integer
         note:
           description: Note says what the step does or costs, as a clause that names no command.
           type: string

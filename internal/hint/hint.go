@@ -56,6 +56,12 @@ func verb(action proto.Action) []string {
 		return []string{"ps"}
 	case proto.ActionListFiles:
 		return []string{"file", "ls"}
+	case proto.ActionRemoveFile:
+		return []string{"file", "rm"}
+	case proto.ActionListCommands:
+		return []string{"command", "ls"}
+	case proto.ActionListSessions:
+		return []string{"session", "ls"}
 	case proto.ActionSearchLogs:
 		return []string{"log", "search"}
 	default:
@@ -69,6 +75,11 @@ func flags(step proto.Step) (words []string) {
 			words = append(words, flag...)
 		}
 	}
+	repeat := func(flag string, values []string) {
+		for _, value := range values {
+			words = append(words, flag, value)
+		}
+	}
 	since, until := "--since", "--until"
 	if step.Action == proto.ActionSearchLogs {
 		since, until = "-s", "-e"
@@ -78,6 +89,11 @@ func flags(step proto.Step) (words []string) {
 	add(limits.CPUs > 0, "--cpus", strconv.FormatFloat(limits.CPUs, 'f', -1, 64))
 	add(limits.PIDs > 0, "--pids", strconv.FormatInt(limits.PIDs, 10))
 	add(limits.Disk > 0, "--disk", size(limits.Disk))
+	repeat("--keep", step.Keep)
+	repeat("--log-file", step.Logs)
+	repeat("-k", step.Keywords)
+	repeat("-f", step.Filters)
+	add(step.Last > 0, "-n", strconv.Itoa(step.Last))
 	add(!step.Since.IsZero(), since, step.Since.UTC().Format(time.RFC3339))
 	add(!step.Until.IsZero(), until, step.Until.UTC().Format(time.RFC3339))
 	add(step.Action == proto.ActionRebuild, "--yes")
