@@ -2775,6 +2775,10 @@ components:
           type: string
         image:
           type: string
+        warnings:
+          description: Warnings name what the image lacks of the sandbox's files.
+          type: array
+          items: {type: string}
     InputRequest:
       description: An InputRequest writes to a command that was started with OpenStdin or a Terminal.
       type: object
@@ -2835,6 +2839,10 @@ components:
           type: integer
           format: int64
         disk_bytes:
+          type: integer
+          format: int64
+        shm_bytes:
+          description: Shm is the size of /dev/shm, whose files count against the memory limit. The engines' default is 64 MiB. Only a create or a rebuild can set it.
           type: integer
           format: int64
     LogGap:
@@ -3429,6 +3437,10 @@ components:
           description: ImageEntrypoint is the entrypoint that the agent took the place of.
           type: array
           items: {type: string}
+        not_run:
+          description: NotRun is the image's ENTRYPOINT and CMD, if the sandbox was made without ImageCommand and the engine tells them.
+          type: array
+          items: {type: string}
         agent_version:
           type: string
         warnings:
@@ -3458,6 +3470,10 @@ components:
           type: integer
           format: int64
         disk_bytes:
+          type: integer
+          format: int64
+        shm_bytes:
+          description: Shm is the size of /dev/shm, whose files count against the memory limit. The engines' default is 64 MiB. Only a create or a rebuild can set it.
           type: integer
           format: int64
         disk_enforcement:
@@ -3605,6 +3621,15 @@ components:
         health_command:
           description: HealthCommand is shell text that must succeed for the sandbox to be healthy.
           type: string
+        workspace:
+          description: 'Workspace is the directory that is kept: an absolute path, or "workdir" for the image''s WORKDIR, which is replaced by its path once the image is known. It starts with the image''s files. The default is /workspace.'
+          type: string
+        image_command:
+          description: ImageCommand makes the image's ENTRYPOINT and CMD the main command; Command then replaces the CMD. The image's HEALTHCHECK is the health command, unless one is given.
+          type: boolean
+        cpu_env:
+          description: CPUEnv sets the variables from which nproc, build tools and numeric libraries take their number of workers to the CPU limit, rounded up.
+          type: boolean
     Stalls:
       description: 'Stalls is the kernel''s pressure stall information: the percentage of the last ten seconds in which some process waited for each resource.'
       type: object

@@ -117,10 +117,12 @@ type Sandbox struct {
 	// Spec has the defaults filled in and the environment's values masked.
 	Spec Spec `json:"spec"`
 	// ImageEntrypoint is the entrypoint that the agent took the place of.
-	ImageEntrypoint []string  `json:"image_entrypoint,omitempty"`
-	AgentVersion    string    `json:"agent_version,omitempty"`
-	Warnings        []string  `json:"warnings,omitempty"`
-	CreatedAt       time.Time `json:"created_at"`
+	ImageEntrypoint []string `json:"image_entrypoint,omitempty"`
+	// NotRun is the image's ENTRYPOINT and CMD, if the sandbox was made without ImageCommand and the engine tells them.
+	NotRun       []string  `json:"not_run,omitempty"`
+	AgentVersion string    `json:"agent_version,omitempty"`
+	Warnings     []string  `json:"warnings,omitempty"`
+	CreatedAt    time.Time `json:"created_at"`
 	// ChangedAt is when it entered its state.
 	ChangedAt time.Time `json:"changed_at"`
 	// ExpiresAt is when the earlier of its TTL and idle timeout runs out.
@@ -189,4 +191,6 @@ type CommitRequest struct {
 type Image struct {
 	ID  string `json:"id"`
 	Ref string `json:"image"`
+	// Warnings name what the image lacks of the sandbox's files.
+	Warnings []string `json:"warnings,omitempty"`
 }

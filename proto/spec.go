@@ -25,6 +25,27 @@ type Spec struct {
 	DeleteAfter Millis `json:"delete_after_ms,omitempty"`
 	// HealthCommand is shell text that must succeed for the sandbox to be healthy.
 	HealthCommand string `json:"health_command,omitempty"`
+	// Workspace is the directory that is kept: an absolute path, or "workdir" for the image's WORKDIR,
+	// which is replaced by its path once the image is known. It starts with the image's files.
+	// The default is /workspace.
+	Workspace string `json:"workspace,omitempty"`
+	// ImageCommand makes the image's ENTRYPOINT and CMD the main command; Command then replaces the CMD.
+	// The image's HEALTHCHECK is the health command, unless one is given.
+	ImageCommand bool `json:"image_command,omitempty"`
+	// CPUEnv sets the variables from which nproc, build tools and numeric libraries take their number
+	// of workers to the CPU limit, rounded up.
+	CPUEnv bool `json:"cpu_env,omitempty"`
+}
+
+// WorkspaceWorkDir is the Workspace of a sandbox that keeps its image's WORKDIR.
+const WorkspaceWorkDir = "workdir"
+
+// WorkspacePath returns the directory that is kept. It is [WorkspaceWorkDir] only until the sandbox's first container is made.
+func (s Spec) WorkspacePath() string {
+	if s.Workspace == "" {
+		return Workspace
+	}
+	return s.Workspace
 }
 
 // NetworkNone is the Network of a sandbox that has only loopback.
@@ -36,6 +57,9 @@ type Limits struct {
 	CPUs   float64 `json:"cpus,omitempty"`
 	PIDs   int64   `json:"pids,omitempty"`
 	Disk   int64   `json:"disk_bytes,omitempty"`
+	// Shm is the size of /dev/shm, whose files count against the memory limit. The engines' default is 64 MiB.
+	// Only a create or a rebuild can set it.
+	Shm int64 `json:"shm_bytes,omitempty"`
 }
 
 // A Tmpfs is a file system in memory. What it holds counts against the memory limit.

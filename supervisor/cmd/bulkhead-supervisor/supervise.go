@@ -92,7 +92,14 @@ func supervise(ctx context.Context, c *config.Config) error {
 	return group.Wait()
 }
 
-func openDriver(c *config.Config) (driver.Driver, error) {
+// An openedDriver has the methods that only main uses.
+type openedDriver interface {
+	driver.Driver
+	Check(ctx context.Context) []proto.Check
+	Close() error
+}
+
+func openDriver(c *config.Config) (openedDriver, error) {
 	if k := c.Kubernetes; c.Driver == config.Kubernetes {
 		return kube.New(kube.Options{
 			Namespace: c.Sandbox.Namespace, Kubeconfig: k.Kubeconfig, KubeNamespace: k.Namespace,

@@ -52,8 +52,12 @@ type Container struct {
 	ParkedAt time.Time
 	// Settings include the environment's values.
 	Settings Settings
-	// ImageEntrypoint is the entrypoint that the agent took the place of.
-	ImageEntrypoint []string
+	// Limits are those that the engine applies now. They differ from the settings' after a change from outside.
+	Limits proto.Limits
+	// ImageEntrypoint and ImageCmd are what the image would have run in the agent's place, and
+	// ImageHealthCommand is its HEALTHCHECK as shell text. They are empty where the engine does not say.
+	ImageEntrypoint, ImageCmd []string
+	ImageHealthCommand        string
 	// WorkDir is where its commands start. It is empty where the engine does not say.
 	WorkDir string
 	// DiskEnforcement says how its disk limit is enforced, if it has one. A soft limit is the caller's to enforce.
@@ -63,6 +67,22 @@ type Container struct {
 	Token string
 	// Cgroup is its path below a cgroup mount, if it runs and this host can see it.
 	Cgroup string
+}
+
+// HealthCommand returns the shell text that must succeed for the sandbox to be healthy, if there is any.
+func (c *Container) HealthCommand() string {
+	if spec := c.Settings.Spec; spec.HealthCommand != "" || !spec.ImageCommand {
+		return spec.HealthCommand
+	}
+	return c.ImageHealthCommand
+}
+
+// NotRun returns the command that the image would have run, unless the sandbox runs it too.
+func (c *Container) NotRun() []string {
+	if c.Settings.Spec.ImageCommand {
+		return nil
+	}
+	return slices.Concat(c.ImageEntrypoint, c.ImageCmd)
 }
 
 // An End is the evidence of how a container's last run ended. Several facts can hold at

@@ -103,10 +103,15 @@ func (b *box) change(ctx context.Context, step plan.Step) error {
 		return engine.Stop(ctx, ref, driver.StopGrace)
 	case plan.Kill:
 		return engine.Stop(ctx, ref, 0)
-	case plan.Pause:
-		return engine.Pause(ctx, ref)
-	case plan.Unpause:
-		return engine.Unpause(ctx, ref)
+	case plan.Pause, plan.Unpause:
+		pauser, ok := engine.(driver.Pauser)
+		if !ok {
+			return proto.CodeUnsupported.Errorf("cannot pause %s: the engine cannot pause", b.Name)
+		}
+		if step.Action == plan.Pause {
+			return pauser.Pause(ctx, ref)
+		}
+		return pauser.Unpause(ctx, ref)
 	case plan.Park:
 		return engine.Park(ctx, ref, step.At)
 	case plan.Unpark:
@@ -137,13 +142,17 @@ func (b *box) create(ctx context.Context) error {
 		_, err := b.m.engine.Create(ctx, settings)
 		return err
 	}
+	puller, ok := b.m.engine.(driver.Puller)
+	if !ok {
+		return create()
+	}
 	// An image that is here, as most are, costs no call of its own.
 	if settings.Spec.Pull != proto.PullAlways || b.record.Swap != nil {
 		if err := create(); !errors.Is(err, proto.CodeImageNotFound) || settings.Spec.Pull == proto.PullNever {
 			return err
 		}
 	}
-	if err := b.pull(ctx, settings.Spec.Image); err != nil {
+	if err := b.pull(ctx, puller, settings.Spec.Image); err != nil {
 		return err
 	}
 	b.publish()
@@ -152,10 +161,14 @@ func (b *box) create(ctx context.Context) error {
 
 // fetch makes sure of an image before a rebuild touches anything.
 func (b *box) fetch(ctx context.Context, s proto.Spec) error {
+	puller, ok := b.m.engine.(driver.Puller)
+	if !ok {
+		return nil
+	}
 	if s.Pull != proto.PullAlways {
 		look, cancel := context.WithTimeout(ctx, lookTimeout)
 		defer cancel()
-		if found, err := b.m.engine.HasImage(look, s.Image); found || err != nil {
+		if found, err := puller.HasImage(look, s.Image); found || err != nil {
 			return err
 		}
 	}
@@ -163,11 +176,11 @@ func (b *box) fetch(ctx context.Context, s proto.Spec) error {
 		return proto.CodeImageNotFound.Errorf("cannot find the image %s on this host, and %s never pulls", s.Image, b.Name).
 			WithHint("pull or build the image, and run the rebuild again")
 	}
-	return b.pull(ctx, s.Image)
+	return b.pull(ctx, puller, s.Image)
 }
 
 // pull may take any time, so long as it makes progress. A delete interrupts it.
-func (b *box) pull(ctx context.Context, image string) error {
+func (b *box) pull(ctx context.Context, puller driver.Puller, image string) error {
 	if b.record.Swap == nil {
 		b.show(plan.Standing{State: proto.StatePending, Reason: &proto.Reason{Code: proto.ReasonPulling, Message: "its image " + image + " is being pulled"}})
 	}
@@ -179,7 +192,7 @@ func (b *box) pull(ctx context.Context, image string) error {
 	}
 	b.mu.Unlock()
 	b.report("pulling " + image)
-	err := b.m.engine.Pull(ctx, image, func(progress string) {
+	err := puller.Pull(ctx, image, func(progress string) {
 		progressed()
 		b.report(progress)
 	})

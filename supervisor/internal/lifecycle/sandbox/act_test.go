@@ -15,7 +15,7 @@ import (
 
 // A slowEngine pulls for an hour, and tells of progress once in each gap.
 type slowEngine struct {
-	driver.Driver
+	driver.Puller
 	gap time.Duration
 	// watchdog is asked at each step.
 	watchdog func()
@@ -41,12 +41,12 @@ func TestAPullMayTakeAnyTimeWhileItMakesProgress(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			m := &Manager{config: config, log: slog.New(slog.DiscardHandler)}
 			b := m.newBox(stored{Record: plan.Record{Swap: &plan.Swap{}}})
-			m.engine = slowEngine{gap: gap, watchdog: func() {
+			engine := slowEngine{gap: gap, watchdog: func() {
 				if late := b.due.missedBy(); late > 0 {
 					t.Errorf("the watchdog takes the loop for %s overdue", late)
 				}
 			}}
-			if err := b.pull(t.Context(), "image"); !errors.Is(err, want) {
+			if err := b.pull(t.Context(), engine, "image"); !errors.Is(err, want) {
 				t.Errorf("with progress every %s, the pull gave %v, want %v", gap, err, want)
 			}
 		})

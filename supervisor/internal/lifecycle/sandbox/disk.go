@@ -21,12 +21,13 @@ type measure struct {
 // guardDisk enforces a soft limit.
 func (p *prober) guardDisk(ctx context.Context, answer *proto.AgentHealth, active bool) {
 	b, disk, began := p.box, &p.link.disk, time.Now()
-	if !disk.Due(answer.Written, active, began) {
+	meter, ok := b.m.engine.(driver.DiskMeter)
+	if !ok || !disk.Due(answer.Written, active, began) {
 		return
 	}
 	measuring, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
-	used, err := b.m.engine.DiskUsed(measuring, p.link.container.Ref)
+	used, err := meter.DiskUsed(measuring, p.link.container.Ref)
 	if err != nil {
 		b.log.Debug("cannot measure the disk", "error", err)
 		return

@@ -10,6 +10,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/spec"
@@ -134,8 +135,8 @@ func (m *Manager) Change(ctx context.Context, by Caller, ref string, kind proto.
 	case proto.OpDelete:
 		req.Why = proto.Reason{Code: proto.ReasonDeletedByUser, Message: "deleted by " + who}
 	case proto.OpPause:
-		if able := m.engine.Capabilities(); !able.Pause {
-			return proto.Operation{}, proto.CodeUnsupported.Errorf("cannot pause %s: the %s driver cannot pause", b.Name, able.Name).
+		if _, ok := m.engine.(driver.Pauser); !ok {
+			return proto.Operation{}, proto.CodeUnsupported.Errorf("cannot pause %s: the engine cannot pause", b.Name).
 				WithHint("run `bulkhead stop %s` instead", b.Name)
 		}
 		req.Why = proto.Reason{Code: proto.ReasonPausedByUser, Message: "paused by " + who}

@@ -159,8 +159,9 @@ func (m *Manager) Commit(ctx context.Context, ref string, req proto.CommitReques
 	if err != nil {
 		return image, err
 	}
-	if able := m.engine.Capabilities(); !able.Commit {
-		return image, proto.CodeUnsupported.Errorf("cannot commit %s: the %s driver cannot make images", b.Name, able.Name).
+	committer, ok := m.engine.(driver.Committer)
+	if !ok {
+		return image, proto.CodeUnsupported.Errorf("cannot commit %s: the engine cannot make images", b.Name).
 			WithHint("run `bulkhead backup %s` to save its workspace", b.Name)
 	}
 	defer b.busy()()
@@ -177,7 +178,7 @@ func (m *Manager) Commit(ctx context.Context, ref string, req proto.CommitReques
 		b.due.within(commitTimeout)
 		ctx, cancel := context.WithTimeout(m.life, commitTimeout)
 		defer cancel()
-		image, err = m.engine.Commit(ctx, c.Ref, strings.TrimSpace(req.Image))
+		image, err = committer.Commit(ctx, c.Ref, strings.TrimSpace(req.Image))
 		return err
 	})
 	return image, err

@@ -4,7 +4,6 @@ package spec
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"maps"
 	"math"
 	"path"
@@ -77,20 +76,6 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), CheckLimits(s.Limits), checkChoices(s), checkPlaces(s), checkText(s), checkTimes(s))
 }
 
-// Warnings names what is allowed in a prepared spec, but may not do what its author thinks.
-func Warnings(s proto.Spec) (warnings []string) {
-	for _, tmpfs := range s.Tmpfs {
-		if s.Limits.Memory > 0 && tmpfs.Size >= s.Limits.Memory {
-			warnings = append(warnings, fmt.Sprintf("the tmpfs at %s holds %s and counts against a memory limit of %s, so memory runs out before it is full",
-				tmpfs.Path, human.Size(tmpfs.Size), human.Size(s.Limits.Memory)))
-		}
-		if tmpfs.Path == proto.Workspace {
-			warnings = append(warnings, "the workspace is a tmpfs, so it is lost when the sandbox stops or crashes")
-		}
-	}
-	return warnings
-}
-
 // Override returns base with each limit that is set in change.
 func Override(base, change proto.Limits) proto.Limits {
 	return proto.Limits{
@@ -98,6 +83,7 @@ func Override(base, change proto.Limits) proto.Limits {
 		CPUs:   cmp.Or(change.CPUs, base.CPUs),
 		PIDs:   cmp.Or(change.PIDs, base.PIDs),
 		Disk:   cmp.Or(change.Disk, base.Disk),
+		Shm:    cmp.Or(change.Shm, base.Shm),
 	}
 }
 

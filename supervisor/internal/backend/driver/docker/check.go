@@ -16,7 +16,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// Check implements [driver.Driver].
+// Check tests what the driver needs of the engine and the host.
 func (d *Driver) Check(ctx context.Context) []proto.Check {
 	agent := driver.Verdict("agent", d.agent.source+" is static", d.tryAgent())
 	ctx, cancel := context.WithTimeout(ctx, lookTimeout)

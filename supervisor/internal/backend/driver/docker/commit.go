@@ -14,7 +14,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// Commit implements [driver.Runtime]. The engine's own commit merges the container's
+// Commit implements [driver.Committer]. The engine's own commit merges the container's
 // labels, user, entrypoint and environment into the image, and no option removes them. So
 // that image is only a draft: it is saved, given its parent's settings, and loaded again.
 func (d *Driver) Commit(ctx context.Context, ref driver.Ref, image string) (proto.Image, error) {

@@ -14,7 +14,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// Validate implements [driver.Runtime].
+// Validate implements [driver.Engine].
 func (*Driver) Validate(spec proto.Spec) ([]string, error) {
 	if _, err := reference.ParseAnyReference(spec.Image); err != nil {
 		return nil, badImageName(spec.Image, err)
@@ -30,7 +30,7 @@ func badImageName(image string, err error) error {
 		WithHint("name it as REPOSITORY[:TAG], in lower case")
 }
 
-// Create implements [driver.Runtime].
+// Create implements [driver.Engine].
 func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, error) {
 	ref := driver.Ref{Sandbox: s.Spec.Name}
 	if err := d.agent.install(d.agent.copy); err != nil {

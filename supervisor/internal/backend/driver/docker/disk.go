@@ -19,7 +19,7 @@ import (
 // measureTimeout bounds the engine's measure of all its volumes.
 const measureTimeout = 5 * time.Minute
 
-// DiskUsed implements [driver.Recorder].
+// DiskUsed implements [driver.DiskMeter].
 func (d *Driver) DiskUsed(ctx context.Context, ref driver.Ref) (int64, error) {
 	reply, err := d.engine.ContainerInspect(ctx, ref.ID, client.ContainerInspectOptions{Size: true})
 	if err != nil {

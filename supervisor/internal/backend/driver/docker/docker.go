@@ -48,7 +48,13 @@ type Driver struct {
 	measuring singleflight.Group
 }
 
-var _ driver.Driver = (*Driver)(nil)
+var _ interface {
+	driver.Driver
+	driver.Puller
+	driver.Pauser
+	driver.Committer
+	driver.DiskMeter
+} = (*Driver)(nil)
 
 // New returns a driver. The engine need not be up.
 func New(options Options) (*Driver, error) {
@@ -91,12 +97,12 @@ func thisBoot() (id string, at time.Time) {
 	return strings.TrimSpace(string(text)), at
 }
 
-// Capabilities implements [driver.Driver].
+// Capabilities implements [driver.Engine].
 func (*Driver) Capabilities() driver.Capabilities {
-	return driver.Capabilities{Name: "docker", Pause: true, Commit: true, PIDLimit: true, KeepsFiles: true}
+	return driver.Capabilities{PIDLimit: true, KeepsFiles: true}
 }
 
-// Close implements [driver.Driver].
+// Close drops the driver's connections. It disturbs no sandbox.
 func (d *Driver) Close() error {
 	d.links.closeAll()
 	return d.engine.Close()

@@ -16,14 +16,14 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// ReadArchive implements [driver.Recorder].
+// ReadArchive implements [driver.Files].
 func (d *Driver) ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error) {
 	_, _ = d.restoreMounts(ctx, ref) // the copy may work all the same, and says why if not
 	reply, err := d.engine.CopyFromContainer(ctx, ref.ID, client.CopyFromContainerOptions{SourcePath: path})
 	return reply.Content, d.copyFailure(ctx, ref, "read "+path, err)
 }
 
-// WriteArchive implements [driver.Runtime].
+// WriteArchive implements [driver.Files].
 func (d *Driver) WriteArchive(ctx context.Context, ref driver.Ref, dir string, archive io.Reader) error {
 	_, _ = d.restoreMounts(ctx, ref) // as for ReadArchive
 	source := &watchedReader{Reader: archive}
@@ -79,7 +79,7 @@ func (d *Driver) copyFailure(ctx context.Context, ref driver.Ref, doing string, 
 	return proto.CodeFileNotFound.Errorf("cannot %s: no such file or directory", doing)
 }
 
-// Console implements [driver.Recorder].
+// Console implements [driver.Files].
 func (d *Driver) Console(ctx context.Context, ref driver.Ref, after time.Time) ([]driver.ConsoleLine, error) {
 	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: true}
 	if !after.IsZero() {

@@ -14,7 +14,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// Start implements [driver.Runtime].
+// Start implements [driver.Engine].
 func (d *Driver) Start(ctx context.Context, ref driver.Ref) error {
 	raw, err := d.restoreMounts(ctx, ref)
 	if err != nil {
@@ -93,7 +93,7 @@ func sourceOf(raw container.InspectResponse, target string) string {
 	return ""
 }
 
-// Stop implements [driver.Runtime].
+// Stop implements [driver.Engine].
 func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) error {
 	var err error
 	if grace <= 0 {
@@ -105,24 +105,24 @@ func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) 
 	return d.unless(ctx, ref, "stop", err, func(c container.InspectResponse) bool { return !c.State.Running })
 }
 
-// Pause implements [driver.Runtime].
+// Pause implements [driver.Pauser].
 func (d *Driver) Pause(ctx context.Context, ref driver.Ref) error {
 	_, err := d.engine.ContainerPause(ctx, ref.ID, client.ContainerPauseOptions{})
 	return d.unless(ctx, ref, "pause", err, func(c container.InspectResponse) bool { return c.State.Paused })
 }
 
-// Unpause implements [driver.Runtime].
+// Unpause implements [driver.Pauser].
 func (d *Driver) Unpause(ctx context.Context, ref driver.Ref) error {
 	_, err := d.engine.ContainerUnpause(ctx, ref.ID, client.ContainerUnpauseOptions{})
 	return d.unless(ctx, ref, "unpause", err, func(c container.InspectResponse) bool { return !c.State.Paused })
 }
 
-// Park implements [driver.Runtime].
+// Park implements [driver.Engine].
 func (d *Driver) Park(ctx context.Context, ref driver.Ref, at time.Time) error {
 	return d.rename(ctx, ref, driver.BackupName(d.names.container(ref.Sandbox), at))
 }
 
-// Unpark implements [driver.Runtime].
+// Unpark implements [driver.Engine].
 func (d *Driver) Unpark(ctx context.Context, ref driver.Ref) error {
 	return d.rename(ctx, ref, d.names.container(ref.Sandbox))
 }
@@ -143,7 +143,7 @@ func (d *Driver) unless(ctx context.Context, ref driver.Ref, verb string, err er
 	return d.failure(verb+" the container", proto.CodeInternal, err)
 }
 
-// Remove implements [driver.Runtime].
+// Remove implements [driver.Engine].
 func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 	raw, _ := d.inspect(ctx, ref.ID) // removing tells
 	// RemoveVolumes takes only the nameless ones: the logs, and those that the image declares.
@@ -163,7 +163,7 @@ func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 	return d.failure("remove the container", proto.CodeInternal, err)
 }
 
-// RemoveVolume implements [driver.Runtime].
+// RemoveVolume implements [driver.Engine].
 func (d *Driver) RemoveVolume(ctx context.Context, sandbox string) error {
 	// A container that was removed from outside leaves the volume of its logs too.
 	listed, err := d.engine.VolumeList(ctx, client.VolumeListOptions{Filters: d.names.filter(sandbox)})

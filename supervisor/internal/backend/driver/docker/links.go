@@ -156,7 +156,7 @@ func (l *links) closeAll() {
 	_ = l.claim.Close()
 }
 
-// Dial implements [driver.Runtime].
+// Dial implements [driver.Engine].
 func (d *Driver) Dial(ctx context.Context, ref driver.Ref) (net.Conn, error) {
 	host := d.links.get(ref.Sandbox)
 	if host == nil || host.container != ref.ID || !host.Linked() && !host.bound() {

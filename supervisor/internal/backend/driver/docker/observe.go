@@ -26,7 +26,7 @@ const (
 	inspectWidth = 8
 )
 
-// Observe implements [driver.Observer].
+// Observe implements [driver.Engine].
 func (d *Driver) Observe(ctx context.Context, sandbox string) (driver.Observation, error) {
 	all, err := d.look(ctx, sandbox)
 	seen := all[sandbox]
@@ -34,7 +34,7 @@ func (d *Driver) Observe(ctx context.Context, sandbox string) (driver.Observatio
 	return seen, err
 }
 
-// List implements [driver.Observer]. It inspects only containers that have changed.
+// List implements [driver.Engine]. It inspects only containers that have changed.
 func (d *Driver) List(ctx context.Context) (map[string]driver.Observation, error) {
 	return d.look(ctx, "")
 }
@@ -128,6 +128,7 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 		IP:        addressOf(raw.NetworkSettings),
 		Cgroup:    cgroupOf(raw.State.Pid, raw.ID),
 	}
+	c.Limits = limitsOf(raw.HostConfig, c.Settings.Spec.Limits)
 	_ = json.Unmarshal([]byte(raw.Config.Labels[labelEntrypoint]), &c.ImageEntrypoint) // it is only shown
 	if raw.HostConfig.StorageOpt["size"] != "" {
 		c.DiskEnforcement = proto.DiskQuota
@@ -141,6 +142,19 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 	}
 	d.memory.keep(c, raw.State.Status, before)
 	return c, nil
+}
+
+// limitsOf replaces the limits that `docker update` can change with those that the container has.
+func limitsOf(host *container.HostConfig, limits proto.Limits) proto.Limits {
+	limits.Memory, limits.CPUs, limits.PIDs = host.Memory, float64(host.NanoCPUs)/1e9, 0
+	if host.CPUQuota > 0 {
+		const defaultPeriod = 100_000
+		limits.CPUs = float64(host.CPUQuota) / float64(cmp.Or(host.CPUPeriod, defaultPeriod))
+	}
+	if host.PidsLimit != nil {
+		limits.PIDs = max(*host.PidsLimit, 0)
+	}
+	return limits
 }
 
 func stateOf(status container.ContainerState) driver.State {

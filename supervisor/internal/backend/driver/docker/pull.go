@@ -19,7 +19,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// HasImage implements [driver.Runtime].
+// HasImage implements [driver.Puller].
 func (d *Driver) HasImage(ctx context.Context, image string) (bool, error) {
 	_, err := d.imageConfig(ctx, image)
 	if errors.Is(err, proto.CodeImageNotFound) {
@@ -28,7 +28,7 @@ func (d *Driver) HasImage(ctx context.Context, image string) (bool, error) {
 	return err == nil, err
 }
 
-// Pull implements [driver.Runtime]. It uses the Docker credentials of the supervisor's user.
+// Pull implements [driver.Puller]. It uses the Docker credentials of the supervisor's user.
 func (d *Driver) Pull(ctx context.Context, image string, progress func(string)) error {
 	name, err := reference.ParseNormalizedNamed(image)
 	if err != nil {

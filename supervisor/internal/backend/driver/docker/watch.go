@@ -16,7 +16,7 @@ const (
 	sinceEver = "1"
 )
 
-// Watch implements [driver.Observer].
+// Watch implements [driver.Engine].
 func (d *Driver) Watch(ctx context.Context, changed func(sandbox string)) {
 	for ctx.Err() == nil {
 		if _, err := d.engine.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err == nil {
@@ -31,7 +31,7 @@ func (d *Driver) Watch(ctx context.Context, changed func(sandbox string)) {
 
 func (d *Driver) follow(ctx context.Context, changed func(sandbox string)) {
 	filter := d.names.filter("").Add("type", string(events.ContainerEventType)).
-		Add("event", "create", "start", "kill", "oom", "die", "pause", "unpause", "rename", "destroy")
+		Add("event", "create", "start", "kill", "oom", "die", "pause", "unpause", "rename", "update", "destroy")
 	stream := d.engine.Events(ctx, client.EventsListOptions{Since: sinceEver, Filters: filter})
 	d.memory.setWatching(true)
 	changed("")

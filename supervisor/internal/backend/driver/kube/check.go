@@ -46,7 +46,7 @@ func (r right) String() string {
 	return r.Verb + " " + strings.TrimSuffix(r.Resource+"/"+r.Subresource, "/")
 }
 
-// Check implements [driver.Driver].
+// Check tests what the driver needs of the engine and the host.
 func (d *Driver) Check(ctx context.Context) []proto.Check {
 	way := "port-forward"
 	if d.inCluster {

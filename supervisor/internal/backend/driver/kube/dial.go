@@ -24,7 +24,7 @@ const (
 	forwardProtocol = "portforward.k8s.io"
 )
 
-// Dial implements [driver.Runtime].
+// Dial implements [driver.Engine].
 func (d *Driver) Dial(ctx context.Context, ref driver.Ref) (net.Conn, error) {
 	return d.dialPod(ctx, ref.Sandbox, ref.ID)
 }

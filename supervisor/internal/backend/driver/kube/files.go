@@ -23,7 +23,7 @@ import (
 // visitLimit ends a visitor's pod that a supervisor left behind as it died.
 const visitLimit = 6 * time.Hour
 
-// ReadArchive implements [driver.Recorder].
+// ReadArchive implements [driver.Files].
 func (d *Driver) ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error) {
 	v, err := d.visit(ctx, ref, path, reading)
 	if err != nil {
@@ -47,7 +47,7 @@ func (r visitReader) Close() error {
 	return r.ReadCloser.Close()
 }
 
-// WriteArchive implements [driver.Runtime]. The sandbox's user owns all that it makes.
+// WriteArchive implements [driver.Files]. The sandbox's user owns all that it makes.
 func (d *Driver) WriteArchive(ctx context.Context, ref driver.Ref, dir string, archive io.Reader) error {
 	v, err := d.visit(ctx, ref, dir, writing)
 	if err != nil {
@@ -154,7 +154,7 @@ func (d *Driver) awaitVisitor(ctx context.Context, sandbox, name string) error {
 	return err
 }
 
-// Console implements [driver.Recorder]. This is the only use of the kubelet's log, which
+// Console implements [driver.Files]. This is the only use of the kubelet's log, which
 // holds no output of any command. It does not tell the two streams apart.
 func (d *Driver) Console(ctx context.Context, ref driver.Ref, after time.Time) ([]driver.ConsoleLine, error) {
 	request := d.on(d.core.Get(), pods).Name(ref.ID).SubResource("log").Timeout(callTimeout).

@@ -22,7 +22,7 @@ const (
 	callTimeout = 15 * time.Second
 )
 
-// Watch implements [driver.Observer].
+// Watch implements [driver.Engine].
 func (d *Driver) Watch(ctx context.Context, changed func(sandbox string)) {
 	d.view.setWatcher(changed)
 	defer d.view.setWatcher(nil)

@@ -134,10 +134,10 @@ func (d *Driver) on(request *rest.Request, resource string) *rest.Request {
 	return request.Namespace(d.options.KubeNamespace).Resource(resource)
 }
 
-// Capabilities implements [driver.Driver].
-func (*Driver) Capabilities() driver.Capabilities { return driver.Capabilities{Name: "kubernetes"} }
+// Capabilities implements [driver.Engine].
+func (*Driver) Capabilities() driver.Capabilities { return driver.Capabilities{} }
 
-// Close implements [driver.Driver].
+// Close drops the driver's connections. It disturbs no sandbox.
 func (d *Driver) Close() error {
 	d.stop()
 	d.running.Wait()

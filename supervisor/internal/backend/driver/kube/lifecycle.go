@@ -20,7 +20,7 @@ import (
 // settleTimeout is how long the cluster has to carry out a change, beyond any grace.
 const settleTimeout = time.Minute
 
-// Create implements [driver.Runtime].
+// Create implements [driver.Engine].
 func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, error) {
 	ref := driver.Ref{Sandbox: s.Spec.Name}
 	if err := d.refuseSecondPrimary(ctx, ref); err != nil {
@@ -50,7 +50,7 @@ func (d *Driver) refuseSecondPrimary(ctx context.Context, ref driver.Ref) error 
 	return err
 }
 
-// Start implements [driver.Runtime].
+// Start implements [driver.Engine].
 func (d *Driver) Start(ctx context.Context, ref driver.Ref) error {
 	secret, c, err := d.find(ctx, ref)
 	if err != nil || c.State == driver.Running || c.State == driver.Pending {
@@ -85,7 +85,7 @@ func (d *Driver) launch(ctx context.Context, secret *corev1.Secret, pod *corev1.
 	})
 }
 
-// Stop implements [driver.Runtime]. The note comes first: it tells this deletion from a stranger's.
+// Stop implements [driver.Engine]. The note comes first: it tells this deletion from a stranger's.
 func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) error {
 	_, c, err := d.find(ctx, ref)
 	if err != nil || c.State == driver.Created {
@@ -97,12 +97,12 @@ func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) 
 	return d.deletePod(ctx, ref.Sandbox, ref.ID, grace)
 }
 
-// Park implements [driver.Runtime].
+// Park implements [driver.Engine].
 func (d *Driver) Park(ctx context.Context, ref driver.Ref, at time.Time) error {
 	return d.annotate(ctx, ref, map[string]*string{noteParked: stamp(at.Truncate(time.Second))})
 }
 
-// Unpark implements [driver.Runtime].
+// Unpark implements [driver.Engine].
 func (d *Driver) Unpark(ctx context.Context, ref driver.Ref) error {
 	if err := d.refuseSecondPrimary(ctx, ref); err != nil {
 		return err
@@ -110,7 +110,7 @@ func (d *Driver) Unpark(ctx context.Context, ref driver.Ref) error {
 	return d.annotate(ctx, ref, map[string]*string{noteParked: nil})
 }
 
-// Remove implements [driver.Runtime]. The Secret goes last, so a pod that lingers is still seen.
+// Remove implements [driver.Engine]. The Secret goes last, so a pod that lingers is still seen.
 func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 	if err := d.Stop(ctx, ref, 0); err != nil && !errors.Is(err, proto.CodeSandboxMissing) {
 		return err
@@ -121,7 +121,7 @@ func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 	return d.settle(ctx, ref.Sandbox, "its Secret to go", func(o *objects) bool { return o.secrets[ref.ID] == nil })
 }
 
-// RemoveVolume implements [driver.Runtime].
+// RemoveVolume implements [driver.Engine].
 func (d *Driver) RemoveVolume(ctx context.Context, sandbox string) error {
 	seen, err := d.Observe(ctx, sandbox)
 	if err != nil || seen.Volume == nil {

@@ -14,14 +14,14 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// Observe implements [driver.Observer]. It asks the server nothing.
+// Observe implements [driver.Engine]. It asks the server nothing.
 func (d *Driver) Observe(ctx context.Context, sandbox string) (driver.Observation, error) {
 	var seen driver.Observation
 	err := d.view.read(ctx, func() { seen = d.observation(sandbox) })
 	return seen, err
 }
 
-// List implements [driver.Observer].
+// List implements [driver.Engine].
 func (d *Driver) List(ctx context.Context) (map[string]driver.Observation, error) {
 	all := map[string]driver.Observation{}
 	err := d.view.read(ctx, func() {
@@ -60,7 +60,8 @@ func describe(secret *corev1.Secret, pod, last *corev1.Pod) *driver.Container {
 		Settings:  settingsOf(secret),
 		Token:     string(secret.Data[keyToken]),
 	}
-	if c.Settings.Spec.Limits.Disk > 0 {
+	c.Limits = c.Settings.Spec.Limits
+	if c.Limits.Disk > 0 {
 		c.DiskEnforcement = proto.DiskQuota
 	}
 	stoppedAt := timeOf(secret.Annotations[noteStopped])

@@ -1,14 +1,13 @@
 package kube
 
 import (
-	"context"
 	"fmt"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// Validate implements [driver.Runtime].
+// Validate implements [driver.Engine].
 func (*Driver) Validate(spec proto.Spec) ([]string, error) {
 	if err := refuse(spec); err != nil {
 		return nil, err
@@ -45,28 +44,4 @@ func refuse(spec proto.Spec) error {
 
 func unsupported(doing string) *proto.Error {
 	return proto.CodeUnsupported.Errorf("cannot %s on Kubernetes", doing)
-}
-
-// HasImage implements [driver.Runtime]. Only the node that gets the pod can tell.
-func (*Driver) HasImage(context.Context, string) (bool, error) { return true, nil }
-
-// Pull implements [driver.Runtime]. The kubelet pulls as it starts the pod.
-func (*Driver) Pull(context.Context, string, func(string)) error { return nil }
-
-// Pause is unsupported.
-func (*Driver) Pause(_ context.Context, ref driver.Ref) error {
-	return unsupported("pause a sandbox").WithHint("bulkhead stop %s", ref.Sandbox)
-}
-
-// Unpause succeeds, since no pod is paused.
-func (*Driver) Unpause(context.Context, driver.Ref) error { return nil }
-
-// Commit is unsupported.
-func (*Driver) Commit(_ context.Context, ref driver.Ref, _ string) (proto.Image, error) {
-	return proto.Image{}, unsupported("make an image of a sandbox").WithHint("save its workspace: bulkhead backup %s", ref.Sandbox)
-}
-
-// DiskUsed is unsupported. No disk limit is soft here, so nothing needs it.
-func (*Driver) DiskUsed(context.Context, driver.Ref) (int64, error) {
-	return 0, unsupported("measure a sandbox's disk use")
 }
