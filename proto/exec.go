@@ -20,7 +20,7 @@ const (
 // An ExecRequest starts one command. It has either Argv or Script.
 type ExecRequest struct {
 	// ID names the command. A request that repeats an id gets the first one's
-	// result and runs nothing. Left out, it is made up.
+	// result and runs nothing, or is refused if it differs from the first. Left out, it is made up.
 	ID string `json:"id,omitempty"`
 	// Argv is the program and its arguments. No shell reads it.
 	Argv []string `json:"argv,omitempty"`
@@ -50,7 +50,13 @@ type ExecRequest struct {
 	MaxOutput int64 `json:"max_output_bytes,omitempty"`
 	// Encoding applies to Stdin and to the result's output.
 	Encoding Encoding `json:"encoding,omitempty"`
+	// NoRecord keeps the command's text, input and output out of history and logs. They
+	// still show that it ran and how it ended, and its id still runs only once.
+	NoRecord bool `json:"no_record,omitempty"`
 }
+
+// NotRecorded stands for the text of a command that was started with NoRecord.
+const NotRecorded = "(not recorded)"
 
 // A WindowSize is the size of a terminal in characters.
 type WindowSize struct {

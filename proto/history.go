@@ -55,6 +55,8 @@ type Call struct {
 	Response string `json:"response,omitempty"`
 	// Upload is the file, archive or input that it sent.
 	Upload *Upload `json:"upload,omitempty"`
+	// Masked is true if a secret was masked in the command's text, which therefore cannot be replayed.
+	Masked bool `json:"masked,omitempty"`
 }
 
 // An Upload is data that a call sent into a sandbox.

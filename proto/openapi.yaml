@@ -2194,6 +2194,9 @@ components:
         upload:
           description: Upload is the file, archive or input that it sent.
           allOf: [{$ref: '#/components/schemas/Upload'}]
+        masked:
+          description: Masked is true if a secret was masked in the command's text, which therefore cannot be replayed.
+          type: boolean
     CallKind:
       description: A CallKind groups routes in history.
       type: string
@@ -2535,7 +2538,7 @@ components:
       type: object
       properties:
         id:
-          description: ID names the command. A request that repeats an id gets the first one's result and runs nothing. Left out, it is made up.
+          description: ID names the command. A request that repeats an id gets the first one's result and runs nothing, or is refused if it differs from the first. Left out, it is made up.
           type: string
         argv:
           description: Argv is the program and its arguments. No shell reads it.
@@ -2582,6 +2585,9 @@ components:
         encoding:
           description: Encoding applies to Stdin and to the result's output.
           allOf: [{$ref: '#/components/schemas/Encoding'}]
+        no_record:
+          description: NoRecord keeps the command's text, input and output out of history and logs. They still show that it ran and how it ended, and its id still runs only once.
+          type: boolean
     Exit:
       description: An Exit is what the engine saw of a container's end.
       type: object

@@ -59,8 +59,12 @@ func needsQuotes(r rune) bool {
 // CommandText is req's command as a person would type it, cut to fit a log line.
 func CommandText(req *proto.ExecRequest) string {
 	const limit = 1 << 10
+	if req.NoRecord {
+		return proto.NotRecorded
+	}
 	if len(req.Argv) == 0 {
 		return Cut(req.Script, limit)
 	}
-	return Cut(Quote(req.Argv...), limit)
+	// Each word takes at least a byte, so the later ones are past the cut.
+	return Cut(Quote(req.Argv[:min(len(req.Argv), limit)]...), limit)
 }

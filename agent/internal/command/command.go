@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/internal/secret"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -25,6 +26,7 @@ type Command struct {
 	label     monitor.Label
 	session   string
 	terminal  bool
+	noRecord  bool
 	encoding  proto.Encoding
 	digest    uint64
 	mark      process.Mark
@@ -141,7 +143,7 @@ type launch struct {
 	ctx    context.Context
 	runner Runner
 	job    *Job
-	hidden secrets
+	hidden secret.Set
 	weight int64
 }
 
@@ -178,7 +180,7 @@ func (l *launch) run() {
 	if err == nil {
 		result.Usage.PeakProcesses = max(1, result.Usage.PeakProcesses)
 	}
-	l.finish(result, l.hidden.with(e.exit.Env))
+	l.finish(result, l.hidden.WithEnv(e.exit.Env))
 }
 
 // execute starts the job and waits for it. A panic in a runner fails this command alone.
@@ -232,7 +234,7 @@ func (l *launch) execute(watch *monitor.Watch) (exit Exit, err error) {
 	return execution.Wait(), nil
 }
 
-func (l *launch) finish(result proto.Result, hidden secrets) {
+func (l *launch) finish(result proto.Result, hidden secret.Set) {
 	logged := result
 	l.output.Fill(&logged)
 	l.registry.journal.Add(l.resultRecord(logged, hidden))

@@ -28,8 +28,8 @@ func (r *Registry) StartMain(main Main) (*Command, error) {
 	if err != nil {
 		return nil, err
 	}
-	stdout := r.journal.Lines(proto.MainCommandID, proto.Stdout, r.hidden.mask)
-	stderr := r.journal.Lines(proto.MainCommandID, proto.Stderr, r.hidden.mask)
+	stdout := r.journal.Lines(proto.MainCommandID, proto.Stdout, maskLines(r.hidden))
+	stderr := r.journal.Lines(proto.MainCommandID, proto.Stderr, maskLines(r.hidden))
 	main.Stdout, main.Stderr = tee(stdout, main.Stdout), tee(stderr, main.Stderr)
 	l.runner = forker{spawner: r.spawner, main: main, flushed: func() { stdout.Flush(); stderr.Flush() }}
 	l.id, l.label.ID, l.job.ID = proto.MainCommandID, proto.MainCommandID, proto.MainCommandID

@@ -13,8 +13,10 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/internal/digest"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
+	"github.com/bulkhead-sandbox/bulkhead/internal/secret"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -44,7 +46,7 @@ type Registry struct {
 	journal  *journal.Journal
 	memory   *memory.Budget
 	budget   *memory.Share
-	hidden   secrets
+	hidden   secret.Set
 	sessions Runner
 
 	mu       sync.Mutex
@@ -60,7 +62,7 @@ type Registry struct {
 func NewRegistry(config Config) *Registry {
 	r := &Registry{
 		spawner: config.Spawner, tree: config.Spawner.Tree, monitor: config.Monitor, journal: config.Journal,
-		hidden: secrets{}.with(map[string]string{"": config.Token}),
+		hidden: secret.Set{}.With(config.Token),
 		byID:   map[string]*Command{}, byMark: map[process.Mark]*Command{}, running: map[*Command]struct{}{},
 	}
 	r.memory = memory.NewBudget(config.Memory, r.reclaim)
@@ -94,7 +96,7 @@ func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest) (*launch,
 	if err != nil {
 		return nil, err
 	}
-	l := &launch{runner: forker{spawner: r.spawner}, hidden: r.hidden.with(req.Env), weight: weight(&req)}
+	l := &launch{runner: forker{spawner: r.spawner}, hidden: r.hidden.WithEnv(req.Env), weight: weight(&req)}
 	if req.Session != "" {
 		if l.runner = r.sessions; l.runner == nil {
 			return nil, proto.CodeUnsupported.Errorf("cannot run a command in a session: this agent has none")
@@ -107,11 +109,11 @@ func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest) (*launch,
 	l.ctx, l.live.abandon = context.WithCancel(context.Background())
 	l.Command = &Command{
 		registry: r, id: req.ID, text: human.CommandText(&req), session: req.Session, terminal: req.Terminal != nil,
-		encoding: req.Encoding, digest: digest(&req), mark: process.NewMark(), startedAt: time.Now(),
+		encoding: req.Encoding, noRecord: req.NoRecord, digest: digest.Of(&req), mark: process.NewMark(), startedAt: time.Now(),
 		output: output.NewLog(cmp.Or(req.MaxOutput, proto.DefaultMaxOutput), r.budget), done: make(chan struct{}), live: l.live,
 	}
 	l.requestID, _ = ctx.Value(requestIDKey{}).(string)
-	l.label = monitor.Label{ID: l.id, Text: l.hidden.maskCommand(l.text), Private: len(req.Env) > 0 || req.Session != ""}
+	l.label = monitor.Label{ID: l.id, Text: l.hidden.MaskShortened(l.text), Private: req.NoRecord || len(req.Env) > 0 || req.Session != ""}
 	req.Stdin = ""
 	l.job = &Job{ID: l.id, Request: &req, Stdin: stdin, Mark: l.mark, Output: l.output}
 	return l, nil

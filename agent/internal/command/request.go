@@ -2,7 +2,6 @@ package command
 
 import (
 	"encoding/base64"
-	"hash/maphash"
 	"slices"
 	"strconv"
 	"strings"
@@ -80,19 +79,6 @@ func decode(data string, encoding proto.Encoding) ([]byte, error) {
 		return nil, invalid("cannot read the input as base64: %w", err).WithHint("use the standard alphabet, with padding")
 	}
 	return decoded, nil
-}
-
-var digestSeed = maphash.MakeSeed()
-
-// digest tells a retry from another command that was given the same id.
-func digest(req *proto.ExecRequest) uint64 {
-	var h maphash.Hash
-	h.SetSeed(digestSeed)
-	for _, part := range append([]string{req.Session, req.Script, req.Cwd, req.User, req.Stdin}, req.Argv...) {
-		maphash.WriteComparable(&h, len(part))
-		_, _ = h.WriteString(part)
-	}
-	return h.Sum64()
 }
 
 // weight is about the memory that a request holds while its command runs.

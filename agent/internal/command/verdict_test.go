@@ -8,6 +8,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/internal/secret"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -42,12 +43,12 @@ func TestJudge(t *testing.T) {
 }
 
 func TestNoCutLeavesPartOfASecretInTheLog(t *testing.T) {
-	for _, secret := range []string{"SECRET", strings.Repeat("SECRET-1", 40)} {
-		hidden := secrets{}.with(map[string]string{"KEY": secret, "DEBUG": "1"})
+	for _, value := range []string{"SECRET", strings.Repeat("SECRET-1", 40)} {
+		hidden := secret.Set{}.WithEnv(map[string]string{"KEY": value, "DEBUG": "1"})
 		const size = 3 * loggedFirst
 		for at := 0; at < size; at += 7 {
-			text := strings.Repeat(".", at) + secret + strings.Repeat(".", size-at)
-			if head, end := hidden.excerpt(text, "", int64(len(text))); len(strings.Trim(head+end, ".*")) >= shortestSecret || len(head) > loggedFirst || len(end) > loggedLast {
+			text := strings.Repeat(".", at) + value + strings.Repeat(".", size-at)
+			if head, end := excerpt(hidden, text, "", int64(len(text))); len(strings.Trim(head+end, ".*")) > 0 || len(head) > loggedFirst || len(end) > loggedLast {
 				t.Fatalf("a secret at %d left %q", at, strings.Trim(head+end, ".*"))
 			}
 		}
