@@ -27,6 +27,9 @@ type Command struct {
 	StartedAt time.Time `json:"started_at"`
 	// Result is set once it has ended. In a list it has no output.
 	Result *Result `json:"result,omitempty"`
+	// Killed lists, in the reply to a kill, the first 32 of the processes that it ended. KilledCount counts them all.
+	Killed      []Process `json:"killed,omitempty"`
+	KilledCount int       `json:"killed_count,omitempty"`
 }
 
 // A KillRequest ends a command and all its descendants, even those left behind
@@ -36,6 +39,8 @@ type KillRequest struct {
 	Grace Millis `json:"grace_ms,omitempty"`
 	// Reason goes into the result's message.
 	Reason string `json:"reason,omitempty"`
+	// Limit names a limit that the caller is enforcing, and goes into the result's LimitsHit.
+	Limit Limit `json:"limit,omitempty"`
 }
 
 // A SignalRequest signals a command's process group, as a terminal would.

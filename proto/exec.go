@@ -93,6 +93,8 @@ const (
 type Result struct {
 	ID      string  `json:"id"`
 	Outcome Outcome `json:"outcome"`
+	// Fault says who is to blame, by counters and events. The exit code and the output have no part in it.
+	Fault Fault `json:"fault,omitempty"`
 	// Error says why a command was not started.
 	Error *Error `json:"error,omitempty"`
 	// ExitCode is 128+N after signal N, and null when the outcome has none.
@@ -114,6 +116,8 @@ type Result struct {
 	Encoding Encoding `json:"encoding,omitempty"`
 	// LimitsHit is what the sandbox ran out of meanwhile, even if the command exited 0.
 	LimitsHit []Limit `json:"limits_hit"`
+	// Hits has the evidence for LimitsHit, and for a kill by the host's OOM killer, which is no limit of the sandbox.
+	Hits []Hit `json:"hits,omitempty"`
 	// Message is one plain sentence, if anything went wrong.
 	Message  string `json:"message,omitempty"`
 	Duration Millis `json:"duration_ms"`

@@ -2339,6 +2339,12 @@ components:
         result:
           description: Result is set once it has ended. In a list it has no output.
           allOf: [{$ref: '#/components/schemas/Result'}]
+        killed:
+          description: Killed lists, in the reply to a kill, the first 32 of the processes that it ended. KilledCount counts them all.
+          type: array
+          items: {$ref: '#/components/schemas/Process'}
+        killed_count:
+          type: integer
     CommandState:
       description: A CommandState says how far a command has come.
       type: string
@@ -2676,6 +2682,13 @@ components:
         by_ms:
           type: integer
           format: int64
+    Fault:
+      description: A Fault says who is to blame for what went wrong.
+      type: string
+      enum:
+        - none
+        - workload
+        - infrastructure
     FileInfo:
       description: A FileInfo describes a file in a sandbox.
       type: object
@@ -2759,6 +2772,22 @@ components:
         - healthy
         - degraded
         - unresponsive
+    Hit:
+      description: A Hit is the evidence that a resource ran out while a command ran.
+      type: object
+      required: [resource]
+      properties:
+        resource:
+          $ref: '#/components/schemas/Limit'
+        path:
+          description: Path names the file system, for a disk.
+          type: string
+        host:
+          description: 'Host is true if the host ran out, and not the sandbox: the OOM kill came with the sandbox under its limit, or the full disk holds little that the sandbox wrote.'
+          type: boolean
+        unsure:
+          description: Unsure is true if the counters cannot tell which of the two ran out. It then counts as the sandbox.
+          type: boolean
     Holder:
       description: A Holder is a command's share of a resource.
       type: object
@@ -2817,6 +2846,9 @@ components:
         reason:
           description: Reason goes into the result's message.
           type: string
+        limit:
+          description: Limit names a limit that the caller is enforcing, and goes into the result's LimitsHit.
+          allOf: [{$ref: '#/components/schemas/Limit'}]
     Level:
       description: A Level is the severity of a log record.
       type: string
@@ -3122,6 +3154,11 @@ components:
           type: number
         message:
           type: string
+        host:
+          description: Host and Unsure are as in [Hit], for a limit.hit event.
+          type: boolean
+        unsure:
+          type: boolean
         top:
           description: Top lists the processes that use most of it.
           type: array
@@ -3198,6 +3235,7 @@ components:
         - killed_externally
         - removed_externally
         - oom
+        - host_oom
         - agent_crashed
         - agent_unresponsive
         - host_reboot
@@ -3307,6 +3345,9 @@ components:
           type: string
         outcome:
           $ref: '#/components/schemas/Outcome'
+        fault:
+          description: Fault says who is to blame, by counters and events. The exit code and the output have no part in it.
+          allOf: [{$ref: '#/components/schemas/Fault'}]
         error:
           description: Error says why a command was not started.
           allOf: [{$ref: '#/components/schemas/Error'}]
@@ -3345,6 +3386,10 @@ components:
           description: LimitsHit is what the sandbox ran out of meanwhile, even if the command exited 0.
           type: array
           items: {$ref: '#/components/schemas/Limit'}
+        hits:
+          description: Hits has the evidence for LimitsHit, and for a kill by the host's OOM killer, which is no limit of the sandbox.
+          type: array
+          items: {$ref: '#/components/schemas/Hit'}
         message:
           description: Message is one plain sentence, if anything went wrong.
           type: string

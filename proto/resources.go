@@ -66,6 +66,9 @@ type Pressure struct {
 	Path    string  `json:"path,omitempty"`
 	Percent float64 `json:"percent"`
 	Message string  `json:"message"`
+	// Host and Unsure are as in [Hit], for a limit.hit event.
+	Host   bool `json:"host,omitempty"`
+	Unsure bool `json:"unsure,omitempty"`
 	// Top lists the processes that use most of it.
 	Top []Process `json:"top,omitempty"`
 	// Holders lists the commands that use most of it, counting all their processes, the heaviest first.

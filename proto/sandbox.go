@@ -52,6 +52,7 @@ const (
 	ReasonKilledExternally  ReasonCode = "killed_externally"
 	ReasonRemovedExternally ReasonCode = "removed_externally"
 	ReasonOOM               ReasonCode = "oom"
+	ReasonHostOOM           ReasonCode = "host_oom"
 	ReasonAgentCrashed      ReasonCode = "agent_crashed"
 	ReasonAgentUnresponsive ReasonCode = "agent_unresponsive"
 	ReasonHostReboot        ReasonCode = "host_reboot"
