@@ -32,7 +32,7 @@ demo: ## Work in a sandbox, crash it, and see it recover (BIN=DIR uses the progr
 test: unit e2e ## Run the unit tests and the scenarios
 
 unit: ## Run the unit tests under the race detector
-	CGO_ENABLED=1 go test -race $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(dist|vm|k8s|bench|soak)(/.*)?)?$$')
+	CGO_ENABLED=1 go test -race $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|dist|vm|k8s|bench|soak)(/.*)?)?$$')
 
 e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks some)
 	$(SCENARIOS) -timeout 20m -parallel 6 ./e2e

@@ -25,6 +25,9 @@ const (
 	external = "external"
 )
 
+// testSupport is test code that needs the supervisor's internal packages, and so cannot be under e2e.
+var testSupport = in("supervisor/internal/backend/driver/fake", "supervisor/drivertest", "supervisor/internal/sim")
+
 var rules = []rule{
 	{why: "agent and supervisor never import each other", from: in("agent"), banned: in("supervisor")},
 	{why: "agent and supervisor never import each other", from: in("supervisor"), banned: in("agent")},
@@ -41,8 +44,9 @@ var rules = []rule{
 		why:    "only the supervisor's main names a concrete driver",
 		from:   in("supervisor"),
 		banned: in("supervisor/internal/backend/driver/docker", "supervisor/internal/backend/driver/kube"),
-		except: in("supervisor/cmd/bulkhead-supervisor"),
+		except: in("supervisor/cmd/bulkhead-supervisor", "supervisor/drivertest"),
 	},
+	{why: "no program links the fake driver or the code that tests with it", from: in("supervisor"), banned: testSupport, except: testSupport},
 	{why: "Kubernetes stays in its driver", from: []string{ours}, banned: []string{"k8s.io"}, except: in("supervisor/internal/backend/driver/kube", "e2e"), direct: true},
 	{why: "Docker stays in its driver", from: []string{ours}, banned: []string{"github.com/moby"}, except: in("supervisor/internal/backend/driver/docker", "e2e", "images"), direct: true},
 	{

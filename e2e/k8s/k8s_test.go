@@ -43,6 +43,7 @@ func TestKubernetes(t *testing.T) {
 	t.Run("outside", func(t *testing.T) {
 		s := scene{c, c.runSupervisor(t)}
 		t.Run("doctor", s.missingRight)
+		t.Run("driver contract", c.contract)
 		t.Run("any driver", s.anyDriver)
 		t.Run("objects", s.objects)
 		t.Run("users", s.users)
