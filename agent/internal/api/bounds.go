@@ -14,10 +14,6 @@ const (
 	MaxBody = 8 << 20
 	// bodyGrowth is about how many copies of a request there are while it is decoded.
 	bodyGrowth = 4
-	// socketSize is about what a WebSocket holds once its client stalls, with the pipes of its command.
-	socketSize = 256 << 10
-	// connectionsPerSocket is how many plain connections take about as much memory as one WebSocket may.
-	connectionsPerSocket = 10
 	// budgetPerWideConn keeps few the connections with full-sized buffers, which the sandbox is charged for.
 	budgetPerWideConn = 1 << 20
 	// memoryWait is how long a request waits for others to give memory back.
@@ -27,13 +23,6 @@ const (
 // maxBody is the size of the largest JSON request.
 func (s *Server) maxBody() int { return int(min(MaxBody, s.budget.Requests.Limit()/bodyGrowth)) }
 
-func (s *Server) maxSockets() int64 { return s.budget.Sockets.Limit() / socketSize }
-
-// connectionBounds are how many connections of one listener get full-sized buffers, and how many it takes at all.
-func (s *Server) connectionBounds() (wide, most int64) {
-	return s.budget.Size() / budgetPerWideConn, min(s.descriptorShare, maxConnections, connectionsPerSocket*s.maxSockets())
-}
-
 func bodyTooLarge(limit int) error {
 	return proto.CodeTooLarge.Errorf("cannot take a request of more than %s in this sandbox", human.Size(int64(limit))).
 		WithHint("stream large input, or write it to a file first")
@@ -42,11 +31,11 @@ func bodyTooLarge(limit int) error {
 // admitSocket holds memory for a WebSocket until the call ends. It does not wait, since a WebSocket may last for ever.
 func (s *Server) admitSocket(c *Call) error {
 	sockets := s.budget.Sockets
-	if !sockets.Take(socketSize) {
-		return proto.CodeBusy.Errorf("cannot open another stream: %d are open, which is the most that this sandbox has memory for", sockets.Used()/socketSize).
+	if !sockets.Take(memory.SocketSize) {
+		return proto.CodeBusy.Errorf("cannot open another stream: %d are open, which is the most that this sandbox has memory for", sockets.Used()/memory.SocketSize).
 			WithHint("end a streamed command, a terminal or a forwarded connection, or give the sandbox more memory")
 	}
-	c.AfterReply(func() { sockets.Return(socketSize) })
+	c.AfterReply(func() { sockets.Return(memory.SocketSize) })
 	return nil
 }
 

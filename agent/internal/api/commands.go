@@ -33,7 +33,7 @@ func (s *Server) detach(c *Call) error {
 	return c.Reply(http.StatusAccepted, started)
 }
 
-func (s *Server) listCommands(c *Call) error { return replyList(c, s.Commands.Commands()) }
+func (s *Server) listCommands(c *Call) error { return replyEach(c, s.Commands.Each) }
 
 func (s *Server) getCommand(c *Call) error {
 	q, err := Query[proto.CommandQuery](c)

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 	"github.com/bulkhead-sandbox/bulkhead/internal/background"
@@ -44,15 +45,15 @@ const (
 
 // Serve answers on l until it is closed or the server shuts down.
 func (s *Server) Serve(l net.Listener, access Access) error {
-	return s.http.Serve(&listener{Listener: l, access: access, bounds: s.connectionBounds})
+	return s.http.Serve(&listener{Listener: l, access: access, budget: s.budget, limit: int64(min(maxConnections, process.DescriptorLimit()/4))})
 }
 
 // A listener bounds its connections, and outlasts a shortage of descriptors or memory.
 type listener struct {
 	net.Listener
-	access Access
-	// Connections past wide get narrow buffers, and those past most are refused.
-	bounds         func() (wide, most int64)
+	access         Access
+	budget         *memory.Budget
+	limit          int64
 	open, refusing atomic.Int64
 }
 
@@ -71,21 +72,19 @@ func (l *listener) Accept() (net.Conn, error) {
 			_ = accepted.Close()
 			continue
 		}
-		wide, most := l.bounds()
-		if open := l.open.Add(1); open <= most {
-			c.narrow = open > wide
+		if open := l.open.Add(1); open <= l.limit && l.budget.Connections.Take(memory.ConnectionSize) {
+			c.narrow = open > l.budget.Size()/budgetPerWideConn
 			// TCP shrinks its own buffers when memory is short, and needs them over a distance.
 			if local, isUnix := accepted.(*net.UnixConn); isUnix && c.narrow {
 				_ = local.SetWriteBuffer(narrowBuffer) // if it is closed, the first read says so
 			}
 			return c, nil
 		}
-		l.open.Add(-1)
-		l.refuse(accepted, most)
+		l.refuse(accepted, l.open.Add(-1))
 	}
 }
 
-func (l *listener) refuse(c net.Conn, most int64) {
+func (l *listener) refuse(c net.Conn, open int64) {
 	if l.refusing.Add(1) > maxRefusals {
 		l.refusing.Add(-1)
 		_ = c.Close()
@@ -94,7 +93,7 @@ func (l *listener) refuse(c net.Conn, most int64) {
 	background.Go(func() {
 		defer c.Close()
 		defer l.refusing.Add(-1)
-		refusal := proto.CodeBusy.Errorf("cannot take another connection: the agent has %d open, which is the most in this sandbox", most).WithHint("close some, or try again")
+		refusal := proto.CodeBusy.Errorf("cannot take another connection: the agent has %d open, which is the most that it can hold now", open).WithHint("close some, or try again")
 		body, _ := json.Marshal(proto.ErrorReply{Error: refusal})
 		// A client drops a reply that comes before its request.
 		_ = c.SetDeadline(time.Now().Add(lingerTimeout))
@@ -155,6 +154,7 @@ func (c *conn) Close() (err error) {
 		}
 		err = c.Conn.Close()
 		c.listener.open.Add(-1)
+		c.listener.budget.Connections.Return(memory.ConnectionSize)
 	})
 	return err
 }

@@ -54,14 +54,12 @@ type Handler func(*Call) error
 // A Server serves one agent on any number of listeners.
 type Server struct {
 	Services
-	http     *fasthttp.Server
-	routes   []route
-	fallback Fallback
-	token    []byte
-	budget   *memory.Budget
-	// descriptorShare is how many descriptors each listener may use.
-	descriptorShare int64
-	startedAt       time.Time
+	http      *fasthttp.Server
+	routes    []route
+	fallback  Fallback
+	token     []byte
+	budget    *memory.Budget
+	startedAt time.Time
 	// base ends when the server shuts down.
 	base     context.Context
 	shutdown context.CancelCauseFunc
@@ -83,10 +81,7 @@ type Fallback struct {
 
 // New returns a server. An empty token means that none is asked for.
 func New(services Services, token string, fallback Fallback) *Server {
-	s := &Server{
-		Services: services, fallback: fallback, budget: services.Commands.Memory(),
-		descriptorShare: int64(process.DescriptorLimit() / 4), startedAt: time.Now().UTC(),
-	}
+	s := &Server{Services: services, fallback: fallback, budget: services.Commands.Memory(), startedAt: time.Now().UTC()}
 	if token != "" {
 		sum := sha256.Sum256([]byte(token))
 		s.token = sum[:]

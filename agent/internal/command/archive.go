@@ -3,6 +3,8 @@ package command
 import (
 	"container/list"
 	"slices"
+
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 )
 
 // How many ended commands are remembered, which is the window in which one id runs once.
@@ -11,9 +13,13 @@ const (
 	KeptUnclaimed = 1024
 	// keptCollectedOutput only has to cover a retry, since a caller has been given the output once.
 	keptCollectedOutput = 3 << 20
-	// budgetPerKept keeps fewer in a small sandbox, since the budget does not count a command's record.
-	budgetPerKept = 16 << 10
 )
+
+// maxKept keeps fewer in a sandbox of under 76 MiB, since the budget does not count a command's record.
+func maxKept(budget int64) int64 {
+	const otherUse, budgetEach = 3 << 20, 8 << 10
+	return min(KeptCollected, (budget-otherUse)/budgetEach)
+}
 
 // An archive holds the commands that have ended and that nobody holds. Those whose
 // result nobody has asked for yet are shelved apart, so that no amount of other
@@ -89,6 +95,7 @@ func (r *Registry) Release(c *Command, collected bool) {
 // retire notes that a command has ended.
 func (r *Registry) retire(c *Command, weight int64) {
 	r.budget.Return(weight)
+	r.memory.Commands.Return(memory.CommandSize)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.running, c)
@@ -99,10 +106,10 @@ func (r *Registry) shelve(c *Command) {
 	if _, running := r.running[c]; running || c.holders > 0 {
 		return
 	}
-	budget := r.budget.Limit()
-	s, most, mostSize := &r.archive.unclaimed, min(KeptUnclaimed, budget/budgetPerKept/2), budget/4
+	budget := r.memory.Size()
+	s, most, mostSize := &r.archive.unclaimed, maxKept(budget)*KeptUnclaimed/KeptCollected, budget/4
 	if c.collected {
-		s, most, mostSize = &r.archive.collected, min(KeptCollected, budget/budgetPerKept), min(keptCollectedOutput, budget/8)
+		s, most, mostSize = &r.archive.collected, maxKept(budget), min(keptCollectedOutput, budget/8)
 	}
 	s.add(c)
 	for s.size > mostSize && s.stocked.Len() > 1 {

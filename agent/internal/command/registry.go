@@ -20,12 +20,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// maxRunning is how many commands may be queued or running at once. Each has pipes, which the budget does not count.
-func maxRunning(budget int64) int {
-	const budgetEach, most = 128 << 10, 512
-	return int(min(budget/budgetEach, most))
-}
-
 // Config is what a registry is built on.
 type Config struct {
 	Spawner *process.Spawner
@@ -89,7 +83,7 @@ func WithRequestID(ctx context.Context, id string) context.Context {
 
 // prepare checks a request and builds its command.
 func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest) (*launch, error) {
-	if err := check(&req, r.budget.Limit()/2); err != nil {
+	if err := check(&req, r.memory.Size()/2); err != nil {
 		return nil, err
 	}
 	stdin, err := decode(req.Stdin, req.Encoding)
@@ -125,14 +119,18 @@ func (r *Registry) admit(l *launch) (*Command, error) {
 		return nil, proto.CodeBusy.Errorf("cannot run the command: running commands and calls hold all the memory that the agent allows itself, %s of it for input and output", human.Size(r.budget.Used())).
 			WithHint("wait for some to end, or kill some")
 	}
-	c, err := r.register(l)
+	fits := r.memory.Commands.Take(memory.CommandSize)
+	c, err := r.register(l, fits)
+	if c != l.Command && fits {
+		r.memory.Commands.Return(memory.CommandSize)
+	}
 	if c != l.Command {
 		r.budget.Return(l.weight)
 	}
 	return c, err
 }
 
-func (r *Registry) register(l *launch) (*Command, error) {
+func (r *Registry) register(l *launch, fits bool) (*Command, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	first := r.byID[l.id]
@@ -145,8 +143,8 @@ func (r *Registry) register(l *launch) (*Command, error) {
 		return first, nil
 	case r.stopping:
 		return nil, proto.CodeAgentStopping.Errorf("cannot run the command: the sandbox is stopping").WithHint("start it again")
-	case len(r.running) >= maxRunning(r.budget.Limit()):
-		return nil, proto.CodeBusy.Errorf("cannot run the command: %d are running or queued already, which is the most in this sandbox", len(r.running)).
+	case !fits:
+		return nil, proto.CodeBusy.Errorf("cannot run the command: %d are running or queued already, which is the most that this sandbox has memory for", len(r.running)).
 			WithHint("wait for some to end, or kill some")
 	}
 	r.byID[l.id], r.byMark[l.mark], r.running[l.Command] = l.Command, l.Command, struct{}{}
@@ -256,16 +254,19 @@ func (r *Registry) Command(ctx context.Context, id string, q proto.CommandQuery)
 }
 
 // Commands lists the commands that are remembered, oldest first.
-func (r *Registry) Commands() []*proto.Command {
+func (r *Registry) Commands() []*proto.Command { return slices.Collect(r.Each) }
+
+// Each is Commands one at a time, so that a slow reader does not hold a copy of them all.
+func (r *Registry) Each(yield func(*proto.Command) bool) {
 	r.mu.Lock()
 	all := slices.Collect(maps.Values(r.byID))
 	r.mu.Unlock()
 	slices.SortFunc(all, func(a, b *Command) int { return cmp.Compare(a.mark, b.mark) })
-	described := make([]*proto.Command, len(all))
-	for i, c := range all {
-		described[i] = c.Describe()
+	for _, c := range all {
+		if !yield(c.Describe()) {
+			return
+		}
 	}
-	return described
 }
 
 // with runs call on a command, and returns the command as it then stands.

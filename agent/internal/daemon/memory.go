@@ -25,7 +25,7 @@ const (
 // boundHeap tunes the collector for a budget of the given size.
 func boundHeap(budget int64) {
 	debug.SetGCPercent(gcPercent)
-	debug.SetMemoryLimit(budget + min(heapAllowance, budget*3/2))
+	debug.SetMemoryLimit(budget + min(heapAllowance, budget*3/4))
 }
 
 // trimmer returns a function that hands free memory back to the kernel, which the runtime would take minutes to do.

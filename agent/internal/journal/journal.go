@@ -23,9 +23,8 @@ const (
 
 	// batchDelay gathers records, so that a busy agent makes few writes and wakes its followers seldom.
 	batchDelay = 25 * time.Millisecond
-	// maxQueued bounds the bytes that wait to be written, and recentLimit those kept for followers.
-	maxQueued   = 4 << 20
-	recentLimit = 512 << 10
+	// maxQueued bounds the bytes that wait to be written. An eighth as many are kept for followers.
+	maxQueued = 4 << 20
 	// closeTimeout is how long a hung disk may hold up the agent's exit.
 	closeTimeout = 2 * time.Second
 )
@@ -199,7 +198,7 @@ func (j *Journal) publish(records []*proto.LogRecord, lines []byte, last bool) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if len(records) > 0 {
-		for len(j.recent) > 0 && j.recentSize+len(lines) > recentLimit {
+		for len(j.recent) > 0 && j.recentSize+len(lines) > j.config.MaxQueued/8 {
 			j.recentSize -= len(j.recent[0].lines)
 			j.recent[0] = batch{}
 			j.recent = j.recent[1:]

@@ -7,14 +7,20 @@ import (
 	"sync"
 )
 
+// About what one of each takes, the kernel's buffers included.
 const (
-	// ownUse is about what the agent needs for itself in the smallest sandbox. It is taken off the total.
-	ownUse = 2 << 20
+	CommandSize    = 128 << 10
+	ConnectionSize = 32 << 10
+	// SocketSize is a WebSocket whose client has stalled.
+	SocketSize   = 256 << 10
+	TransferSize = 256 << 10
+)
+
+const (
 	// SmallOutput is granted even when the budget is spent, so that short commands, their
 	// input and their output still work. The number of commands and connections bounds it.
 	SmallOutput = 4 << 10
-	// TransferSize is about what the buffers of one file transfer take.
-	TransferSize = 256 << 10
+	maxCommands = 512
 )
 
 // A Budget is one total that every use of memory draws from. No one use may take more
@@ -24,12 +30,10 @@ type Budget struct {
 	Output *Share
 	// Requests is large JSON requests while they are read and decoded.
 	Requests *Share
-	// Transfers is the buffers of files on their way in or out.
-	Transfers *Share
-	// Sockets is what open WebSockets hold when their clients stall.
-	Sockets *Share
 	// Replies is replies that have to be built whole.
 	Replies *Share
+	// These are taken in units of the sizes above.
+	Commands, Connections, Sockets, Transfers *Share
 
 	size    Size
 	reclaim func() bool
@@ -44,41 +48,55 @@ type Budget struct {
 // it is asked for, and reports whether there was any.
 func NewBudget(size Size, reclaim func() bool) *Budget {
 	b := &Budget{size: size, reclaim: reclaim}
-	b.Output = b.add(Share{always: SmallOutput})
-	b.Requests = b.add(Share{})
-	// One transfer is always allowed, so that files can be rescued from a sandbox that is jammed.
-	b.Transfers = b.add(Share{guaranteed: TransferSize})
-	b.Sockets = b.add(Share{less: ownUse})
-	b.Replies = b.add(Share{})
+	whole := func(size int64) bounds { return bounds{limit: size} }
+	b.Requests, b.Replies = b.add(whole), b.add(whole)
+	b.Output = b.add(func(size int64) bounds { return bounds{limit: outputLimit(size)} })
+	b.Sockets = b.add(func(size int64) bounds { return bounds{limit: socketLimit(size)} })
+	// What is reserved lets a caller inspect a jammed sandbox, end its commands and rescue its files.
+	b.Commands = b.add(func(size int64) bounds {
+		return bounds{min(size, maxCommands*CommandSize), min(socketLimit(size)/2, 32*CommandSize)}
+	})
+	b.Connections = b.add(func(size int64) bounds { return bounds{size, min(size/8, 64*ConnectionSize)} })
+	b.Transfers = b.add(func(size int64) bounds { return bounds{size, TransferSize} })
 	return b
 }
 
-func (b *Budget) add(s Share) *Share {
-	s.budget, s.turn = b, make(chan struct{}, 1)
-	b.shares = append(b.shares, &s)
-	return &s
+func (b *Budget) add(rule func(size int64) bounds) *Share {
+	s := &Share{budget: b, bounds: rule, turn: make(chan struct{}, 1)}
+	b.shares = append(b.shares, s)
+	return s
 }
 
 // Size is the most that one share may take.
 func (b *Budget) Size() int64 { return b.size() }
 
-// Total is the most that all shares may take together, in a budget of the given size.
-func Total(size int64) int64 { return 2*size - ownUse }
+// What is taken off these two matters only in a small sandbox. The OOM killer ranks a command as if it
+// held the whole limit, and the agent by all that it has resident, its program of 8 MiB included.
+// So the agent is chosen last only while the rest of it stays 8 MiB below the limit.
+func outputLimit(size int64) int64 { return size - 3<<19 }
+func socketLimit(size int64) int64 { return size - 2<<20 }
+
+// total is the most that all shares may take together beyond what is reserved for them.
+// It lets every stream carry a flood, and is more than any one share may take.
+func total(size int64) int64 { return outputLimit(size) + socketLimit(size) }
+
+// bounds are the most that a share may take, and how much of that it gets whatever the others hold.
+type bounds struct{ limit, reserved int64 }
+
+// counted is how much of a share's use counts against the total. Use past the limit has a bound of its own: see Overdraw.
+func (b bounds) counted(used int64) int64 { return max(0, min(used, b.limit)-b.reserved) }
 
 // A Share is one use of a budget.
 type Share struct {
 	budget *Budget
-	// less is how far the share's limit is below the budget's size.
-	less int64
-	// always is a claim that is never refused, and guaranteed how much the share may hold whatever the others do.
-	always, guaranteed int64
+	bounds func(size int64) bounds
 	// turn is held by the first of those who wait, so that small claims cannot starve a large one.
 	turn chan struct{}
 	used int64
 }
 
 // Limit is the most that the share may take.
-func (s *Share) Limit() int64 { return s.budget.size() - s.less }
+func (s *Share) Limit() int64 { return s.bounds(s.budget.size()).limit }
 
 // Used is how much it has taken.
 func (s *Share) Used() int64 {
@@ -103,13 +121,13 @@ func (s *Share) claim(n int64) bool {
 	size := b.size()
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	total := n
+	own := s.bounds(size)
+	all := own.counted(s.used+n) - own.counted(s.used)
 	for _, share := range b.shares {
-		// Use past a share's limit has a bound of its own: see Overdraw.
-		total += min(share.used, size-share.less)
+		all += share.bounds(size).counted(share.used)
 	}
-	fits := s.used+n <= size-s.less && total <= Total(size)
-	if !fits && n > s.always && s.used+n > s.guaranteed {
+	fits := s.used+n <= own.reserved || s.used+n <= own.limit && all <= total(size)
+	if !fits && (s != b.Output || n > SmallOutput) {
 		return false
 	}
 	s.used += n

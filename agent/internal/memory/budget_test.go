@@ -18,9 +18,9 @@ func fill(s *Share) (taken int64) {
 	return taken
 }
 
-func TestAllSharesTogetherStayUnderHalfOfTheLimit(t *testing.T) {
+func TestAllSharesTogetherTakeAboutHalfOfTheLimit(t *testing.T) {
 	for _, limit := range []int64{16 << 20, 128 << 20, 1 << 30} {
-		for first := range 5 {
+		for first := range 7 {
 			b := NewBudget(Follow(func() int64 { return limit }, func(int64) {}), nothingToReclaim)
 			var total int64
 			for i, share := range slices.Concat(b.shares[first:], b.shares[:first]) {
@@ -29,8 +29,8 @@ func TestAllSharesTogetherStayUnderHalfOfTheLimit(t *testing.T) {
 					t.Errorf("in %d MiB, share %d got %d bytes as number %d", limit>>20, first+i, taken, i+1)
 				}
 			}
-			if total > limit/2 || b.Transfers.Used() == 0 || !b.Output.Take(SmallOutput) {
-				t.Errorf("in %d MiB, all took %d MiB, and transfers %d bytes", limit>>20, total>>20, b.Transfers.Used())
+			if total > limit/2+5<<20 || total > limit*9/16 || min(b.Transfers.Used(), b.Commands.Used(), b.Connections.Used()) == 0 || !b.Output.Take(SmallOutput) {
+				t.Errorf("in %d MiB, all took %d MiB, or nothing was left for a rescue", limit>>20, total>>20)
 			}
 		}
 	}
@@ -44,7 +44,7 @@ func TestOldOutputGivesWayToAnotherShareOnlyIfThatHelps(t *testing.T) {
 		b.Output.Return(1 << 20)
 		return true
 	})
-	b.Output.Take(8 << 20)
+	b.Output.Take(b.Output.Limit())
 	if !b.Requests.Take(8<<20) || b.Requests.Take(1<<20) || reclaimed != 2 {
 		t.Errorf("requests hold %d bytes after %d MiB were reclaimed, want 8 MiB after 2", b.Requests.Used(), reclaimed)
 	}

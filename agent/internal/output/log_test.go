@@ -14,8 +14,12 @@ import (
 
 const plenty = 1 << 30
 
-func outputShare(size int64) *memory.Share {
-	return memory.NewBudget(memory.Fixed(size), func() bool { return false }).Output
+// outputShare returns a share that may take limit bytes.
+func outputShare(limit int64) *memory.Share {
+	of := func(size int64) *memory.Share {
+		return memory.NewBudget(memory.Fixed(size), func() bool { return false }).Output
+	}
+	return of(limit + plenty - of(plenty).Limit())
 }
 
 func randomBytes(random *rand.Rand, n int) []byte {
