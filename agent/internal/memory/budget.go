@@ -57,7 +57,8 @@ func NewBudget(size Size, reclaim func() bool) *Budget {
 		return bounds{min(size, maxCommands*CommandSize), min(socketLimit(size)/2, 32*CommandSize)}
 	})
 	b.Connections = b.add(func(size int64) bounds { return bounds{size, min(size/8, 64*ConnectionSize)} })
-	b.Transfers = b.add(func(size int64) bounds { return bounds{size, TransferSize} })
+	// Transfers wait their turn, so they leave enough for the connections of those that wait.
+	b.Transfers = b.add(func(size int64) bounds { return bounds{size / 2, TransferSize} })
 	return b
 }
 
