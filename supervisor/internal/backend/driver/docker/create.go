@@ -55,8 +55,10 @@ func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, err
 	quota := s.Spec.Limits.Disk > 0 && !d.noQuota.Load()
 	created, err := create(quota)
 	if quota && refusesQuota(err) {
-		d.noQuota.Store(true)
-		created, err = create(false)
+		// The word can also come from a path or a name, so only a create that works without the quota is proof.
+		if created, err = create(false); err == nil {
+			d.noQuota.Store(true)
+		}
 	}
 	ref.ID = created.ID
 	return ref, d.createFailure(ref.Sandbox, err)
