@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/atomicfile"
 	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 )
 
@@ -95,15 +96,10 @@ func Install(dest string) error {
 	}
 	defer self.Close()
 	// The old copy may be running, and a half-written one must never be.
-	next, err := os.CreateTemp(filepath.Dir(dest), ".bulkhead-agent-*")
-	if err != nil {
-		return fmt.Errorf("cannot install %s: %w", dest, err)
-	}
-	defer os.Remove(next.Name())
-	_, err = io.Copy(next, self)
-	if err = errors.Join(err, next.Chmod(0o755), next.Close()); err == nil {
-		err = os.Rename(next.Name(), dest)
-	}
+	err = atomicfile.Write(dest, 0o755, func(draft *os.File) error {
+		_, err := io.Copy(draft, self)
+		return err
+	})
 	if err != nil {
 		return fmt.Errorf("cannot install %s: %w", dest, err)
 	}

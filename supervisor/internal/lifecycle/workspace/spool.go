@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/atomicfile"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -35,7 +36,7 @@ func (s Spool) Tidy() error {
 			err = errors.Join(err, os.Remove(filepath.Join(string(s), entry.Name())))
 		}
 	}
-	return err
+	return errors.Join(err, atomicfile.RemoveDrafts(string(s)))
 }
 
 // Path is the backup of the sandbox with an id.
@@ -43,32 +44,22 @@ func (s Spool) Path(id string) string { return filepath.Join(string(s), id+".tar
 
 // Keep writes a sandbox's backup. When it returns, the file is whole and on disk, or as it was.
 func (s Spool) Keep(id string, produce func(io.Writer) error) error {
-	file, err := s.write(produce)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	if err = file.Sync(); err == nil {
-		err = os.Rename(file.Name(), s.Path(id))
-	}
-	if err != nil {
-		return errors.Join(err, os.Remove(file.Name()))
-	}
-	dir, err := os.Open(string(s))
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return atomicfile.Write(s.Path(id), 0o600, func(draft *os.File) error { return fill(draft, produce) })
 }
 
 // Hold returns what produce wrote, in a file that is gone once it is closed.
 func (s Spool) Hold(produce func(io.Writer) error) (*os.File, error) {
-	file, err := s.write(produce)
+	file, err := os.CreateTemp(string(s), tempPrefix)
 	if err != nil {
 		return nil, err
 	}
-	_, err = file.Seek(0, io.SeekStart)
-	if err = errors.Join(err, os.Remove(file.Name())); err != nil {
+	if err = os.Remove(file.Name()); err == nil {
+		err = fill(file, produce)
+	}
+	if err == nil {
+		_, err = file.Seek(0, io.SeekStart)
+	}
+	if err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	return file, nil
@@ -82,19 +73,12 @@ func (s Spool) Drop(id string) error {
 	return nil
 }
 
-func (s Spool) write(produce func(io.Writer) error) (*os.File, error) {
-	file, err := os.CreateTemp(string(s), tempPrefix)
-	if err != nil {
-		return nil, err
-	}
+func fill(file *os.File, produce func(io.Writer) error) error {
 	w := bufio.NewWriterSize(sparing{file}, 1<<20)
-	if err = produce(w); err == nil {
-		err = w.Flush()
+	if err := produce(w); err != nil {
+		return err
 	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
-	}
-	return file, nil
+	return w.Flush()
 }
 
 // A sparing writer stops short of filling the disk.

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/atomicfile"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -77,15 +78,13 @@ func copyProgram(from, to string) error {
 	if err := os.MkdirAll(filepath.Dir(to), 0o700); err != nil {
 		return err
 	}
-	partial, err := os.Create(to + ".partial")
-	if err != nil {
+	if err := atomicfile.RemoveDrafts(filepath.Dir(to)); err != nil {
 		return err
 	}
-	defer os.Remove(partial.Name())
-	_, err = io.Copy(partial, source)
-	err = errors.Join(err, partial.Chmod(0o755), partial.Sync(), partial.Close(), os.Chtimes(partial.Name(), info.ModTime(), info.ModTime()))
-	if err != nil {
-		return err
-	}
-	return os.Rename(partial.Name(), to)
+	return atomicfile.Write(to, 0o755, func(draft *os.File) error {
+		if _, err := io.Copy(draft, source); err != nil {
+			return err
+		}
+		return os.Chtimes(draft.Name(), info.ModTime(), info.ModTime())
+	})
 }

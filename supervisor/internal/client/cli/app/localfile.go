@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/atomicfile"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/cmdline"
@@ -74,26 +75,7 @@ func saveFile(path string, content io.Reader) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".bulkhead-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	if err = fill(file, content); err == nil {
-		err = file.Sync()
-	}
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	if err := os.Rename(file.Name(), path); err != nil {
-		return err
-	}
-	// The name must be on disk too, before the caller deletes the original.
-	// Not every directory can be opened or synced, and the file is whole all the same.
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_, _ = dir.Sync(), dir.Close()
-	}
-	return nil
+	return atomicfile.Write(path, 0o600, func(draft *os.File) error { return fill(draft, content) })
 }
 
 func copyPlain(w io.Writer, content io.Reader) error {
