@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 const (
@@ -38,6 +40,7 @@ type Config struct {
 	OpenTCP bool
 
 	User, Workdir  string
+	Workspace      string
 	Sandbox, RunID string
 	LogDir         string
 	LogBudget      int64
@@ -55,7 +58,7 @@ type Config struct {
 func Defaults() Config {
 	config := Config{
 		Token: strings.TrimSpace(os.Getenv(tokenVariable)), LogBudget: journal.DefaultBudget, Threshold: monitor.DefaultThreshold,
-		StopSignal: unix.SIGTERM, StopGrace: defaultStopGrace,
+		StopSignal: unix.SIGTERM, StopGrace: defaultStopGrace, Workspace: proto.Workspace,
 	}
 	if isInit() {
 		config.LogDir = DefaultLogDir
@@ -94,7 +97,8 @@ func ParseFlags(args []string, help io.Writer) (Config, error) {
 	flags.StringVar(&c.Link, "link", "", "serve the supervisor that listens on the socket `PATH`")
 	flags.Func("token-file", "read the token from `FILE` instead of "+tokenVariable, c.readToken)
 	flags.StringVar(&c.User, "user", "", "run commands as `USER`: NAME, UID or UID:GID (default the agent's own)")
-	flags.StringVar(&c.Workdir, "workdir", "", "start commands in `DIR` (default the image's WORKDIR, else /workspace)")
+	flags.StringVar(&c.Workdir, "workdir", "", "start commands in `DIR` (default the image's WORKDIR, else the workspace)")
+	flags.Func("workspace", "make `DIR` the workspace, which goes to the user if it is empty (default "+proto.Workspace+")", c.setWorkspace)
 	flags.StringVar(&c.Sandbox, "sandbox", "", "the sandbox's `NAME`, for the logs; the agent then outlives its main command")
 	flags.StringVar(&c.RunID, "run-id", "", "the sandbox's run `ID`, for the logs")
 	flags.StringVar(&c.LogDir, "log-dir", c.LogDir, "write the logs in `DIR` (default "+DefaultLogDir+" as PID 1, else memory only)")
@@ -127,6 +131,13 @@ func (c *Config) readToken(path string) error {
 	}
 	if c.Token = strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff")); c.Token == "" {
 		return errors.New("the file is empty")
+	}
+	return nil
+}
+
+func (c *Config) setWorkspace(path string) error {
+	if c.Workspace = filepath.Clean(path); !filepath.IsAbs(path) {
+		return errors.New("want an absolute path")
 	}
 	return nil
 }

@@ -83,7 +83,7 @@ func assemble(config Config) (*agent, error) {
 	}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, tokenVariable+"=") })
 	budget := memory.Follow(monitor.OpenMemoryLimit(), boundHeap)
-	spawner, err := process.NewSpawner(children, process.Defaults{Env: env, Dir: config.Workdir, User: config.User}, budget)
+	spawner, err := process.NewSpawner(children, process.Defaults{Env: env, Dir: config.Workdir, Workspace: config.Workspace, User: config.User}, budget)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func assemble(config Config) (*agent, error) {
 	a.journal = journal.Open(journal.Config{
 		Dir: config.LogDir, Budget: config.LogBudget, MaxQueued: int(budget() / budgetPerQueuedLog), Sandbox: config.Sandbox, RunID: config.RunID,
 	})
-	a.monitor = monitor.New(monitor.Config{Disks: []string{"/", proto.Workspace, config.LogDir}, Threshold: config.Threshold}, spawner.Tree, a.journal)
+	a.monitor = monitor.New(monitor.Config{Disks: []string{"/", config.Workspace, config.LogDir}, Threshold: config.Threshold}, spawner.Tree, a.journal)
 
 	_, pidLimit := a.monitor.Limits()
 	threads.Reserve(int(min(threads.Spare, cmp.Or(pidLimit/3, threads.Spare))))

@@ -31,6 +31,8 @@ type Defaults struct {
 	Env []string
 	// Dir is where commands start. It is made if it is missing. Empty means the usual place.
 	Dir string
+	// Workspace is the directory that is kept. Empty means [proto.Workspace].
+	Workspace string
 	// User is the sandbox's user. Empty means the agent's own.
 	User string
 }
@@ -71,7 +73,7 @@ func NewSpawner(r *reaper.Reaper, defaults Defaults, budget memory.Size) (*Spawn
 		return nil, fmt.Errorf("cannot give commands an empty input: %w", err)
 	}
 	s.descriptors.limit = int64(DescriptorLimit() / 2)
-	return s, s.settle(defaults.Dir)
+	return s, s.chooseDir(defaults.Dir, cmp.Or(defaults.Workspace, proto.Workspace))
 }
 
 // Dir resolves a path as a command would: an empty or relative one starts where commands do.

@@ -37,6 +37,15 @@ func TestCheckPaths(t *testing.T) {
 	}
 }
 
+func TestCheckPathsFollowsTheWorkspace(t *testing.T) {
+	for target, ok := range map[string]bool{"/workspace": true, "/srv/app/cache": true, "/srv/app": false, "/srv": false, ShmDir: false} {
+		spec := proto.Spec{Workspace: "/srv/app", Limits: proto.Limits{Shm: 1 << 20}, Tmpfs: []proto.Tmpfs{{Path: target}}}
+		if err := CheckPaths(spec); (err == nil) != ok {
+			t.Errorf("a tmpfs at %s: %v", target, err)
+		}
+	}
+}
+
 func TestConsoleKeepsTheLastNewLines(t *testing.T) {
 	start := time.Unix(1e9, 0)
 	console := Console{After: start}

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"encoding/json"
+	"math"
 	"path"
 	"strconv"
 	"strings"
@@ -21,6 +22,7 @@ const (
 const (
 	LogDir    = "/var/log/bulkhead"
 	AgentPath = "/.bulkhead/bulkhead-agent"
+	ShmDir    = "/dev/shm"
 )
 
 // StopSignal is SIGRTMIN+3. The agent leaves on it, and so can ignore a stray SIGTERM.
@@ -42,10 +44,34 @@ func (s Settings) AgentArgs(own ...string) []string {
 		"--stop-signal", strconv.Itoa(StopSignal),
 		"--stop-grace", commandGrace.String(),
 	}, own...)
+	// An agent of the first release lacks this flag, and still serves the default.
+	if workspace := s.Spec.WorkspacePath(); workspace != proto.Workspace {
+		args = append(args, "--workspace", workspace)
+	}
 	if len(s.Spec.Command) > 0 {
 		args = append(append(args, "--"), s.Spec.Command...)
 	}
 	return args
+}
+
+// cpuVariables are where tools look for their number of workers. nproc, OpenBLAS, MKL and PyTorch read the first.
+var cpuVariables = []string{
+	"OMP_NUM_THREADS", "CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "GOMAXPROCS", "LOKY_MAX_CPU_COUNT",
+	"MAX_JOBS", "PYTEST_XDIST_AUTO_NUM_WORKERS", "PYTHON_CPU_COUNT", "RAYON_NUM_THREADS",
+}
+
+// CPUEnv returns the NAME=VALUE entries that tell tools the CPU limit, if the spec asks for them.
+// A variable that the spec sets itself is left out.
+func (s Settings) CPUEnv() (env []string) {
+	if !s.Spec.CPUEnv || s.Spec.Limits.CPUs == 0 {
+		return nil
+	}
+	for _, name := range cpuVariables {
+		if _, given := s.Spec.Env[name]; !given {
+			env = append(env, name+"="+strconv.Itoa(int(math.Ceil(s.Spec.Limits.CPUs))))
+		}
+	}
+	return env
 }
 
 // Label returns the settings as the value of [LabelSettings], without the parts that
@@ -72,11 +98,16 @@ func BackupName(primary string, at time.Time) string {
 	return primary + "-backup-" + strconv.FormatInt(at.Unix(), 10)
 }
 
-// CheckPaths refuses mounts that would hide the agent, its logs, a persistent workspace or each other.
+// CheckPaths refuses mounts that would hide the agent, its logs, a persistent workspace or each other,
+// and a workspace that lies inside a mount.
 func CheckPaths(spec proto.Spec) error {
+	workspace, persistent := spec.WorkspacePath(), spec.Storage != proto.StorageEphemeral
 	taken := map[string]string{"/": "the image", LogDir: "the agent's logs"}
-	if spec.Storage != proto.StorageEphemeral {
-		taken[proto.Workspace] = "the persistent workspace"
+	if persistent {
+		taken[workspace] = "the persistent workspace"
+	}
+	if spec.Limits.Shm > 0 {
+		taken[ShmDir] = "the memory that --shm sizes"
 	}
 	var targets []string
 	for _, m := range spec.Mounts {
@@ -91,10 +122,14 @@ func CheckPaths(spec proto.Spec) error {
 		}
 		if owner, ok := taken[target]; ok {
 			refusal := proto.CodeInvalidRequest.Errorf("cannot mount on %s: that is the place of %s", target, owner)
-			if target == proto.Workspace && spec.Storage != proto.StorageEphemeral {
-				return refusal.WithHint("add --storage ephemeral, or mount on a path below %s", proto.Workspace)
+			if target == workspace && persistent {
+				return refusal.WithHint("add --storage ephemeral, or mount on a path below %s", workspace)
 			}
 			return refusal.WithHint("choose another path")
+		}
+		if strings.HasPrefix(workspace, target+"/") {
+			return proto.CodeInvalidRequest.Errorf("cannot use %s as the workspace: it is inside the mount at %s", workspace, target).
+				WithHint("make %s itself the workspace, or mount on another path", target)
 		}
 		taken[target] = "another mount"
 	}

@@ -11,8 +11,11 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/internal/workspacedir"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -27,10 +30,12 @@ const (
 	MinPIDs   = 32
 	minCPUs   = 0.01
 	minDisk   = 1 << 20
+	minShm    = 1 << 20
 )
 
 const (
 	maxItems = 1000
+	maxPath  = 1024
 	// maxText is the kernel's limit on one argument or variable.
 	maxText = 128<<10 - 1
 	maxTime = 10 * 365 * 24 * time.Hour
@@ -45,8 +50,11 @@ var (
 
 // Defaults apply where a spec is silent.
 type Defaults struct {
-	Limits  proto.Limits
-	Network string
+	Limits    proto.Limits
+	Network   string
+	Workspace string
+	// ImageCommand and CPUEnv turn those settings on for every sandbox.
+	ImageCommand, CPUEnv bool
 }
 
 // Prepare returns a checked copy of s, with its defaults filled in.
@@ -54,11 +62,18 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	for _, text := range []*string{&s.Name, &s.Image, &s.Network, &s.User, &s.HealthCommand} {
 		*text = strings.TrimSpace(*text)
 	}
+	var workspaceErr error
+	if s.Workspace, workspaceErr = ParseWorkspace(s.Workspace); s.Workspace == "" {
+		s.Workspace = d.Workspace
+	}
 	s.Tmpfs, s.Mounts = slices.Clone(s.Tmpfs), slices.Clone(s.Mounts)
 	storage := proto.StoragePersistent
 	clean := func(target *string) {
-		if *target = path.Clean(*target); *target == proto.Workspace {
-			storage = proto.StorageEphemeral // a volume there would be hidden
+		switch *target = path.Clean(*target); *target {
+		case s.WorkspacePath():
+			storage = proto.StorageEphemeral // A volume there would be hidden.
+		case "/dev/shm":
+			d.Limits.Shm = 0
 		}
 	}
 	for i := range s.Tmpfs {
@@ -73,7 +88,23 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	s.OnExpiry = cmp.Or(s.OnExpiry, proto.ExpiryStop)
 	s.Network = cmp.Or(s.Network, d.Network)
 	s.Limits = Override(d.Limits, s.Limits)
-	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), CheckLimits(s.Limits), checkChoices(s), checkPlaces(s), checkText(s), checkTimes(s))
+	s.ImageCommand, s.CPUEnv = s.ImageCommand || d.ImageCommand, s.CPUEnv || d.CPUEnv
+	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), checkTimes(s))
+}
+
+// ParseWorkspace returns the clean form of a spec's Workspace, or says why it cannot be one.
+func ParseWorkspace(text string) (string, error) {
+	switch text = strings.TrimSpace(text); {
+	case text == "":
+		return "", nil
+	case strings.EqualFold(text, proto.WorkspaceWorkDir):
+		return proto.WorkspaceWorkDir, nil
+	case !absolute(text) || len(text) > maxPath || !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl):
+		return "", invalid("cannot use %.200q as the workspace", text).
+			WithHint("give an absolute path, like --workspace /testbed, or --workspace workdir for the image's WORKDIR")
+	}
+	dir := path.Clean(text)
+	return dir, workspacedir.Check(dir, dir)
 }
 
 // Override returns base with each limit that is set in change.
@@ -145,6 +176,9 @@ func CheckLimits(l proto.Limits) error {
 	case l.Disk != 0 && l.Disk < minDisk:
 		return invalid("cannot limit the disk to %s: a sandbox needs %s", human.Size(l.Disk), human.Size(minDisk)).
 			WithHint("a bare number is bytes: write it like --disk 10g")
+	case l.Shm != 0 && l.Shm < minShm:
+		return invalid("cannot give /dev/shm a size of %s: the least is %s", human.Size(l.Shm), human.Size(minShm)).
+			WithHint("a bare number is bytes: write it like --shm 1g")
 	}
 	return nil
 }
@@ -165,7 +199,7 @@ func oneOf[T ~string](field string, value T, choices ...T) error {
 	return invalid("cannot set %s to %.80q", field, value).WithHint("use one of %s", choices)
 }
 
-func checkPlaces(s proto.Spec) error {
+func checkMounts(s proto.Spec) error {
 	for _, tmpfs := range s.Tmpfs {
 		if !absolute(tmpfs.Path) || tmpfs.Size <= 0 {
 			return invalid("cannot make a tmpfs of %d bytes at %.200q", tmpfs.Size, tmpfs.Path).
@@ -198,7 +232,7 @@ func checkText(s proto.Spec) error {
 			return invalid("cannot set %s for a sandbox: its agent keeps that variable from every command", name).
 				WithHint("give it to the command that needs it: `bulkhead exec --env %s=VALUE`", name)
 		}
-		if err := passable(name + "=" + value); err != nil {
+		if err := checkArgument(name + "=" + value); err != nil {
 			return invalid("cannot set the variable %.80q: %w", name, err).WithHint("put that content in a file")
 		}
 	}
@@ -211,15 +245,15 @@ func checkText(s proto.Spec) error {
 		return invalid("cannot run a main command whose program has no name").WithHint("name it after --, or leave the command out")
 	}
 	for _, word := range slices.Concat(s.Command, []string{s.HealthCommand}) {
-		if err := passable(word); err != nil {
+		if err := checkArgument(word); err != nil {
 			return invalid("cannot use %.40q in a command: %w", word, err).WithHint("put that content in a file")
 		}
 	}
 	return nil
 }
 
-// passable says why text could not be given to a program.
-func passable(text string) error {
+// checkArgument says why text could not be given to a program.
+func checkArgument(text string) error {
 	switch {
 	case strings.ContainsRune(text, 0):
 		return errors.New("it holds a NUL")

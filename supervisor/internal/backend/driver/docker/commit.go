@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"maps"
+	"slices"
+	"strings"
 
 	"github.com/distribution/reference"
 	"github.com/moby/moby/api/types/jsonstream"
@@ -27,6 +30,11 @@ func (d *Driver) Commit(ctx context.Context, ref driver.Ref, image string) (prot
 	}
 	tag := reference.FamiliarString(reference.TagNameOnly(name))
 
+	done, err := d.archives.excludeOrFail(ctx, ref, "commit")
+	if err != nil {
+		return proto.Image{}, err
+	}
+	defer done()
 	raw, err := d.inspect(ctx, ref.ID)
 	if err != nil {
 		return proto.Image{}, err
@@ -46,7 +54,12 @@ func (d *Driver) Commit(ctx context.Context, ref driver.Ref, image string) (prot
 		return proto.Image{}, d.failure("make the image "+tag, proto.CodeInternal, err)
 	}
 	made, err := d.engine.ImageInspect(ctx, tag)
-	return proto.Image{ID: made.ID, Ref: tag}, d.failure("inspect the image "+tag, proto.CodeInternal, err)
+	var warnings []string
+	if parent.Config != nil && len(parent.Config.Volumes) > 0 {
+		volumes := strings.Join(slices.Sorted(maps.Keys(parent.Config.Volumes)), ", ")
+		warnings = append(warnings, "the image lacks what was written to "+volumes+", which its parent declares with VOLUME")
+	}
+	return proto.Image{ID: made.ID, Ref: tag, Warnings: warnings}, d.failure("inspect the image "+tag, proto.CodeInternal, err)
 }
 
 func (d *Driver) reload(ctx context.Context, id string, r recast) error {

@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"math"
 	"path"
 	"slices"
 	"strconv"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
@@ -24,9 +24,9 @@ const (
 
 // containerConfig runs the agent as root, in place of the image's entrypoint. The agent
 // runs commands as the sandbox's user.
-func (n names) containerConfig(s driver.Settings, image ocispec.ImageConfig) *container.Config {
+func (n names) containerConfig(s driver.Settings, image imageInfo) *container.Config {
 	spec := s.Spec
-	args := []string{"--link", path.Join(linkDir, linkSocket), "--workdir", cmp.Or(image.WorkingDir, proto.Workspace)}
+	args := []string{"--link", path.Join(linkDir, linkSocket), "--workdir", cmp.Or(image.WorkingDir, spec.WorkspacePath())}
 	if user := cmp.Or(spec.User, image.User); user != "" {
 		args = append(args, "--user", user)
 	}
@@ -39,6 +39,10 @@ func (n names) containerConfig(s driver.Settings, image ocispec.ImageConfig) *co
 	maps.Copy(labels, spec.Labels)
 	maps.Copy(labels, n.settingsLabels(s))
 	labels[labelEnv], labels[labelEntrypoint] = asJSON(envNames), asJSON(image.Entrypoint)
+	labels[labelCmd], labels[labelHealthcheck] = asJSON(image.Cmd), image.healthCommand()
+	if spec.ImageCommand {
+		s.Spec.Command = image.command(spec.Command)
+	}
 
 	// NONE turns off the image's own check. The engine ignores what follows it, which keeps
 	// the sandbox's check for adoption without showing it in a label.
@@ -51,12 +55,22 @@ func (n names) containerConfig(s driver.Settings, image ocispec.ImageConfig) *co
 		User:        "0:0",
 		Entrypoint:  []string{driver.AgentPath},
 		Cmd:         s.AgentArgs(args...),
-		Env:         env,
+		Env:         append(env, s.CPUEnv()...),
+		Hostname:    hostname(s),
 		Labels:      labels,
 		Healthcheck: &container.HealthConfig{Test: check},
 		StopSignal:  strconv.Itoa(driver.StopSignal),
 		StopTimeout: new(int(driver.StopGrace.Seconds())),
 	}
+}
+
+// hostname is empty where the engine names the host. Without a network the engine leaves its own choice
+// out of /etc/hosts, and a name must be known before the container exists to be put there.
+func hostname(s driver.Settings) string {
+	if s.Spec.Network != proto.NetworkNone {
+		return ""
+	}
+	return s.ID
 }
 
 func (n names) settingsLabels(s driver.Settings) map[string]string {
@@ -70,19 +84,21 @@ func asJSON(list []string) string {
 	return string(text)
 }
 
-// hostConfig makes volumes by naming them, which saves a call for each.
+// resources allows no swap.
+func resources(limits proto.Limits) container.Resources {
+	return container.Resources{Memory: limits.Memory, MemorySwap: limits.Memory, NanoCPUs: int64(math.Round(limits.CPUs * 1e9)), PidsLimit: new(limits.PIDs)}
+}
+
+// hostConfig makes volumes by naming them, which saves a call for each. The engine fills an empty
+// workspace volume with the image's files, owners and modes.
 func (n names) hostConfig(s driver.Settings, agent, link string, quota bool) *container.HostConfig {
 	spec := s.Spec
 	host := &container.HostConfig{
 		Init:        new(false), // an engine can be set to put an init of its own first
 		NetworkMode: container.NetworkMode(spec.Network),
 		LogConfig:   container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "512k", "max-file": "2"}},
-		Resources: container.Resources{
-			Memory:     spec.Limits.Memory,
-			MemorySwap: spec.Limits.Memory,
-			NanoCPUs:   int64(spec.Limits.CPUs * 1e9),
-			PidsLimit:  new(spec.Limits.PIDs),
-		},
+		Resources:   resources(spec.Limits),
+		ShmSize:     spec.Limits.Shm,
 		Mounts: []mount.Mount{
 			{Type: mount.TypeBind, Source: agent, Target: driver.AgentPath, ReadOnly: true},
 			{Type: mount.TypeBind, Source: link, Target: linkDir, ReadOnly: true},
@@ -90,6 +106,9 @@ func (n names) hostConfig(s driver.Settings, agent, link string, quota bool) *co
 			{Type: mount.TypeVolume, Target: driver.LogDir, VolumeOptions: &mount.VolumeOptions{NoCopy: true, Labels: n.labels(spec.Name)}},
 		},
 		Tmpfs: map[string]string{},
+	}
+	if name := hostname(s); name != "" {
+		host.ExtraHosts = []string{name + ":127.0.0.1"}
 	}
 	if quota {
 		host.StorageOpt = map[string]string{"size": strconv.FormatInt(spec.Limits.Disk, 10)}
@@ -100,7 +119,7 @@ func (n names) hostConfig(s driver.Settings, agent, link string, quota bool) *co
 			options.DriverConfig = &mount.Driver{Name: "local", Options: host.StorageOpt}
 		}
 		host.Mounts = append(host.Mounts,
-			mount.Mount{Type: mount.TypeVolume, Source: n.volume(spec.Name), Target: proto.Workspace, VolumeOptions: options})
+			mount.Mount{Type: mount.TypeVolume, Source: n.volume(spec.Name), Target: spec.WorkspacePath(), VolumeOptions: options})
 	}
 	for _, m := range spec.Mounts {
 		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly})

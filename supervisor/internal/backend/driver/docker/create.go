@@ -2,13 +2,11 @@ package docker
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	"github.com/moby/moby/client"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
@@ -36,8 +34,14 @@ func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, err
 	if err := d.agent.install(d.agent.copy); err != nil {
 		return ref, err
 	}
-	image, err := d.imageConfig(ctx, s.Spec.Image)
+	image, err := d.inspectImage(ctx, s.Spec.Image)
 	if err != nil {
+		return ref, err
+	}
+	if s.Spec.Workspace, err = d.resolveWorkspace(ctx, s.Spec, image); err != nil {
+		return ref, err
+	}
+	if err := driver.CheckPaths(s.Spec); err != nil {
 		return ref, err
 	}
 	link := d.links.newDir(ref.Sandbox)
@@ -82,18 +86,4 @@ func (d *Driver) createFailure(sandbox string, err error) error {
 			WithHint("mend that setting and try again")
 	}
 	return d.failure("create the container", proto.CodeStartFailed, err)
-}
-
-func (d *Driver) imageConfig(ctx context.Context, name string) (ocispec.ImageConfig, error) {
-	image, err := d.engine.ImageInspect(ctx, name)
-	switch {
-	case errdefs.IsNotFound(err):
-		return ocispec.ImageConfig{}, proto.CodeImageNotFound.Errorf("cannot find the image %s on this host", name).
-			WithHint("see what is here: docker images")
-	case err != nil:
-		return ocispec.ImageConfig{}, d.failure(fmt.Sprintf("inspect the image %s", name), proto.CodeStartFailed, err)
-	case image.Config == nil:
-		return ocispec.ImageConfig{}, nil
-	}
-	return image.Config.ImageConfig, nil
 }

@@ -21,7 +21,12 @@ const measureTimeout = 5 * time.Minute
 
 // DiskUsed implements [driver.DiskMeter].
 func (d *Driver) DiskUsed(ctx context.Context, ref driver.Ref) (int64, error) {
+	done, err := d.archives.excludeOrFail(ctx, ref, "measure")
+	if err != nil {
+		return 0, err
+	}
 	reply, err := d.engine.ContainerInspect(ctx, ref.ID, client.ContainerInspectOptions{Size: true})
+	done()
 	if err != nil {
 		return 0, d.failure("measure the container", proto.CodeInternal, err)
 	}

@@ -34,11 +34,13 @@ type Options struct {
 
 // A Driver is a [driver.Driver] for Docker.
 type Driver struct {
-	engine *client.Client
-	names  names
-	agent  *agentBinary
-	links  *links
-	memory *memory
+	engine    *client.Client
+	names     names
+	agent     *agentBinary
+	links     *links
+	memory    *memory
+	archives  *openArchives
+	realPaths pathCache
 
 	boot     string
 	bootedAt time.Time
@@ -54,6 +56,8 @@ var _ interface {
 	driver.Pauser
 	driver.Committer
 	driver.DiskMeter
+	driver.Updater
+	driver.CapacityReporter
 } = (*Driver)(nil)
 
 // New returns a driver. The engine need not be up.
@@ -76,11 +80,12 @@ func New(options Options) (*Driver, error) {
 		return nil, err
 	}
 	d := &Driver{
-		engine: engine,
-		names:  names{namespace: options.Namespace},
-		agent:  &agentBinary{source: options.AgentBinary, copy: agentCopy},
-		links:  links,
-		memory: newMemory(),
+		engine:   engine,
+		names:    names{namespace: options.Namespace},
+		agent:    &agentBinary{source: options.AgentBinary, copy: agentCopy},
+		links:    links,
+		memory:   newMemory(),
+		archives: &openArchives{containers: map[string]*containerUse{}},
 	}
 	d.boot, d.bootedAt = thisBoot()
 	return d, nil

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	imagespec "github.com/moby/docker-image-spec/specs-go/v1"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
@@ -52,13 +52,47 @@ func TestSettingsComeBackFromTheContainer(t *testing.T) {
 		Name: "box", Image: "image", Limits: proto.Limits{Memory: 1 << 30}, TTL: 5, Labels: map[string]string{"team": "a"},
 		Env: map[string]string{"KEY": "secret=1", "EMPTY": ""}, Command: []string{"git", "--", "secret"}, HealthCommand: "curl secret",
 	}}
-	config := names{namespace: "ns"}.containerConfig(want, ocispec.ImageConfig{})
+	config := names{namespace: "ns"}.containerConfig(want, imageInfo{})
 	config.Env = append(config.Env, "PATH=/from/the/image")
 	if diff := cmp.Diff(want, settingsOf("box", config)); diff != "" {
 		t.Error(diff)
 	}
 	if labels := fmt.Sprint(config.Labels); strings.Contains(labels, "secret") {
 		t.Errorf("a secret is in the labels: %s", labels)
+	}
+}
+
+func TestTheImagesCommandIsJoinedAsDockerJoinsIt(t *testing.T) {
+	for _, c := range []struct{ entrypoint, cmd, given, want string }{
+		{"start --", "serve 80", "", "start -- serve 80"},
+		{"start", "serve 80", "test", "start test"},
+		{"start", "", "", "start"},
+		{"", "serve", "", "serve"},
+		{"", "serve", "test", "test"},
+		{"", "", "", ""},
+	} {
+		var image imageInfo
+		image.Entrypoint, image.Cmd = strings.Fields(c.entrypoint), strings.Fields(c.cmd)
+		config := names{}.containerConfig(driver.Settings{Spec: proto.Spec{ImageCommand: true, Command: strings.Fields(c.given)}}, image)
+		_, main, _ := strings.Cut(strings.Join(config.Cmd, " "), " -- ")
+		// An adopted sandbox must not get the entrypoint twice when it is rebuilt.
+		if adopted := strings.Join(settingsOf("box", config).Spec.Command, " "); main != c.want || adopted != c.given {
+			t.Errorf("%+v runs %q, and is adopted with %q", c, main, adopted)
+		}
+	}
+}
+
+func TestAHealthcheckBecomesShellText(t *testing.T) {
+	for want, test := range map[string][]string{
+		"":               {"NONE"},
+		"test -e 'a b'":  {"CMD", "test", "-e", "a b"},
+		"curl x || exit": {"CMD-SHELL", "curl x || exit"},
+	} {
+		var image imageInfo
+		image.Healthcheck = &imagespec.HealthcheckConfig{Test: test}
+		if got := image.healthCommand(); got != want {
+			t.Errorf("%q gave %q", test, got)
+		}
 	}
 }
 

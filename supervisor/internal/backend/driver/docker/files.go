@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -16,18 +17,72 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
+// linkCheckInterval is the time between looks at the link of a container whose archive is open.
+const linkCheckInterval = 250 * time.Millisecond
+
 // ReadArchive implements [driver.Files].
 func (d *Driver) ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error) {
-	_, _ = d.restoreMounts(ctx, ref) // the copy may work all the same, and says why if not
-	reply, err := d.engine.CopyFromContainer(ctx, ref.ID, client.CopyFromContainerOptions{SourcePath: path})
-	return reply.Content, d.copyFailure(ctx, ref, "read "+path, err)
+	_, _ = d.restoreMounts(ctx, ref) // The copy may work all the same, and says why if not.
+	reading, cancel := context.WithCancelCause(ctx)
+	if err := d.archives.open(reading, cancel, ref.ID, d.inspector(ctx, ref.ID)); err != nil {
+		cancel(nil)
+		return nil, err
+	}
+	if host := d.links.get(ref.Sandbox); host != nil && host.container == ref.ID && host.Linked() {
+		go cancelOnUnlink(reading, host, func() { cancel(archiveCutOff(ref, "its agent has ended")) })
+	}
+	reply, err := d.engine.CopyFromContainer(reading, ref.ID, client.CopyFromContainerOptions{SourcePath: path})
+	if err != nil {
+		cause := context.Cause(reading)
+		cancel(nil)
+		return nil, cmp.Or(cause, d.copyFailure(ctx, ref, "read "+path, err))
+	}
+	return archiveReader{reply.Content, reading, cancel}, nil
+}
+
+// cancelOnUnlink lets the engine notice a crash, which it cannot while an archive is open. It returns when ctx ends.
+func cancelOnUnlink(ctx context.Context, host *linkHost, cancel func()) {
+	for host.Linked() {
+		select {
+		case <-time.After(linkCheckInterval):
+		case <-ctx.Done():
+			return
+		}
+	}
+	cancel()
+}
+
+// An archiveReader frees its container when it ends, and says why if it was cut off.
+type archiveReader struct {
+	content io.ReadCloser
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+}
+
+func (r archiveReader) Read(p []byte) (int, error) {
+	n, err := r.content.Read(p)
+	if err != nil {
+		r.cancel(err)
+		err = context.Cause(r.ctx)
+	}
+	return n, err
+}
+
+func (r archiveReader) Close() error {
+	r.cancel(nil)
+	return r.content.Close()
 }
 
 // WriteArchive implements [driver.Files].
 func (d *Driver) WriteArchive(ctx context.Context, ref driver.Ref, dir string, archive io.Reader) error {
-	_, _ = d.restoreMounts(ctx, ref) // as for ReadArchive
+	done, err := d.archives.excludeOrFail(ctx, ref, "write to")
+	if err != nil {
+		return err
+	}
+	defer done()
+	_, _ = d.restoreMounts(ctx, ref) // The copy may work all the same, and says why if not.
 	source := &watchedReader{Reader: archive}
-	_, err := d.engine.CopyToContainer(ctx, ref.ID, client.CopyToContainerOptions{
+	_, err = d.engine.CopyToContainer(ctx, ref.ID, client.CopyToContainerOptions{
 		DestinationPath: dir, Content: source, AllowOverwriteDirWithFile: true,
 	})
 	if failed := source.failed.Load(); failed != nil {
@@ -81,6 +136,11 @@ func (d *Driver) copyFailure(ctx context.Context, ref driver.Ref, doing string, 
 
 // Console implements [driver.Files].
 func (d *Driver) Console(ctx context.Context, ref driver.Ref, after time.Time) ([]driver.ConsoleLine, error) {
+	done, err := d.archives.excludeOrFail(ctx, ref, "read the agent's output in")
+	if err != nil {
+		return nil, err
+	}
+	defer done()
 	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: true}
 	if !after.IsZero() {
 		options.Since = after.Format(time.RFC3339Nano)

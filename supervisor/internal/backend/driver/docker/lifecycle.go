@@ -16,6 +16,7 @@ import (
 
 // Start implements [driver.Engine].
 func (d *Driver) Start(ctx context.Context, ref driver.Ref) error {
+	defer d.archives.exclude(ref, "start")()
 	raw, err := d.restoreMounts(ctx, ref)
 	if err != nil {
 		return err
@@ -95,6 +96,7 @@ func sourceOf(raw container.InspectResponse, target string) string {
 
 // Stop implements [driver.Engine].
 func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) error {
+	defer d.archives.exclude(ref, "stop")()
 	var err error
 	if grace <= 0 {
 		_, err = d.engine.ContainerKill(ctx, ref.ID, client.ContainerKillOptions{})
@@ -107,12 +109,18 @@ func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) 
 
 // Pause implements [driver.Pauser].
 func (d *Driver) Pause(ctx context.Context, ref driver.Ref) error {
-	_, err := d.engine.ContainerPause(ctx, ref.ID, client.ContainerPauseOptions{})
+	done, err := d.archives.excludeOrFail(ctx, ref, "pause")
+	if err != nil {
+		return err
+	}
+	defer done()
+	_, err = d.engine.ContainerPause(ctx, ref.ID, client.ContainerPauseOptions{})
 	return d.unless(ctx, ref, "pause", err, func(c container.InspectResponse) bool { return c.State.Paused })
 }
 
 // Unpause implements [driver.Pauser].
 func (d *Driver) Unpause(ctx context.Context, ref driver.Ref) error {
+	defer d.archives.exclude(ref, "unpause")()
 	_, err := d.engine.ContainerUnpause(ctx, ref.ID, client.ContainerUnpauseOptions{})
 	return d.unless(ctx, ref, "unpause", err, func(c container.InspectResponse) bool { return !c.State.Paused })
 }
@@ -128,6 +136,7 @@ func (d *Driver) Unpark(ctx context.Context, ref driver.Ref) error {
 }
 
 func (d *Driver) rename(ctx context.Context, ref driver.Ref, name string) error {
+	defer d.archives.exclude(ref, "rename")()
 	_, err := d.engine.ContainerRename(ctx, ref.ID, client.ContainerRenameOptions{NewName: name})
 	return d.unless(ctx, ref, "rename", err, func(c container.InspectResponse) bool { return c.Name == "/"+name })
 }
@@ -145,6 +154,7 @@ func (d *Driver) unless(ctx context.Context, ref driver.Ref, verb string, err er
 
 // Remove implements [driver.Engine].
 func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
+	defer d.archives.exclude(ref, "remove")()
 	raw, _ := d.inspect(ctx, ref.ID) // removing tells
 	// RemoveVolumes takes only the nameless ones: the logs, and those that the image declares.
 	_, err := d.engine.ContainerRemove(ctx, ref.ID, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
@@ -165,6 +175,7 @@ func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 
 // RemoveVolume implements [driver.Engine].
 func (d *Driver) RemoveVolume(ctx context.Context, sandbox string) error {
+	d.removeImageReader(ctx, sandbox)
 	// A container that was removed from outside leaves the volume of its logs too.
 	listed, err := d.engine.VolumeList(ctx, client.VolumeListOptions{Filters: d.names.filter(sandbox)})
 	if err != nil {

@@ -13,8 +13,13 @@ import (
 // Labels that only this driver sets.
 const (
 	// labelEnv lists, as JSON, the variables that come from the spec and not from the image.
-	labelEnv        = "bulkhead.env-names"
-	labelEntrypoint = "bulkhead.image-entrypoint"
+	labelEnv = "bulkhead.env-names"
+	// These three hold what the agent replaced: the first two as JSON, the third as shell text.
+	labelEntrypoint  = "bulkhead.image-entrypoint"
+	labelCmd         = "bulkhead.image-cmd"
+	labelHealthcheck = "bulkhead.image-healthcheck"
+	// labelUpdated names, on an update's volume, the container that was updated.
+	labelUpdated = "bulkhead.updated-container"
 )
 
 // names says what the things of one namespace are called.
@@ -23,6 +28,13 @@ type names struct{ namespace string }
 func (n names) container(sandbox string) string { return "bulkhead." + n.namespace + "." + sandbox }
 
 func (n names) volume(sandbox string) string { return n.container(sandbox) + ".workspace" }
+
+// updatePrefix, followed by a serial number, names the volume that records an update.
+func (n names) updatePrefix(sandbox string) string { return n.container(sandbox) + ".update-" }
+
+func (n names) imageReader(sandbox string) string {
+	return "bulkhead-image." + n.namespace + "." + sandbox
+}
 
 func (n names) labels(sandbox string) map[string]string {
 	return map[string]string{driver.LabelNamespace: n.namespace, driver.LabelSandbox: sandbox}

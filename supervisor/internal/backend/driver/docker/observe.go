@@ -45,12 +45,14 @@ func (d *Driver) look(ctx context.Context, only string) (map[string]driver.Obser
 
 	var containers []*driver.Container
 	var volumes []*driver.Volume
+	var updates []update
 	var both errgroup.Group
 	both.Go(func() (err error) { containers, err = d.containers(ctx, only); return err })
-	both.Go(func() (err error) { volumes, err = d.volumes(ctx, only); return err })
+	both.Go(func() (err error) { volumes, updates, err = d.volumes(ctx, only); return err })
 	if err := both.Wait(); err != nil {
 		return nil, err
 	}
+	applyUpdates(updates, containers, volumes)
 	return driver.Gather(containers, volumes, d.boot), nil
 }
 
@@ -87,23 +89,33 @@ func (d *Driver) containers(ctx context.Context, only string) ([]*driver.Contain
 	return slices.DeleteFunc(found, func(c *driver.Container) bool { return c == nil }), nil
 }
 
-func (d *Driver) volumes(ctx context.Context, only string) ([]*driver.Volume, error) {
+// volumes returns the workspaces, and the records of updates with the newest first.
+func (d *Driver) volumes(ctx context.Context, only string) (workspaces []*driver.Volume, updates []update, err error) {
 	listed, err := d.engine.VolumeList(ctx, client.VolumeListOptions{Filters: d.names.filter(only)})
 	if err != nil {
-		return nil, d.failure("list volumes", proto.CodeEngineUnreachable, err)
+		return nil, nil, d.failure("list volumes", proto.CodeEngineUnreachable, err)
 	}
-	var found []*driver.Volume
 	for _, v := range listed.Items {
 		if sandbox := v.Labels[driver.LabelSandbox]; v.Name == d.names.volume(sandbox) {
-			found = append(found, &driver.Volume{Name: v.Name, Settings: driver.ParseLabel(sandbox, v.Labels[driver.LabelSettings])})
+			workspaces = append(workspaces, &driver.Volume{Name: v.Name, Settings: driver.ParseLabel(sandbox, v.Labels[driver.LabelSettings])})
+		} else if u, ok := d.names.updateOf(v); ok {
+			updates = append(updates, u)
 		}
 	}
-	return found, nil
+	slices.SortFunc(updates, func(a, b update) int { return b.serial - a.serial })
+	return workspaces, updates, nil
 }
 
+// inspect never waits for an open archive.
 func (d *Driver) inspect(ctx context.Context, id string) (container.InspectResponse, error) {
-	reply, err := d.engine.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
-	return reply.Container, d.failure("inspect the container", proto.CodeEngineUnreachable, err)
+	return d.archives.inspect(id, d.inspector(ctx, id))
+}
+
+func (d *Driver) inspector(ctx context.Context, id string) func() (container.InspectResponse, error) {
+	return func() (container.InspectResponse, error) {
+		reply, err := d.engine.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+		return reply.Container, d.failure("inspect the container", proto.CodeEngineUnreachable, err)
+	}
 }
 
 // describe returns nil for a container that is not ours.
@@ -124,12 +136,13 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 		StartedAt: timeOf(raw.State.StartedAt),
 		ParkedAt:  parkedAt,
 		Settings:  settingsOf(sandbox, raw.Config),
-		WorkDir:   cmp.Or(raw.Config.WorkingDir, proto.Workspace),
 		IP:        addressOf(raw.NetworkSettings),
 		Cgroup:    cgroupOf(raw.State.Pid, raw.ID),
 	}
 	c.Limits = limitsOf(raw.HostConfig, c.Settings.Spec.Limits)
-	_ = json.Unmarshal([]byte(raw.Config.Labels[labelEntrypoint]), &c.ImageEntrypoint) // it is only shown
+	c.WorkDir = cmp.Or(raw.Config.WorkingDir, c.Settings.Spec.WorkspacePath())
+	c.ImageEntrypoint, c.ImageCmd = listIn(raw.Config.Labels[labelEntrypoint]), listIn(raw.Config.Labels[labelCmd])
+	c.ImageHealthCommand = raw.Config.Labels[labelHealthcheck]
 	if raw.HostConfig.StorageOpt["size"] != "" {
 		c.DiskEnforcement = proto.DiskQuota
 	} else if c.Settings.Spec.Limits.Disk > 0 {
@@ -180,8 +193,7 @@ func timeOf(text string) time.Time {
 // settingsOf undoes [containerConfig].
 func settingsOf(sandbox string, config *container.Config) driver.Settings {
 	s := driver.ParseLabel(sandbox, config.Labels[driver.LabelSettings])
-	var ours []string
-	_ = json.Unmarshal([]byte(config.Labels[labelEnv]), &ours) // a damaged label names none
+	ours := listIn(config.Labels[labelEnv])
 	for _, variable := range config.Env {
 		if name, value, _ := strings.Cut(variable, "="); slices.Contains(ours, name) {
 			if s.Spec.Env == nil {
@@ -193,10 +205,21 @@ func settingsOf(sandbox string, config *container.Config) driver.Settings {
 	if i := slices.Index(config.Cmd, "--"); i >= 0 {
 		s.Spec.Command = config.Cmd[i+1:]
 	}
+	if entrypoint := listIn(config.Labels[labelEntrypoint]); s.Spec.ImageCommand && len(s.Spec.Command) >= len(entrypoint) {
+		if s.Spec.Command = s.Spec.Command[len(entrypoint):]; slices.Equal(s.Spec.Command, listIn(config.Labels[labelCmd])) {
+			s.Spec.Command = nil
+		}
+	}
 	if check := config.Healthcheck; check != nil && len(check.Test) > 1 {
 		s.Spec.HealthCommand = check.Test[1]
 	}
 	return s
+}
+
+// listIn undoes [asJSON]. A label that is missing or damaged lists nothing.
+func listIn(label string) (list []string) {
+	_ = json.Unmarshal([]byte(label), &list)
+	return list
 }
 
 func addressOf(settings *container.NetworkSettings) string {

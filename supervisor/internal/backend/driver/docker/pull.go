@@ -2,7 +2,6 @@ package docker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -18,15 +17,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
-
-// HasImage implements [driver.Puller].
-func (d *Driver) HasImage(ctx context.Context, image string) (bool, error) {
-	_, err := d.imageConfig(ctx, image)
-	if errors.Is(err, proto.CodeImageNotFound) {
-		return false, nil
-	}
-	return err == nil, err
-}
 
 // Pull implements [driver.Puller]. It uses the Docker credentials of the supervisor's user.
 func (d *Driver) Pull(ctx context.Context, image string, progress func(string)) error {

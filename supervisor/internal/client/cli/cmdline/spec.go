@@ -26,6 +26,10 @@ func SpecFlags(cmd *cobra.Command, spec *proto.Spec) {
 	LimitFlags(cmd, &spec.Limits)
 	cmd.Flag("memory").Usage += " (default 2g, or as the supervisor is set)"
 	cmd.Flag("pids").Usage += " (default 1024, or as the supervisor is set)"
+	ShmFlag(cmd, &spec.Limits)
+	flags.BoolVar(&spec.CPUEnv, "cpu-env", false, "set the variables from which nproc and build tools take their number of workers to --cpus")
+	flags.StringVar(&spec.Workspace, "workspace", "", "keep this `path`, or with \"workdir\" the image's WORKDIR; it starts with the image's files (default /workspace)")
+	flags.BoolVar(&spec.ImageCommand, "image-command", false, "run the image's ENTRYPOINT and CMD as the main command, and its HEALTHCHECK as the health command")
 	flags.Var(appendedTo("path:size", &spec.Tmpfs, parseTmpfs), "tmpfs", "add a file system in memory (repeatable)")
 	flags.Var(appendedTo("src:dst[:ro]", &spec.Mounts, parseMount), "mount", "show a path of the host inside (repeatable)")
 	flags.StringVar(&spec.Network, "network", "", "join the network of this `name`, or none")
@@ -37,7 +41,7 @@ func SpecFlags(cmd *cobra.Command, spec *proto.Spec) {
 	flags.Var(MillisValue(&spec.IdleTimeout), "idle-timeout", "expire after this long with no call and no running command")
 	flags.Var(MillisValue(&spec.DeleteAfter), "delete-after", "delete it once it has been stopped for this long")
 	ChoiceVar(cmd, &spec.OnExpiry, "on-expiry", "what to do when it expires (default stop)", proto.ExpiryStop, proto.ExpiryDelete)
-	ChoiceVar(cmd, &spec.Storage, "storage", "keep /workspace on a volume, or in the container (default persistent)", proto.StoragePersistent, proto.StorageEphemeral)
+	ChoiceVar(cmd, &spec.Storage, "storage", "keep the workspace on a volume, or in the container (default persistent)", proto.StoragePersistent, proto.StorageEphemeral)
 	ChoiceVar(cmd, &spec.Recover, "recover", "come back from a crash unasked, or wait for start (default auto)", proto.RecoverAuto, proto.RecoverManual)
 	ChoiceVar(cmd, &spec.Pull, "pull", "when to pull the image (default missing)", proto.PullMissing, proto.PullAlways, proto.PullNever)
 }
@@ -48,6 +52,11 @@ func LimitFlags(cmd *cobra.Command, limits *proto.Limits) {
 	flags.Var(ParsedInto("cores", &limits.CPUs, parseCores), "cpus", "processor limit, such as 1.5")
 	flags.Int64Var(&limits.PIDs, "pids", 0, "limit on the `number` of processes and threads")
 	flags.Var(SizeValue(&limits.Disk), "disk", "limit on what it may write")
+}
+
+// ShmFlag adds the one limit that only a new container can take.
+func ShmFlag(cmd *cobra.Command, limits *proto.Limits) {
+	cmd.Flags().Var(SizeValue(&limits.Shm), "shm", "size of /dev/shm, which counts against the memory limit")
 }
 
 func parseCores(text string) (float64, error) {

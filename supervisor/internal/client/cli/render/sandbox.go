@@ -98,6 +98,9 @@ func (o *Output) ShowStatus(box *proto.Sandbox) error {
 	if box.Main != nil {
 		t.field("Main", fmt.Sprintf("%s (%s)", box.Main.Text, commandState(box.Main).text))
 	}
+	if len(box.NotRun) > 0 {
+		t.field("Not run", human.Quote(box.NotRun...)+" (the image's command, which --image-command runs)")
+	}
 	showResources(t, box.Resources)
 	showSettings(t, box)
 	t.field("Created", TimeAndAge(box.CreatedAt))
@@ -135,6 +138,9 @@ func showResources(t *table, r proto.SandboxResources) {
 	t.field("Memory", memory.String())
 	t.field("PIDs", pids.String())
 	t.field("CPU", strings.Join(cpu, ", "))
+	if r.Shm > 0 {
+		t.field("/dev/shm", "at most "+human.Size(r.Shm))
+	}
 	if r.Disk > 0 {
 		disk := gauge{format: human.Size, limit: r.Disk}
 		if r.DiskUsed > 0 {
@@ -147,6 +153,7 @@ func showResources(t *table, r proto.SandboxResources) {
 
 func showSettings(t *table, box *proto.Sandbox) {
 	t.field("Image", box.Image)
+	t.field("Workspace", box.Spec.WorkspacePath())
 	t.field("Storage", box.Storage)
 	if box.Spec.Recover == proto.RecoverManual {
 		t.field("Recover", box.Spec.Recover)

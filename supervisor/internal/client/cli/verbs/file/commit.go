@@ -16,7 +16,8 @@ func (v Verbs) Commit() *cobra.Command {
 		Use:   "commit NAME [IMAGE]",
 		Short: "Make an image of a sandbox's files",
 		Long: `Make an image of a sandbox's files, with nothing of Bulkhead's in it. Volumes are
-left out, and so is a persistent workspace: "bulkhead backup" saves that.
+left out, and so is a persistent workspace: "bulkhead backup" saves that. A warning
+names what was left out.
 
 With no IMAGE, it is named localhost/bulkhead/NAME, and tagged with the time.`,
 		Example: `  bulkhead commit box tools:v2
@@ -34,6 +35,9 @@ With no IMAGE, it is named localhost/bulkhead/NAME, and tagged with the time.`,
 			line.Clear()
 			if err != nil {
 				return err
+			}
+			for _, warning := range image.Warnings {
+				v.Notef("warning: %s", warning)
 			}
 			return v.Print(image, func() error { return v.Say("Made image %s (%s).", image.Ref, image.ID) })
 		}),

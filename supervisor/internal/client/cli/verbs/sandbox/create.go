@@ -20,9 +20,14 @@ func (v Verbs) Create() *cobra.Command {
 installed: no shell, no libc, no particular user.
 
 A command after -- is the sandbox's main command. It is run each time the sandbox
-starts, and the sandbox outlives it.`,
+starts, and the sandbox outlives it. The image's own ENTRYPOINT and CMD run only
+with --image-command; a command after -- then replaces the CMD.
+
+Only the workspace outlasts a rebuild, and only it is backed up. If the image
+works somewhere other than /workspace, say so with --workspace.`,
 		Example: `  bulkhead create box --image python:3.13
   bulkhead create box --image debian:13 --memory 512m --pids 256 --network none
+  bulkhead create task --image python:3.13 --workspace workdir --image-command --shm 512m
   bulkhead create web --image node:24 --mount ./site:/site:ro --ttl 2h -- npx serve /site`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash >= 0 {

@@ -20,16 +20,16 @@ func (v Verbs) Rebuild() *cobra.Command {
 		Use:   "rebuild NAME",
 		Short: "Replace a sandbox's container and keep its workspace",
 		Long: `Replace a sandbox's container, from any state, with a new image or limits if you
-like. /workspace is kept, and all other files go. If the new container does not
+like. The workspace is kept, and all other files go. If the new container does not
 come up, the old one is put back.`,
 		Example: `  bulkhead rebuild box --memory 4g
   bulkhead rebuild box --image python:3.14 --yes`,
 		Args:              cmdline.Takes("NAME"),
 		ValidArgsFunction: v.CompleteSandbox,
 		RunE: v.Action(func(ctx context.Context, c *client.Client, names []string) error {
-			consequence := "Files outside /workspace go."
+			consequence := "Files outside the workspace go."
 			if req.Force {
-				consequence = "Files outside /workspace go, and so does the workspace if it cannot be backed up."
+				consequence = "Files outside the workspace go, and so does the workspace if it cannot be backed up."
 			}
 			if err := v.Confirm(ctx, yes, "rebuild "+names[0], consequence); err != nil {
 				return err
@@ -40,6 +40,7 @@ come up, the old one is put back.`,
 	cmd.Flags().StringVar(&req.Image, "image", "", "use this `image` from now on")
 	cmd.Flags().BoolVar(&req.Force, "force", false, "go on with an empty workspace if the old one cannot be had")
 	cmdline.LimitFlags(cmd, &req.Limits)
+	cmdline.ShmFlag(cmd, &req.Limits)
 	cmdline.YesFlag(cmd, &yes)
 	ch.addFlags(cmd)
 	return cmd

@@ -1,0 +1,134 @@
+package docker
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/moby/moby/api/types/volume"
+	"github.com/moby/moby/client"
+	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+// An update is what a sandbox's latest Update set. Docker's labels cannot change, so each Update
+// makes an empty volume whose labels hold the new settings, and then removes the earlier one.
+type update struct {
+	volume    string
+	serial    int
+	container string
+	settings  driver.Settings
+}
+
+// Update implements [driver.Updater].
+func (d *Driver) Update(ctx context.Context, ref driver.Ref, settings driver.Settings) error {
+	done, err := d.archives.excludeOrFail(ctx, ref, "update")
+	if err != nil {
+		return err
+	}
+	defer done()
+	raw, err := d.inspect(ctx, ref.ID)
+	if err != nil {
+		return err
+	}
+	made, wanted := settingsOf(ref.Sandbox, raw.Config), settings.Spec.Limits
+	switch {
+	case wanted.Shm != made.Spec.Limits.Shm:
+		return driver.NeedsRebuild(ref.Sandbox, "the size of /dev/shm", "Docker fixes it when it makes the container", proto.Limits{Shm: wanted.Shm})
+	case wanted.Disk != made.Spec.Limits.Disk && raw.HostConfig.StorageOpt["size"] != "":
+		return driver.NeedsRebuild(ref.Sandbox, "the disk limit", "it is a quota, which Docker fixes when it makes the container", proto.Limits{Disk: wanted.Disk})
+	}
+	if limitsOf(raw.HostConfig, wanted) != wanted {
+		if _, err := d.engine.ContainerUpdate(ctx, ref.ID, client.ContainerUpdateOptions{Resources: new(resources(wanted))}); err != nil {
+			return explainUpdate(d.failure("change the container's limits", proto.CodeInvalidRequest, err))
+		}
+	}
+	return d.recordUpdate(ctx, ref, made.Updated(settings))
+}
+
+func explainUpdate(err error) error {
+	switch refusal := proto.ErrorOf(err); {
+	case refusal.Code != proto.CodeInvalidRequest:
+		return err
+	case strings.Contains(refusal.Message, "CPUs"):
+		return refusal.WithHint("give --cpus no more than the host has")
+	default:
+		return refusal.WithHint("give a limit above what the sandbox uses now, or end some of its processes first")
+	}
+}
+
+func (d *Driver) recordUpdate(ctx context.Context, ref driver.Ref, settings driver.Settings) error {
+	_, earlier, err := d.volumes(ctx, ref.Sandbox)
+	if err != nil {
+		return err
+	}
+	serial := 1
+	if len(earlier) > 0 {
+		serial = earlier[0].serial + 1
+	}
+	labels := d.names.settingsLabels(settings)
+	labels[labelUpdated] = ref.ID
+	name := d.names.updatePrefix(ref.Sandbox) + strconv.Itoa(serial)
+	if _, err := d.engine.VolumeCreate(ctx, client.VolumeCreateOptions{Name: name, Labels: labels}); err != nil {
+		return d.failure("record the update", proto.CodeInternal, err)
+	}
+	for _, old := range earlier {
+		_, _ = d.engine.VolumeRemove(ctx, old.volume, client.VolumeRemoveOptions{}) // One that stays is ignored, and goes with the sandbox.
+	}
+	return nil
+}
+
+func (n names) updateOf(v volume.Volume) (update, bool) {
+	sandbox := v.Labels[driver.LabelSandbox]
+	number, named := strings.CutPrefix(v.Name, n.updatePrefix(sandbox))
+	serial, err := strconv.Atoi(number)
+	if !named || err != nil {
+		return update{}, false
+	}
+	return update{v.Name, serial, v.Labels[labelUpdated], driver.ParseLabel(sandbox, v.Labels[driver.LabelSettings])}, true
+}
+
+// applyUpdates takes the updates newest first. It replaces a container that it changes with a copy, since descriptions are shared.
+func applyUpdates(updates []update, containers []*driver.Container, volumes []*driver.Volume) {
+	byContainer, bySandboxID := map[string]driver.Settings{}, map[string]driver.Settings{}
+	for _, u := range slices.Backward(updates) {
+		byContainer[u.container], bySandboxID[u.settings.ID] = u.settings, u.settings
+	}
+	for i, c := range containers {
+		if settings, ok := byContainer[c.ID]; ok {
+			updated := *c
+			updated.Settings, updated.Limits.Disk = c.Settings.Updated(settings), settings.Spec.Limits.Disk
+			if updated.DiskEnforcement == "" && updated.Limits.Disk > 0 {
+				updated.DiskEnforcement = proto.DiskSoft
+			}
+			containers[i] = &updated
+		}
+	}
+	for _, v := range volumes {
+		if settings, ok := bySandboxID[v.Settings.ID]; ok {
+			v.Settings = v.Settings.Updated(settings)
+		}
+	}
+}
+
+// Capacity implements [driver.CapacityReporter]. It leaves out the processors, since Docker itself refuses a limit above them.
+func (d *Driver) Capacity(ctx context.Context) (proto.Limits, error) {
+	reply, err := d.engine.Info(ctx, client.InfoOptions{})
+	if err != nil {
+		return proto.Limits{}, d.failure("ask Docker about its host", proto.CodeEngineUnreachable, err)
+	}
+	capacity := proto.Limits{Memory: reply.Info.MemTotal}
+	if pidMax, err := os.ReadFile("/proc/sys/kernel/pid_max"); err == nil {
+		capacity.PIDs, _ = strconv.ParseInt(strings.TrimSpace(string(pidMax)), 10, 64)
+	}
+	// A supervisor in a container does not see the engine's directory.
+	var disk unix.Statfs_t
+	if unix.Statfs(reply.Info.DockerRootDir, &disk) == nil {
+		capacity.Disk = int64(disk.Blocks) * disk.Bsize
+	}
+	return capacity, nil
+}

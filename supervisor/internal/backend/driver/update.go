@@ -1,0 +1,18 @@
+package driver
+
+import (
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
+
+// Updated returns s with the parts of update that an [Updater] changes.
+func (s Settings) Updated(update Settings) Settings {
+	s.Spec.Limits, s.Spec.Labels = update.Spec.Limits, update.Spec.Labels
+	return s
+}
+
+// NeedsRebuild is an [Updater]'s refusal of limits that only a new container can have.
+func NeedsRebuild(sandbox, what, why string, limits proto.Limits) error {
+	return hint.With(proto.CodeUnsupported.Errorf("cannot change %s of %s in place: %s", what, sandbox, why),
+		proto.Step{Action: proto.ActionRebuild, Sandbox: sandbox, Limits: limits, Note: "it ends all processes, and keeps only the workspace"})
+}
