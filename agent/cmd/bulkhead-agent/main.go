@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/compat"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/daemon"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/files"
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -36,6 +37,8 @@ func run(argv []string) (status int, err error) {
 		return 0, daemon.Probe(os.Stdout)
 	case len(args) == 1 && args[0] == "stop":
 		return 0, daemon.StopInit()
+	case len(args) == 2 && args[0] == "copy":
+		return 0, files.CopyOnce(args[1])
 	case len(args) >= 2 && args[0] == "install":
 		return 0, errors.Join(daemon.Install(args[1]), daemon.OpenToAll(args[2:]))
 	}

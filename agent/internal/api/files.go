@@ -56,6 +56,10 @@ func (s *Server) download(c *Call, q proto.FileQuery) error {
 	return s.Files.Download(c.Context(), q, c.Stream(proto.MediaTar, -1))
 }
 
+func (s *Server) copyTree(c *Call) error {
+	return s.Files.Copy(c.Context(), c.Body(), c.Stream(proto.MediaBytes, -1))
+}
+
 func (s *Server) upload(c *Call, q proto.FileQuery) error {
 	return replyNothing(c, s.Files.Upload(c.Context(), q, c.Body()))
 }

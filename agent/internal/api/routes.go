@@ -1,6 +1,9 @@
 package api
 
-import "github.com/bulkhead-sandbox/bulkhead/proto"
+import (
+	"github.com/bulkhead-sandbox/bulkhead/internal/treecopy"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+)
 
 func (s *Server) register() {
 	s.handle(proto.RouteExec, s.exec)
@@ -26,6 +29,7 @@ func (s *Server) register() {
 	s.handle(proto.RouteRemoveFile, onFile(s.removeFile))
 	s.handle(proto.RouteDownload, s.transfer(onFile(s.download)))
 	s.handle(proto.RouteUpload, s.transfer(onFile(s.upload)))
+	s.handle(treecopy.Route, s.transfer(s.copyTree))
 
 	s.handle(proto.RoutePort, s.forwardPort)
 

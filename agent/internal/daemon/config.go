@@ -79,6 +79,7 @@ Usage:
   bulkhead-agent stop          stop this container's agent, and wait
   bulkhead-agent install DEST [DIR...]
                                copy this program to DEST, and let any user write to each DIR
+  bulkhead-agent copy ROOT     save or restore files for a supervisor, in its helper container
   bulkhead-agent --version
 
 Example:

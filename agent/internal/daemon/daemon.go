@@ -24,6 +24,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/session"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 	"github.com/bulkhead-sandbox/bulkhead/internal/background"
+	"github.com/bulkhead-sandbox/bulkhead/internal/treecopy"
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -58,6 +59,9 @@ func Run(config Config) (status int, err error) {
 		a.journal.Printf(proto.LevelError, "%v", err)
 		a.journal.Close()
 		return proto.ExitFailure, err
+	}
+	if err := treecopy.Recover(config.Workspace); err != nil {
+		a.journal.Printf(proto.LevelWarn, "cannot clean up after a restore that was cut short: %v", err)
 	}
 	mainEnded, err := a.startMain()
 	if err != nil {

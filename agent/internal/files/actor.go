@@ -13,15 +13,18 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// An actor is a goroutine whose calls on the file system are a user's: the kernel
-// checks that user's rights, and gives that user what is made. It has a thread and a
-// place in the gate only while it acts, so a stalled client costs neither.
+// An actor makes one call's system calls as a user: the kernel checks that user's rights, and
+// that user owns what is made. It gives up its thread and its place in the gate whenever it
+// waits for the client, so a stalled client holds neither.
 type actor struct {
 	system *System
+	// user is nil for the agent itself.
 	user   *process.User
-	ctx    context.Context // its reader and writer take none
+	ctx    context.Context // stored, since Read and Write take no context
 	inGate bool
 }
+
+func (a *actor) isAgent() bool { return a.user == nil || a.user.IsAgent() }
 
 // act runs call as the user.
 func (a *actor) act(call func() error) error {
@@ -33,10 +36,10 @@ func (a *actor) act(call func() error) error {
 	return call()
 }
 
-// enter takes on the user's ids even if the gate stays shut, for whatever cleaning up follows.
+// enter switches to the user even if it gets no place in the gate, since cleaning up must be done as that user too.
 func (a *actor) enter() error {
 	err := a.system.gate.Enter(a.ctx)
-	if a.inGate = err == nil; a.user.IsAgent() {
+	if a.inGate = err == nil; a.isAgent() {
 		return err
 	}
 	runtime.LockOSThread()
@@ -48,7 +51,7 @@ func (a *actor) enter() error {
 }
 
 func (a *actor) leave() {
-	if !a.user.IsAgent() {
+	if !a.isAgent() {
 		_ = setThreadIDs(os.Geteuid(), os.Getegid(), a.system.ownGroups) // if this is refused, so was the switch
 		runtime.UnlockOSThread()
 	}
@@ -80,10 +83,10 @@ type clientIO func([]byte) (int, error)
 func (call clientIO) Read(p []byte) (int, error)  { return call(p) }
 func (call clientIO) Write(p []byte) (int, error) { return call(p) }
 
-func (a *actor) reader(client io.Reader) io.Reader { return a.pausing(client.Read) }
-func (a *actor) writer(client io.Writer) io.Writer { return a.pausing(client.Write) }
+func (a *actor) reader(client io.Reader) io.Reader { return a.outsideGate(client.Read) }
+func (a *actor) writer(client io.Writer) io.Writer { return a.outsideGate(client.Write) }
 
-func (a *actor) pausing(call clientIO) clientIO {
+func (a *actor) outsideGate(call clientIO) clientIO {
 	return func(p []byte) (n int, err error) {
 		a.leave()
 		defer func() {

@@ -39,6 +39,7 @@ type Driver struct {
 	agent     *agentBinary
 	links     *links
 	memory    *memory
+	helpers   helpers
 	archives  *openArchives
 	realPaths pathCache
 

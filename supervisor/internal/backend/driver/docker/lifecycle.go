@@ -155,6 +155,7 @@ func (d *Driver) unless(ctx context.Context, ref driver.Ref, verb string, err er
 // Remove implements [driver.Engine].
 func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 	defer d.archives.exclude(ref, "remove")()
+	d.cutHelpers(ctx, ref)
 	raw, _ := d.inspect(ctx, ref.ID) // removing tells
 	// RemoveVolumes takes only the nameless ones: the logs, and those that the image declares.
 	_, err := d.engine.ContainerRemove(ctx, ref.ID, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
@@ -176,6 +177,7 @@ func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 // RemoveVolume implements [driver.Engine].
 func (d *Driver) RemoveVolume(ctx context.Context, sandbox string) error {
 	d.removeImageReader(ctx, sandbox)
+	d.cutHelpers(ctx, driver.Ref{Sandbox: sandbox})
 	// A container that was removed from outside leaves the volume of its logs too.
 	listed, err := d.engine.VolumeList(ctx, client.VolumeListOptions{Filters: d.names.filter(sandbox)})
 	if err != nil {
@@ -183,8 +185,9 @@ func (d *Driver) RemoveVolume(ctx context.Context, sandbox string) error {
 	}
 	var failures []error
 	for _, v := range listed.Items {
-		if _, err := d.engine.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{}); !errdefs.IsNotFound(err) {
+		if _, err := d.engine.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{}); err != nil && !errdefs.IsNotFound(err) {
 			failures = append(failures, d.volumeFailure(v.Name, err))
+			d.sweepHelpers(ctx) // one may be what uses the volume, and the caller tries again
 		}
 	}
 	return errors.Join(append(failures, d.links.remove(sandbox))...)

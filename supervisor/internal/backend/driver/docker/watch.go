@@ -20,6 +20,7 @@ const (
 func (d *Driver) Watch(ctx context.Context, changed func(sandbox string)) {
 	for ctx.Err() == nil {
 		if _, err := d.engine.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err == nil {
+			d.sweepHelpers(ctx)
 			d.follow(ctx, changed)
 		}
 		select {

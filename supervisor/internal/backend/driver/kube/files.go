@@ -67,7 +67,8 @@ const (
 // A visit is a way to a container's files. Kubernetes has none but a running process: the
 // sandbox's own agent, or else one in a pod that is started for the purpose.
 type visit struct {
-	agent *client.Agent
+	agent      *client.Agent
+	pod, token string
 	// reader is the user who can read most.
 	reader string
 	leave  func()
@@ -78,10 +79,9 @@ func (d *Driver) visit(ctx context.Context, ref driver.Ref, path string, to purp
 	if err != nil {
 		return nil, err
 	}
-	pod := ref.ID
-	v := &visit{}
+	v := &visit{pod: ref.ID, token: c.Token}
 	v.agent, err = client.NewAgent("tcp://pod:0", client.WithToken(c.Token),
-		client.WithDialer(func(ctx context.Context) (net.Conn, error) { return d.dialPod(ctx, ref.Sandbox, pod) }))
+		client.WithDialer(func(ctx context.Context) (net.Conn, error) { return d.dialPod(ctx, ref.Sandbox, v.pod) }))
 	if err != nil {
 		return nil, err
 	}
@@ -98,13 +98,13 @@ func (d *Driver) visit(ctx context.Context, ref driver.Ref, path string, to purp
 			WithHint("only a persistent workspace outlives its pod; for a new pod: bulkhead start %s", ref.Sandbox)
 	}
 	visitor := d.options.visitor(secret, c.Settings, to)
-	pod = visitor.Name
+	v.pod = visitor.Name
 	v.leave = func() {
 		v.agent.Close()
-		_ = d.deletePod(context.WithoutCancel(ctx), ref.Sandbox, pod, driver.StopGrace) // it has a deadline and an owner
+		_ = d.deletePod(context.WithoutCancel(ctx), ref.Sandbox, v.pod, driver.StopGrace) // it has a deadline and an owner
 	}
 	if err = d.launch(ctx, secret, visitor); err == nil {
-		err = d.awaitVisitor(ctx, ref.Sandbox, pod)
+		err = d.awaitVisitor(ctx, ref.Sandbox, v.pod)
 	}
 	if err != nil {
 		v.leave()

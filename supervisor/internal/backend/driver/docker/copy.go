@@ -1,0 +1,128 @@
+package docker
+
+import (
+	"context"
+	"errors"
+	"io"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/treecopy"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+var _ driver.Copier = (*Driver)(nil)
+
+// helperRoot is where a helper sees the sandbox's files.
+const helperRoot = "/.bulkhead/root"
+
+// maxMountOptions is the page in which the kernel takes a mount's options.
+const maxMountOptions = 4095
+
+// Copy implements [driver.Copier]. The job runs in a helper container that mounts the sandbox's
+// files, so it takes no lock on the sandbox's container and does not count against its limits.
+// What a helper cannot mount, such as a tmpfs, is reached through the agent.
+func (d *Driver) Copy(ctx context.Context, ref driver.Ref, job treecopy.Job, archive io.Reader) (io.ReadCloser, error) {
+	raw, err := d.inspect(ctx, ref.ID)
+	if err != nil {
+		return nil, err
+	}
+	job.Since, _ = time.Parse(time.RFC3339Nano, raw.Created) // the engine's own format
+	mounts, err := d.mountsFor(ctx, raw, job)
+	var output io.ReadCloser
+	if err == nil {
+		output, err = d.runHelper(ctx, ref, raw, mounts, job.Request(archive))
+	}
+	noHelper := errors.Is(err, proto.CodeUnsupported) || errors.Is(err, proto.CodeStartFailed)
+	if !noHelper || !raw.State.Running || raw.State.Paused {
+		return output, err
+	}
+	conn, err := d.Dial(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	return driver.CopyByAgent(ctx, conn, "", job, archive)
+}
+
+// mountsFor returns what a helper must mount to see a job's directory as the container does.
+func (d *Driver) mountsFor(ctx context.Context, raw container.InspectResponse, job treecopy.Job) ([]mount.Mount, error) {
+	points := slices.Clone(raw.Mounts)
+	for target := range raw.HostConfig.Tmpfs {
+		points = append(points, container.MountPoint{Type: mount.TypeTmpfs, Destination: path.Clean(target)})
+	}
+	var holder container.MountPoint
+	var mounts []mount.Mount
+	for _, point := range points {
+		switch {
+		case treecopy.Within(job.Dir, point.Destination):
+			if len(point.Destination) >= len(holder.Destination) {
+				holder = point
+			}
+		case point.Type == mount.TypeVolume && treecopy.Within(point.Destination, job.Dir) && !slices.Contains(job.Exclude, point.Destination):
+			mounts = append(mounts, mountOf(point, job)) // the image declares it
+		}
+	}
+	switch holder.Type {
+	case mount.TypeVolume, mount.TypeBind:
+		return append(mounts, mountOf(holder, job)), nil
+	case mount.TypeTmpfs:
+		if raw.State.Paused {
+			return nil, proto.CodeSandboxPaused.Errorf("cannot reach %s: it is in memory, and the sandbox is paused", job.Dir)
+		} else if !raw.State.Running {
+			return nil, proto.CodeSandboxNotRunning.Errorf("cannot reach %s: it is in memory, and exists only while the sandbox runs", job.Dir)
+		}
+		return nil, proto.CodeUnsupported.Errorf("it is in memory")
+	default:
+		layers, err := d.layersOf(ctx, raw, job.Action != treecopy.Restore)
+		return append(mounts, layers), err
+	}
+}
+
+func mountOf(point container.MountPoint, job treecopy.Job) mount.Mount {
+	m := mount.Mount{Type: point.Type, Source: point.Source, Target: helperRoot + point.Destination, ReadOnly: !point.RW || job.Action != treecopy.Restore}
+	if point.Type == mount.TypeVolume {
+		m.Source, m.VolumeOptions = point.Name, &mount.VolumeOptions{NoCopy: true}
+	}
+	return m
+}
+
+// layersOf returns a mount of a container's own files. The engine has those of a running container
+// mounted already. For a stopped one, its volume driver mounts the same layers again.
+func (d *Driver) layersOf(ctx context.Context, raw container.InspectResponse, readOnly bool) (mount.Mount, error) {
+	m := mount.Mount{Target: helperRoot, ReadOnly: readOnly}
+	if raw.GraphDriver == nil || raw.GraphDriver.Name != "overlay2" {
+		return m, proto.CodeUnsupported.Errorf("Docker's storage driver is %s, and not overlay2", raw.Driver)
+	}
+	dirs := raw.GraphDriver.Data
+	if raw.State.Running {
+		m.Type, m.Source = mount.TypeBind, dirs["MergedDir"]
+		return m, nil
+	}
+	options := []string{"index=off", "lowerdir=" + dirs["UpperDir"] + ":" + dirs["LowerDir"]}
+	if !readOnly {
+		options = []string{"index=off", "lowerdir=" + dirs["LowerDir"], "upperdir=" + dirs["UpperDir"], "workdir=" + dirs["WorkDir"]}
+	}
+	info, err := d.engine.Info(ctx, client.InfoOptions{})
+	if err != nil {
+		return m, d.failure("ask for the engine's storage driver", proto.CodeEngineUnreachable, err)
+	}
+	if slices.Contains(info.Info.DriverStatus, [2]string{"userxattr", "true"}) {
+		options = append(options, "userxattr") // a rootless engine marks removed directories in that way
+	}
+	joined := strings.Join(options, ",")
+	if len(joined) > maxMountOptions {
+		return m, proto.CodeUnsupported.Errorf("its image has too many layers to be mounted a second time")
+	}
+	m.Type, m.VolumeOptions = mount.TypeVolume, &mount.VolumeOptions{
+		NoCopy: true, Labels: map[string]string{driver.LabelNamespace: d.names.namespace},
+		DriverConfig: &mount.Driver{Name: "local", Options: map[string]string{"type": "overlay", "device": "overlay", "o": joined}},
+	}
+	return m, nil
+}

@@ -1,0 +1,224 @@
+package docker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/treecopy"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+const (
+	// labelHelper names the sandbox whose files a helper has mounted.
+	labelHelper  = "bulkhead.helper"
+	helperMemory = 1 << 30
+	// helperTimeout bounds the start of a helper, and the wait for one to clean up after itself.
+	helperTimeout = time.Minute
+	// removalGrace is that wait when the sandbox's container is about to be removed.
+	removalGrace = 2 * time.Second
+)
+
+// helperCapabilities are those of the engine's defaults that it takes to read and make any file.
+var helperCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP", "SYS_CHROOT"}
+
+// A helper is a container that runs one job of the agent's binary on its standard streams. It has
+// no network, and fewer capabilities than a sandbox. It ends when its stdin closes, also if the
+// supervisor dies, and the engine then removes it.
+type helper struct {
+	name string
+	of   driver.Ref
+	// cut ends the job, and gives its reader the cause.
+	cut context.CancelCauseFunc
+	// gone is closed once the container is removed, or was never made.
+	gone chan struct{}
+}
+
+// helpers are those that this process has made and that still exist.
+type helpers struct {
+	mu   sync.Mutex
+	open []*helper
+}
+
+func (s *helpers) add(h *helper) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open = append(s.open, h)
+}
+
+func (s *helpers) drop(h *helper) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.open = slices.DeleteFunc(s.open, func(other *helper) bool { return other == h })
+	close(h.gone)
+}
+
+func (s *helpers) list() []*helper {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.open)
+}
+
+// runHelper starts a job in a new helper. Closing the output waits until the helper is gone.
+func (d *Driver) runHelper(ctx context.Context, ref driver.Ref, raw container.InspectResponse, mounts []mount.Mount, request io.Reader) (io.ReadCloser, error) {
+	h := &helper{name: d.names.container(ref.Sandbox) + ".copy-" + strings.ToLower(rand.Text()[:8]), of: ref, gone: make(chan struct{})}
+	ctx, h.cut = context.WithCancelCause(ctx)
+	d.helpers.add(h)
+	streams, err := d.startHelper(context.WithoutCancel(ctx), h, raw, mounts)
+	if err != nil {
+		h.cut(nil)
+		d.removeHelper(context.WithoutCancel(ctx), h.name)
+		d.helpers.drop(h)
+		return nil, err
+	}
+	reply, stdout := io.Pipe()
+	var streaming sync.WaitGroup
+	streaming.Go(func() {
+		// After a failed write the reply says why. After a failed read the helper would wait for ever.
+		source := &watchedReader{Reader: request}
+		if _, _ = io.Copy(streams.Conn, source); source.failed.Load() != nil {
+			h.cut(*source.failed.Load())
+		}
+	})
+	streaming.Go(func() {
+		var stderr firstBytes
+		_, err := stdcopy.StdCopy(stdout, &stderr, streams.Reader)
+		_ = stdout.CloseWithError(errors.Join(err, errors.New(strings.TrimSpace("the helper container ended. "+string(stderr)))))
+	})
+	context.AfterFunc(ctx, func() {
+		defer d.helpers.drop(h)
+		_ = stdout.CloseWithError(context.Cause(ctx))
+		streams.Close()
+		d.awaitRemoval(context.WithoutCancel(ctx), h.name)
+	})
+	return driver.OnClose(treecopy.Output(reply), func() {
+		h.cut(nil)
+		<-h.gone
+		streaming.Wait()
+	}), nil
+}
+
+// firstBytes keeps the start of what a helper prints if it crashes.
+type firstBytes []byte
+
+func (b *firstBytes) Write(p []byte) (int, error) {
+	*b = append(*b, p[:min(len(p), 300-len(*b))]...)
+	return len(p), nil
+}
+
+// startHelper uses the sandbox's image, since that one is sure to be there. It runs nothing of it.
+func (d *Driver) startHelper(ctx context.Context, h *helper, raw container.InspectResponse, mounts []mount.Mount) (*client.HijackedResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, helperTimeout)
+	defer cancel()
+	if err := d.agent.install(d.agent.copy); err != nil && checkAgent(d.agent.copy) != nil {
+		return nil, err
+	}
+	created, err := d.engine.ContainerCreate(ctx, client.ContainerCreateOptions{
+		Name: h.name,
+		Config: &container.Config{
+			Image: raw.Image, User: "0:0", WorkingDir: "/", Entrypoint: []string{driver.AgentPath}, Cmd: []string{"copy", helperRoot},
+			// The empty label hides one that the image may carry, by which the helper would seem to be a sandbox.
+			Labels:      map[string]string{driver.LabelNamespace: d.names.namespace, driver.LabelSandbox: "", labelHelper: h.of.Sandbox},
+			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
+			OpenStdin:   true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true, NetworkDisabled: true,
+		},
+		HostConfig: &container.HostConfig{
+			AutoRemove: true, Init: new(false), NetworkMode: proto.NetworkNone, LogConfig: container.LogConfig{Type: "none"},
+			CapDrop: []string{"ALL"}, CapAdd: helperCapabilities, Resources: container.Resources{Memory: helperMemory},
+			Mounts: append(mounts, mount.Mount{Type: mount.TypeBind, Source: d.agent.copy, Target: driver.AgentPath, ReadOnly: true}),
+		},
+	})
+	if err != nil {
+		return nil, d.failure("create a helper container", proto.CodeStartFailed, err)
+	}
+	attached, err := d.engine.ContainerAttach(ctx, created.ID, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	if err != nil {
+		return nil, d.failure("attach to a helper container", proto.CodeStartFailed, err)
+	}
+	_, err = d.engine.ContainerStart(ctx, created.ID, client.ContainerStartOptions{})
+	if err = d.failure("start a helper container", proto.CodeStartFailed, err); err == nil {
+		err = d.checkUnchanged(ctx, raw, mounts)
+	}
+	if err != nil {
+		attached.Close()
+		return nil, err
+	}
+	return &attached.HijackedResponse, nil
+}
+
+// checkUnchanged makes sure that a container still exists, and that its layers were mounted in the way that its state calls for.
+func (d *Driver) checkUnchanged(ctx context.Context, before container.InspectResponse, mounts []mount.Mount) error {
+	usesLayers := slices.ContainsFunc(mounts, func(m mount.Mount) bool { return m.Target == helperRoot })
+	now, err := d.inspect(ctx, before.ID)
+	if err == nil && usesLayers && (now.State.Running != before.State.Running || now.State.StartedAt != before.State.StartedAt) {
+		return proto.CodeBusy.Errorf("cannot copy: the container started or ended just then").WithHint("try again")
+	}
+	return err
+}
+
+// awaitRemoval gives up after a time, and leaves the helper to end by itself.
+func (d *Driver) awaitRemoval(ctx context.Context, name string) {
+	ctx, cancel := context.WithTimeout(ctx, helperTimeout)
+	defer cancel()
+	removal := d.engine.ContainerWait(ctx, name, client.ContainerWaitOptions{Condition: container.WaitConditionRemoved})
+	select {
+	case <-removal.Result:
+	case <-removal.Error: //nolint:errcheck // it is gone already, or the engine is
+	}
+}
+
+// removeHelper leaves a helper that it cannot remove to the next sweep.
+func (d *Driver) removeHelper(ctx context.Context, name string) {
+	ctx, cancel := context.WithTimeout(ctx, helperTimeout)
+	defer cancel()
+	_, _ = d.engine.ContainerRemove(ctx, name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+}
+
+// cutHelpers ends the copies of a container that is about to be removed. With no id in ref, it takes all of the sandbox's.
+func (d *Driver) cutHelpers(ctx context.Context, ref driver.Ref) {
+	var cutting sync.WaitGroup
+	defer cutting.Wait()
+	for _, h := range d.helpers.list() {
+		if h.of.Sandbox != ref.Sandbox || ref.ID != "" && h.of.ID != ref.ID {
+			continue
+		}
+		h.cut(proto.CodeBackupFailed.Errorf("the copy was cut off, since the container of %s was removed", ref.Sandbox))
+		cutting.Go(func() {
+			for {
+				select {
+				case <-h.gone:
+					return
+				case <-ctx.Done():
+					return
+				case <-time.After(removalGrace):
+					d.removeHelper(ctx, h.name)
+				}
+			}
+		})
+	}
+}
+
+// sweepHelpers removes the helpers that an earlier supervisor made and never started. Those that run end by themselves.
+func (d *Driver) sweepHelpers(ctx context.Context) {
+	filter := d.names.filter("").Add("label", labelHelper).Add("status", string(container.StateCreated), string(container.StateExited))
+	listed, _ := d.engine.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filter}) // the next sweep tries again
+	for _, c := range listed.Items {
+		// Labels alone do not make it ours, since `docker commit` copies them into images.
+		prefix := "/" + d.names.container(c.Labels[labelHelper]) + ".copy-"
+		named := slices.ContainsFunc(c.Names, func(name string) bool { return strings.HasPrefix(name, prefix) })
+		if named && !slices.ContainsFunc(d.helpers.list(), func(h *helper) bool { return slices.Contains(c.Names, "/"+h.name) }) {
+			d.removeHelper(ctx, c.ID)
+		}
+	}
+}
