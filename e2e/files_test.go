@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"archive/tar"
 	"bufio"
 	"bytes"
 	"crypto/sha256"
@@ -13,8 +14,10 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"testing/iotest"
@@ -34,6 +37,19 @@ func filesSame(t *testing.T, got, want string) {
 	t.Helper()
 	if got != want {
 		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// filesDrafts checks how many files with no name the agent has open in the workspace.
+func filesDrafts(t *testing.T, sup *harness.Supervisor, box *harness.Sandbox, want int) func() error {
+	pattern := fmt.Sprintf("/proc/%d/fd/*", sup.Inspect(t, box.Container(t)).State.Pid)
+	return func() error {
+		open, err := filepath.Glob(pattern)
+		open = slices.DeleteFunc(open, func(fd string) bool {
+			target, _ := os.Readlink(fd)
+			return !strings.HasPrefix(target, "/workspace/") || !strings.HasSuffix(target, " (deleted)")
+		})
+		return agentWant(len(open) == want, "it has %d, %v", len(open), err)
 	}
 }
 
@@ -155,21 +171,68 @@ func TestFiles(t *testing.T) {
 				failures <- err
 			}()
 		}
-		holds := func(want int) func() error {
-			return func() error {
-				listed, err := box.ListFiles(harness.Context(t), at("cut"))
-				return agentWant(len(listed) == want, "it holds %+v, %v", listed, err)
-			}
-		}
-		harness.Eventually(t, "a draft for each transfer", holds(1+transfers))
+		harness.Eventually(t, "a draft for each transfer", filesDrafts(t, sup, box, transfers))
+		filesSame(t, box.Sh(t, "ls -A cut"), "f\n")
 		harness.Check(t, cut.Close())
 		for range transfers {
 			if <-failures == nil {
 				t.Error("a cut transfer succeeded")
 			}
 		}
-		harness.Eventually(t, "no draft", holds(1))
+		harness.Eventually(t, "no draft", filesDrafts(t, sup, box, 0))
 		filesSame(t, box.Sh(t, "cat cut/f"), "old\n")
+	})
+	t.Run("a write is a redirection by that user", func(t *testing.T) {
+		write := func(q proto.FileQuery) error {
+			_, err := box.WriteFile(harness.Context(t), q, strings.NewReader("new\n"))
+			return err
+		}
+		made := box.Do(t, proto.ExecRequest{User: "root", Script: `set -e; mkdir -m 777 r; mkdir r/closed; cd r
+			for f in ro shared theirs closed/open; do echo "the old content" >$f; done
+			chown 1000 ro; chmod 444 ro; chown 7:8 shared; chmod 666 shared closed/open; ln shared other
+			python3 -c 'import os; os.setxattr("shared", "user.note", b"kept")'`})
+		if made.ExitStatus() != 0 {
+			t.Fatalf("%+v", made)
+		}
+		for _, q := range []proto.FileQuery{at("r/ro"), at("r/theirs"), at("r/closed/new"), {Path: "r/shared", Mode: "600"}} {
+			sessionRefused(t, write(q), proto.CodePermissionDenied)
+		}
+		filesSame(t, box.Sh(t, "cd r; cat ro theirs shared"), strings.Repeat("the old content\n", 3))
+		harness.Check(t, errors.Join(write(at("r/shared")), write(at("r/closed/open"))))
+		filesSame(t, box.Sh(t, `cd r; cat other closed/open; stat -c '%u:%g %a %h' shared; python3 -c 'import os; print(os.getxattr("shared", "user.note"))'`),
+			"new\nnew\n7:8 666 2\nb'kept'\n")
+	})
+	oddNames := func(t *testing.T) {
+		listed := harness.JSON[[]proto.FileInfo](t, sup.CLI(t, "file", "ls", box.Name(), "odd", "-o", "json"))
+		var contents string
+		for _, info := range listed {
+			contents += sup.CLI(t, "file", "read", box.Name(), info.Path).OK(t) + sup.CLI(t, "file", "read", box.Name(), "odd/"+info.Name).OK(t)
+		}
+		filesSame(t, contents, "1122")
+		if shown := sup.CLI(t, "file", "ls", box.Name(), "odd").OK(t); !strings.Contains(shown, `a\xfe`) {
+			t.Errorf("the listing is %q", shown)
+		}
+	}
+	t.Run("a listed name that is not UTF-8 can be used", func(t *testing.T) {
+		box.Sh(t, `mkdir odd; printf 1 >"$(printf 'odd/a\376')"; printf 2 >"$(printf 'odd/a\377')"`)
+		oddNames(t)
+	})
+	t.Run("a crash during uploads leaves no file of ours", func(t *testing.T) {
+		stall, cut := io.Pipe()
+		var header bytes.Buffer
+		harness.Check(t, tar.NewWriter(&header).WriteHeader(&tar.Header{Name: "unpacked", Size: 2 << 20}))
+		part := func() io.Reader { return io.MultiReader(bytes.NewReader(make([]byte, 1<<20)), stall) }
+		var uploads sync.WaitGroup
+		for _, path := range []string{"cut/f", "cut/new"} {
+			uploads.Go(func() { _, _ = box.WriteFile(harness.Context(t), at(path), part()) })
+		}
+		uploads.Go(func() { _ = box.Upload(harness.Context(t), at("cut"), io.MultiReader(&header, part())) })
+		harness.Eventually(t, "a draft for each upload", filesDrafts(t, sup, box, 3))
+		sup.Docker(t, "kill", box.Container(t))
+		harness.Check(t, cut.CloseWithError(errors.New("cut")))
+		uploads.Wait()
+		box.Await(t, "running again", func(s *proto.Sandbox) bool { return s.Restarts == 1 && s.State == proto.StateRunning })
+		filesSame(t, box.Sh(t, "ls -A cut; cat cut/f"), "f\nold\n")
 	})
 	t.Run("progress on a terminal", func(t *testing.T) {
 		term := startCLITerminal(t, sup.Command(t, "cp", here+"/t", there("shown")))
@@ -178,6 +241,7 @@ func TestFiles(t *testing.T) {
 	})
 	t.Run("a stopped sandbox is read", func(t *testing.T) {
 		sup.CLI(t, "stop", box.Name()).OK(t)
+		oddNames(t)
 		cp(t, there("t"), "stopped").OK(t)
 		filesSame(t, filesHere(t, here+"/stopped", survey), tree)
 		cp(t, "-L", there("t/l"), "followed").OK(t)

@@ -1,5 +1,5 @@
 // Package archive packs a tree as a tar stream, and unpacks one from a sender that
-// is not trusted. Memory stays flat whatever the size of the tree.
+// is not trusted, for copies between a sandbox and a caller. Memory stays flat whatever the size of the tree.
 package archive
 
 import (
@@ -67,7 +67,7 @@ func (p *packer) add(path, name string, info fs.FileInfo) error {
 	if err != nil {
 		return fmt.Errorf("cannot pack %q: %w", path, err)
 	}
-	// Left alone, the time would be rounded, perhaps into the future.
+	// The tar writer would round the time, perhaps into the future.
 	header.Name, header.ModTime = name, header.ModTime.Truncate(time.Second)
 	switch header.Typeflag {
 	case tar.TypeDir:
@@ -82,7 +82,7 @@ func (p *packer) add(path, name string, info fs.FileInfo) error {
 	return p.out.WriteHeader(header)
 }
 
-// open cannot be made to hang or stray by a pipe or link that has taken path's place.
+// open does not wait on a pipe or follow a link that has taken path's place.
 func open(path string) (*os.File, error) {
 	return os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 }

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"crypto/rand"
 	"errors"
 	"io"
@@ -13,50 +14,103 @@ import (
 // OpenDir is [os.OpenRoot], which on its own would wait for ever if path were a pipe.
 func OpenDir(path string) (*os.Root, error) {
 	root, err := os.OpenRoot(path + "/.")
-	return root, blame(path, err)
+	return root, withPath(path, err)
 }
 
-// Replace makes the file name in dir from what fill writes. Until fill has
-// succeeded, the old file is untouched and the new one has a hidden name.
-func Replace(dir *os.Root, name string, fill func(*os.File) error) error {
-	return swapIn(dir, name, func(draft string) error {
-		file, err := dir.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+// A Draft holds a file's content until all of it has arrived. It has no name, so a crash leaves nothing behind.
+type Draft struct {
+	*os.File
+	// linkable is true if the file itself can be given a name. If not, it has to be copied.
+	linkable bool
+}
+
+// NewDraft makes an empty draft on the file system of dir.
+func NewDraft(dir *os.Root) (*Draft, error) {
+	if file, err := openUnnamed(dir); err == nil {
+		return &Draft{file, true}, nil
+	}
+	name := hiddenName()
+	file, err := dir.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := dir.Remove(name); err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	return &Draft{file, false}, nil
+}
+
+// Fill reads content to its end.
+func (d *Draft) Fill(content io.Reader, buffer []byte) error {
+	// Hiding the file's ReadFrom keeps it from making a buffer of its own.
+	_, err := io.CopyBuffer(struct{ io.Writer }{d}, content, buffer)
+	return err
+}
+
+// CopyTo writes the whole draft to a file.
+func (d *Draft) CopyTo(file *os.File) (size int64, err error) {
+	if _, err := d.Seek(0, io.SeekStart); err != nil {
+		return 0, err
+	}
+	return io.Copy(file, d.File)
+}
+
+// Place makes the draft the file name in dir, at once and in place of any that is there.
+func (d *Draft) Place(dir *os.Root, name string, mode fs.FileMode) error {
+	if d.linkable && d.Chmod(mode) == nil {
+		// A link can be refused where /proc is not mounted, and a copy still works there.
+		if err := swapIn(dir, name, func(name string) error { return link(d.File, dir, name) }); !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return renameIn(dir, name, func(hidden string) error {
+		file, err := dir.OpenFile(hidden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 		if err != nil {
 			return err
 		}
-		err = fill(file)
-		if closeErr := file.Close(); err == nil {
-			err = closeErr
-		}
-		return err
+		_, err = d.CopyTo(file)
+		return cmp.Or(err, file.Chmod(mode), file.Close())
 	})
 }
 
-// swapIn has create make an entry under a hidden name, and renames that to name.
-func swapIn(dir *os.Root, name string, create func(draft string) error) error {
-	draft := ".bulkhead-" + rand.Text()[:12]
-	// Even a rename that succeeds leaves the draft, if both are links to one file.
-	defer dir.Remove(draft) //nolint:errcheck // usually gone
-	err := create(draft)
+func hiddenName() string { return ".bulkhead-" + rand.Text()[:12] }
+
+// swapIn has create make an entry in one step. It takes a hidden name first only if name is in use.
+func swapIn(dir *os.Root, name string, create func(name string) error) error {
+	if err := create(name); !errors.Is(err, fs.ErrExist) {
+		return withPath(filepath.Join(dir.Name(), name), err)
+	}
+	return renameIn(dir, name, create)
+}
+
+// renameIn has create make an entry under a hidden name, and renames that to name.
+func renameIn(dir *os.Root, name string, create func(hidden string) error) error {
+	hidden := hiddenName()
+	// Even a rename that succeeds leaves the hidden name, if both are links to one file.
+	defer dir.Remove(hidden) //nolint:errcheck // usually gone
+	err := create(hidden)
 	if err == nil {
-		err = dir.Rename(draft, name)
+		err = dir.Rename(hidden, name)
 	}
 	if errors.Is(err, syscall.EBUSY) {
 		// A link has no content of its own to copy, and may lead to a pipe.
-		if info, statErr := dir.Lstat(draft); statErr == nil && info.Mode().IsRegular() {
-			err = overwrite(dir, draft, name)
+		if info, statErr := dir.Lstat(hidden); statErr == nil && info.Mode().IsRegular() {
+			err = overwrite(dir, hidden, name)
 		}
 	}
-	return blame(filepath.Join(dir.Name(), name), err)
+	return withPath(filepath.Join(dir.Name(), name), err)
 }
 
 // overwrite is for a file that is a mount point, such as /etc/hosts in a container.
-func overwrite(dir *os.Root, draft, name string) error {
-	from, err := dir.Open(draft)
+func overwrite(dir *os.Root, hidden, name string) error {
+	from, err := dir.Open(hidden)
 	if err != nil {
 		return err
 	}
 	defer from.Close()
+	if err := dir.Remove(hidden); err != nil {
+		return err
+	}
 	to, err := dir.OpenFile(name, os.O_WRONLY|os.O_TRUNC|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return err
@@ -65,8 +119,8 @@ func overwrite(dir *os.Root, draft, name string) error {
 	return errors.Join(err, to.Close())
 }
 
-// blame makes a file system's error name path, and not a draft or a part of the path.
-func blame(path string, err error) error {
+// withPath makes a file system's error name path, and not a hidden name or a part of the path.
+func withPath(path string, err error) error {
 	switch failure := err.(type) { //nolint:errorlint // a wrapped one is the sender's
 	case *fs.PathError:
 		return &fs.PathError{Op: "write", Path: path, Err: failure.Err}

@@ -62,7 +62,7 @@ func UnpackAs(r io.Reader, target string, options Options) error {
 	}
 	dir, name := filepath.Split(target)
 	if top.Typeflag != tar.TypeDir {
-		return u.unpackLone(top, cmp.Or(dir, "."), name)
+		return u.unpackSingle(top, cmp.Or(dir, "."), name)
 	}
 	err = os.Mkdir(target, 0o700)
 	if err == nil {
@@ -118,7 +118,7 @@ func (u *unpacker) next() (*tar.Header, error) {
 		header, err := u.in.Next()
 		switch {
 		case err == io.EOF && u.zipped != nil:
-			return nil, cmp.Or(u.checkSum(), err)
+			return nil, cmp.Or(u.verifyChecksum(), err)
 		case err != nil:
 			return nil, readFailure(err)
 		case len(header.Name) > maxName:
@@ -129,8 +129,8 @@ func (u *unpacker) next() (*tar.Header, error) {
 	}
 }
 
-// checkSum reads on to gzip's checksum, which lies past the end of the tar archive.
-func (u *unpacker) checkSum() error {
+// verifyChecksum reads on to gzip's checksum, which lies past the end of the tar archive.
+func (u *unpacker) verifyChecksum() error {
 	_, err := io.Copy(io.Discard, u.zipped)
 	if errors.Is(err, gzip.ErrHeader) { // some tars pad what follows
 		return nil
@@ -144,7 +144,7 @@ func (u *unpacker) Read(p []byte) (int, error) {
 	return n, readFailure(err)
 }
 
-func (u *unpacker) unpackLone(header *tar.Header, dir, name string) (err error) {
+func (u *unpacker) unpackSingle(header *tar.Header, dir, name string) (err error) {
 	if header.Typeflag == tar.TypeLink {
 		return badArchive("its first entry is a hard link")
 	}
@@ -190,7 +190,7 @@ func (u *unpacker) unpackNext() error {
 	if err := u.finishDirectories(name); err != nil {
 		return err
 	}
-	return blame(filepath.Join(u.root.Name(), name), u.place(header, name))
+	return withPath(filepath.Join(u.root.Name(), name), u.place(header, name))
 }
 
 func (u *unpacker) close() {
@@ -237,13 +237,13 @@ func (u *unpacker) place(header *tar.Header, name string) error {
 	case tar.TypeReg, tar.TypeGNUSparse, tar.TypeCont:
 		return u.makeFile(header, base)
 	case tar.TypeSymlink:
-		return swapIn(u.parent, base, func(draft string) error { return u.parent.Symlink(header.Linkname, draft) })
+		return swapIn(u.parent, base, func(name string) error { return u.parent.Symlink(header.Linkname, name) })
 	case tar.TypeLink:
 		first, err := u.belowTop(header.Linkname)
 		if err != nil {
 			return err
 		}
-		return swapIn(u.parent, base, func(draft string) error { return u.root.Link(first, path.Join(u.parentName, draft)) })
+		return swapIn(u.parent, base, func(name string) error { return u.root.Link(first, path.Join(u.parentName, name)) })
 	}
 	if u.Skipped != nil {
 		u.Skipped(header.Name)
@@ -305,13 +305,18 @@ func (u *unpacker) finishDirectories(next string) error {
 }
 
 func (u *unpacker) makeFile(header *tar.Header, base string) error {
-	return Replace(u.parent, base, func(file *os.File) error {
-		// Hiding the file's ReadFrom keeps it from making a buffer of its own.
-		if _, err := io.CopyBuffer(struct{ io.Writer }{file}, u, u.buffer); err != nil {
-			return err
-		}
-		return cmp.Or(file.Chmod(u.mode(header)), u.parent.Chtimes(filepath.Base(file.Name()), time.Time{}, header.ModTime))
-	})
+	draft, err := NewDraft(u.parent)
+	if err != nil {
+		return err
+	}
+	defer draft.Close()
+	if err := draft.Fill(u, u.buffer); err != nil {
+		return err
+	}
+	if err := draft.Place(u.parent, base, u.mode(header)); err != nil {
+		return err
+	}
+	return u.parent.Chtimes(base, time.Time{}, header.ModTime)
 }
 
 func (u *unpacker) mode(header *tar.Header) fs.FileMode {

@@ -17,8 +17,8 @@ const errSpecial = syscall.ENXIO
 // A cause is what an errno means to a caller.
 type cause struct {
 	code proto.Code
-	// words replace the system's, where those mislead.
-	words, hint string
+	// message replaces the system's own, where that would mislead.
+	message, hint string
 }
 
 var causes = map[syscall.Errno]cause{
@@ -32,7 +32,8 @@ var causes = map[syscall.Errno]cause{
 	syscall.EACCES:       {proto.CodePermissionDenied, "", "act as another user, or change the permissions"},
 	syscall.EPERM:        {proto.CodePermissionDenied, "", "act as another user, or change the permissions"},
 	syscall.EBUSY:        {proto.CodePermissionDenied, "it is a mount point", "change what is in it instead"},
-	syscall.EROFS:        {proto.CodeReadOnly, "the file system is read-only", "use " + proto.Workspace + " or a tmpfs"},
+	syscall.ETXTBSY:      {proto.CodePermissionDenied, "it is a program that is running", "remove it first, or end that program"},
+	syscall.EROFS:        {proto.CodeReadOnly, "the file system is read-only", "use the workspace or a tmpfs"},
 	syscall.ENOSPC:       {proto.CodeDiskFull, "the disk is full, or out of inodes", "remove files; an overwrite needs room for both copies"},
 	syscall.EDQUOT:       {proto.CodeDiskFull, "the disk quota is used up", "remove files; an overwrite needs room for both copies"},
 	syscall.EFBIG:        {proto.CodeTooLarge, "", "split the file"},
@@ -58,8 +59,8 @@ func explain(verb, path string, user *process.User, err error) error {
 	switch {
 	case !ok:
 		return fmt.Errorf("%s: %w", subject, err)
-	case known.words != "":
-		return known.code.Errorf("%s: %s", subject, known.words).WithHint("%s", known.hint)
+	case known.message != "":
+		return known.code.Errorf("%s: %s", subject, known.message).WithHint("%s", known.hint)
 	case known.code == proto.CodePermissionDenied:
 		subject += " as user " + user.Name
 	}

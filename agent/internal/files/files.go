@@ -12,10 +12,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/filename"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -27,6 +29,8 @@ type System struct {
 	spawner   *process.Spawner
 	gate      *threads.Gate
 	ownGroups []int
+	// overwriting keeps two writes to one file from mixing. A file's inode number picks its lock.
+	overwriting [16]sync.Mutex
 }
 
 // New returns the file system that spawner's commands see.
@@ -44,7 +48,7 @@ func (s *System) do(ctx context.Context, verb string, q proto.FileQuery, call fu
 	if err != nil {
 		return err
 	}
-	path := q.Path
+	path := filename.Decode(q.Path)
 	if !filepath.IsAbs(path) { // left uncleaned, since only the kernel knows where ".." leads
 		path = strings.TrimSuffix(s.spawner.Dir(""), "/") + "/" + path
 	}
@@ -72,7 +76,7 @@ func describe(path string, follow bool) (*proto.FileInfo, error) {
 	}
 	raw := rawStat(found)
 	info := &proto.FileInfo{
-		Path: filepath.Clean(path), Type: proto.FileSpecial, Size: found.Size(), Mode: fmt.Sprintf("%04o", raw.Mode&allModeBits),
+		Path: filename.Encode(filepath.Clean(path)), Type: proto.FileSpecial, Size: found.Size(), Mode: fmt.Sprintf("%04o", raw.Mode&allModeBits),
 		UID: int(raw.Uid), GID: int(raw.Gid), ModifiedAt: found.ModTime().UTC(),
 	}
 	info.Name = filepath.Base(info.Path)
@@ -83,7 +87,8 @@ func describe(path string, follow bool) (*proto.FileInfo, error) {
 		info.Type = proto.FileDirectory
 	case found.Mode()&fs.ModeSymlink != 0:
 		info.Type = proto.FileSymlink
-		info.LinkTarget, _ = os.Readlink(path) // some in /proc are closed to other users
+		target, _ := os.Readlink(path) // some in /proc are closed to other users
+		info.LinkTarget = filename.Encode(target)
 	}
 	return info, nil
 }
@@ -151,7 +156,7 @@ func (l *Listing) Err() error { return explain("list", l.dir, l.actor.user, l.er
 // Remove removes a file, a link or an empty directory, or with Recursive a whole tree. It follows no link.
 func (s *System) Remove(ctx context.Context, q proto.FileQuery) error {
 	q.Path = strings.TrimRight(q.Path, "/")
-	if last := filepath.Base(q.Path); last == "." || last == ".." { // the first is also that of "/" and of no path
+	if last := filepath.Base(q.Path); last == "." || last == ".." { // "/" and "" have the base "." here
 		return proto.CodeInvalidRequest.Errorf(`cannot remove "/", an empty path, or one that ends in "." or ".."`).WithHint("give the name of what to remove")
 	}
 	return s.do(ctx, "remove", q, func(_ *actor, path string) error {

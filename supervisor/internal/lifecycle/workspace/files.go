@@ -9,7 +9,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/filename"
+	"github.com/bulkhead-sandbox/bulkhead/internal/treecopy"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -34,14 +37,16 @@ type entry struct {
 
 func (open Files) entry(name string, follow bool) (*entry, error) {
 	for range maxLinks {
-		archive, err := open(name)
+		archive, err := open.anyName(name)
 		if err != nil {
 			return nil, err
 		}
 		var head bytes.Buffer
 		source := &struct{ io.Reader }{io.TeeReader(archive, &head)}
 		e := &entry{Closer: archive, path: name, rest: tar.NewReader(source), whole: io.MultiReader(&head, archive)}
-		if e.header, err = e.rest.Next(); err != nil {
+		if e.header, err = e.rest.Next(); errors.Is(err, io.EOF) {
+			return nil, errors.Join(proto.CodeFileNotFound.Errorf("cannot read %q: no such file or directory", name), archive.Close())
+		} else if err != nil {
 			return nil, errors.Join(fmt.Errorf("cannot read %s: %w", name, err), archive.Close())
 		}
 		source.Reader = archive
@@ -49,13 +54,48 @@ func (open Files) entry(name string, follow bool) (*entry, error) {
 			return e, nil
 		}
 		_ = archive.Close()
-		name = Resolve(path.Dir(name), e.header.Linkname)
+		name = resolve(path.Dir(name), e.header.Linkname)
 	}
 	return nil, proto.CodeFileNotFound.Errorf("cannot read %s: too many levels of symbolic links", name)
 }
 
-// Resolve makes name absolute, starting at dir.
-func Resolve(dir, name string) string {
+// anyName also opens a path that is not UTF-8, of which Docker returns an empty archive. It takes
+// the entries from an archive of the nearest directory that Docker can name.
+func (open Files) anyName(name string) (io.ReadCloser, error) {
+	dir := name
+	for !utf8.ValidString(dir) {
+		dir = path.Dir(dir)
+	}
+	if dir == name {
+		return open(name)
+	}
+	outer, err := open(dir)
+	if err != nil {
+		return nil, err
+	}
+	wanted := path.Join("/", path.Base(dir), strings.TrimPrefix(name, dir))
+	rebase := func(entry *string) (within bool) {
+		full := path.Join("/", *entry)
+		*entry = path.Base(name) + strings.TrimPrefix(full, wanted)
+		return treecopy.Within(full, wanted)
+	}
+	return Pipe(func(w io.Writer) error {
+		defer outer.Close()
+		return rewrite(w, outer, func(h *tar.Header) (bool, error) {
+			keep := rebase(&h.Name)
+			if keep && h.Typeflag == tar.TypeLink && !rebase(&h.Linkname) {
+				return false, proto.CodeUnsupported.Errorf("cannot read %q while the sandbox is not running: it has a hard link elsewhere", name).
+					WithHint("start the sandbox, or take a backup")
+			}
+			return keep, nil
+		})
+	}), nil
+}
+
+// Resolve makes a caller's path absolute, starting at dir.
+func Resolve(dir, name string) string { return resolve(dir, filename.Decode(name)) }
+
+func resolve(dir, name string) string {
 	if path.IsAbs(name) {
 		return path.Clean(name)
 	}
@@ -147,6 +187,7 @@ func (open Files) List(name string) ([]proto.FileInfo, error) {
 }
 
 func describe(name string, h *tar.Header) proto.FileInfo {
+	name = filename.Encode(name)
 	info := proto.FileInfo{
 		Name: path.Base(name), Path: name, Type: proto.FileSpecial, Size: h.Size,
 		Mode: fmt.Sprintf("%04o", h.Mode&0o7777), UID: h.Uid, GID: h.Gid, ModifiedAt: h.ModTime.UTC(),
@@ -157,7 +198,7 @@ func describe(name string, h *tar.Header) proto.FileInfo {
 	case tar.TypeDir:
 		info.Type = proto.FileDirectory
 	case tar.TypeSymlink:
-		info.Type, info.LinkTarget = proto.FileSymlink, h.Linkname
+		info.Type, info.LinkTarget = proto.FileSymlink, filename.Encode(h.Linkname)
 	}
 	return info
 }
