@@ -35,7 +35,7 @@ unit: ## Run the unit tests under the race detector
 	CGO_ENABLED=1 go test -race $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|dist|vm|k8s|bench|soak)(/.*)?)?$$')
 
 e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks some)
-	$(SCENARIOS) -timeout 20m -parallel 6 ./e2e
+	$(SCENARIOS) -timeout 20m -parallel 6 ./e2e ./e2e/contract
 
 e2e-race: ## Run the scenarios with a supervisor that is built with -race, and fail on any report
 	BULKHEAD_TEST_RACE=1 $(SCENARIOS) -timeout 60m -parallel 4 ./e2e

@@ -24,6 +24,13 @@ func (s *suite) agent(t *testing.T) {
 	for _, other := range []proto.ExecRequest{{ID: once.ID, Script: "true"}, {ID: once.ID, Script: once.Script, Cwd: "/tmp"}, {ID: once.ID, Script: once.Script, Stdin: "x"}} {
 		wantError(t, "its id with another request", errorOf(agent.Exec(ctx, other)), proto.CodeCommandConflict)
 	}
+	for range 2 {
+		stream := must(agent.Stream(ctx, proto.ExecRequest{ID: "streamed", Script: "echo ran >> streamed; cat streamed"}))(t)
+		var stdout strings.Builder
+		result := must(stream.Copy(&stdout, io.Discard))(t)
+		want(t, "a stream", []any{stdout.String(), result.Stdout, result.ExitStatus()}, []any{"ran\n", "", 0})
+		_ = stream.Close()
+	}
 	want(t, "a timeout", must(agent.Exec(ctx, proto.ExecRequest{Script: "sleep 600", Timeout: 10}))(t).Outcome, proto.OutcomeTimedOut)
 
 	detached := must(agent.Detach(ctx, proto.ExecRequest{Argv: []string{"sleep", "600"}}))(t)

@@ -31,16 +31,17 @@ type reply func(http.ResponseWriter)
 func newAgentServer() *http.Server {
 	mux := http.NewServeMux()
 	for known, handle := range map[proto.Route]route{
-		proto.RouteHealth:    (*agent).serveHealth,
-		proto.RouteJournal:   (*agent).serveJournal,
-		proto.RouteExec:      (*agent).serveExec,
-		proto.RouteDetach:    (*agent).serveDetach,
-		proto.RouteCommand:   (*agent).serveCommand,
-		proto.RouteKill:      (*agent).serveKill,
-		proto.RouteReadFile:  (*agent).serveReadFile,
-		proto.RouteWriteFile: (*agent).serveWriteFile,
-		proto.RouteDownload:  (*agent).serveDownload,
-		proto.RouteUpload:    (*agent).serveUpload,
+		proto.RouteHealth:     (*agent).serveHealth,
+		proto.RouteJournal:    (*agent).serveJournal,
+		proto.RouteExec:       (*agent).serveExec,
+		proto.RouteExecStream: (*agent).serveStream,
+		proto.RouteDetach:     (*agent).serveDetach,
+		proto.RouteCommand:    (*agent).serveCommand,
+		proto.RouteKill:       (*agent).serveKill,
+		proto.RouteReadFile:   (*agent).serveReadFile,
+		proto.RouteWriteFile:  (*agent).serveWriteFile,
+		proto.RouteDownload:   (*agent).serveDownload,
+		proto.RouteUpload:     (*agent).serveUpload,
 	} {
 		mux.Handle(known.Method+" /v1"+known.Path, serve(known.Name, handle))
 	}
