@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -81,6 +82,25 @@ func (cases sessionCases) run(t *testing.T, box *harness.Sandbox) {
 			harness.Check(t, box.CloseSession(harness.Context(t), name))
 		})
 	}
+}
+
+// runnable has a step wait on a pipe where it would wait on a terminal that is not there, and leaves out the others that need one.
+func (cases sessionCases) runnable(noTerminal bool) sessionCases {
+	if !noTerminal {
+		return cases
+	}
+	for title, steps := range cases {
+		for i := range steps {
+			steps[i].script = strings.Replace(steps[i].script, "read line </dev/tty", "mkfifo /tmp/silent; read line <>/tmp/silent", 1)
+		}
+		cases[title] = slices.DeleteFunc(steps, func(s sessionStep) bool {
+			return strings.Contains(s.script, "/dev/tty") || strings.Contains(s.script, "less;")
+		})
+		if len(cases[title]) == 0 {
+			delete(cases, title)
+		}
+	}
+	return cases
 }
 
 func sessionOK(script, output string) sessionStep { return sessionStep{script: script, output: output} }
@@ -206,20 +226,23 @@ func sessionCasesForBash() sessionCases {
 func TestSessionFraming(t *testing.T) {
 	t.Parallel()
 	sup := harness.Shared(t)
-	t.Run("bash", func(t *testing.T) {
-		t.Parallel()
-		box := sup.Create(t, harness.Debian, proto.Spec{})
-		sessionCasesForAnyShell().run(t, box)
-		sessionCasesForBash().run(t, box)
-	})
-	t.Run("dash", func(t *testing.T) {
-		t.Parallel()
-		box := sup.Create(t, harness.Debian, proto.Spec{})
-		box.Sh(t, "rm /bin/bash")
-		sessionCasesForAnyShell().run(t, box)
-	})
-	t.Run("busybox", func(t *testing.T) {
-		t.Parallel()
-		sessionCasesForAnyShell().run(t, sup.Create(t, harness.Busybox, proto.Spec{}))
-	})
+	for suffix, noTerminal := range map[string]bool{"": false, " with no terminal": true} {
+		spec := proto.Spec{Sessions: proto.SessionDefaults{NoTerminal: &noTerminal}}
+		t.Run("bash"+suffix, func(t *testing.T) {
+			t.Parallel()
+			box := sup.Create(t, harness.Debian, spec)
+			sessionCasesForAnyShell().runnable(noTerminal).run(t, box)
+			sessionCasesForBash().runnable(noTerminal).run(t, box)
+		})
+		t.Run("dash"+suffix, func(t *testing.T) {
+			t.Parallel()
+			box := sup.Create(t, harness.Debian, spec)
+			box.Sh(t, "rm /bin/bash")
+			sessionCasesForAnyShell().runnable(noTerminal).run(t, box)
+		})
+		t.Run("busybox"+suffix, func(t *testing.T) {
+			t.Parallel()
+			sessionCasesForAnyShell().runnable(noTerminal).run(t, sup.Create(t, harness.Busybox, spec))
+		})
+	}
 }

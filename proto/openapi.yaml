@@ -3557,6 +3557,9 @@ components:
         created_at:
           type: string
           format: date-time
+        no_terminal:
+          description: NoTerminal is true if its commands have pipes instead of a terminal.
+          type: boolean
         command_id:
           description: CommandID names the command that it is running, if any.
           type: string
@@ -3566,6 +3569,17 @@ components:
         startup_output:
           description: StartupOutput is what the startup files printed. Only the reply to creation has it.
           type: string
+    SessionDefaults:
+      description: SessionDefaults hold for every session of a sandbox, also those that are made on first use.
+      type: object
+      properties:
+        startup_files:
+          description: StartupFiles are sourced in order, before a session's own. In a [Spec], no files means the supervisor's default, and one empty name means none.
+          type: array
+          items: {type: string}
+        no_terminal:
+          description: NoTerminal is for the sessions whose request leaves it out. In a [Spec], left out means the supervisor's default.
+          type: boolean
     SessionReport:
       description: A SessionReport says what became of the shell that a command ran in.
       type: object
@@ -3602,8 +3616,14 @@ components:
           type: boolean
         user:
           type: string
+        no_terminal:
+          description: NoTerminal gives commands pipes, so that programs print what they print outside a session. Left out, it is as in the sandbox's [SessionDefaults].
+          type: boolean
+        bashrc:
+          description: Bashrc has bash first read /etc/bash.bashrc and ~/.bashrc, where they exist, as it does for a person.
+          type: boolean
         startup_files:
-          description: StartupFiles are sourced in order. One that fails does not fail the session.
+          description: StartupFiles are sourced in order, after the sandbox's. One that fails does not fail the session.
           type: array
           items: {type: string}
         startup_timeout_ms:
@@ -3672,6 +3692,9 @@ components:
         health_command:
           description: HealthCommand is shell text that must succeed for the sandbox to be healthy.
           type: string
+        sessions:
+          description: Sessions holds for every session of the sandbox.
+          allOf: [{$ref: '#/components/schemas/SessionDefaults'}]
         workspace:
           description: 'Workspace is the directory that is kept: an absolute path, or "workdir" for the image''s WORKDIR, which is replaced by its path once the image is known. It starts with the image''s files. The default is /workspace.'
           type: string

@@ -25,6 +25,8 @@ type Spec struct {
 	DeleteAfter Millis `json:"delete_after_ms,omitempty"`
 	// HealthCommand is shell text that must succeed for the sandbox to be healthy.
 	HealthCommand string `json:"health_command,omitempty"`
+	// Sessions holds for every session of the sandbox.
+	Sessions SessionDefaults `json:"sessions,omitzero"`
 	// Workspace is the directory that is kept: an absolute path, or "workdir" for the image's WORKDIR,
 	// which is replaced by its path once the image is known. It starts with the image's files.
 	// The default is /workspace.

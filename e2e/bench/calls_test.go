@@ -37,11 +37,14 @@ func benchAgent(b *testing.B) {
 	idle := harness.Must(footprint.Of(pid))(b)
 	api := server{network: "unix", address: agent.Socket}
 	exec := func() func() { return api.caller(b, "POST /v1/exec", execTrue, succeeded) }
+	harness.Must(agent.CreateSession(harness.Context(b), proto.SessionRequest{Name: "plain", NoTerminal: new(true)}))(b)
 
 	t := race(rounds, floor(b, agent.Commands, 1, callsAtOnce, "/bin/true"), p50(callsAtOnce, exec()),
-		p50(callsAtOnce, api.caller(b, "POST /v1/exec", `{"session":"s","script":"echo hi"}`, `"stdout":"hi\n"`)))
+		p50(callsAtOnce, api.caller(b, "POST /v1/exec", `{"session":"s","script":"echo hi"}`, `"stdout":"hi\n"`)),
+		p50(callsAtOnce, api.caller(b, "POST /v1/exec", `{"session":"plain","script":"echo hi"}`, `"stdout":"hi\n"`)))
 	ratio("Agent: exec `/bin/true`, p50", t[1], t[0], 1.3)
 	ratio("Agent: session `echo hi`, p50, against a floor exec", t[2], t[0], 0.5)
+	ratio("Agent: the same with no terminal", t[3], t[0], 0.6)
 
 	t = race(rounds, floor(b, agent.Commands, crowd, crowdRuns, "/bin/true"), inCrowd(exec))
 	rate("Agent: execs per second, 8 clients", t[1], t[0], 70)

@@ -28,6 +28,7 @@ func (c Call) CreateSession(ctx context.Context, body *Body) (*SessionReply, err
 		Env:            body.Map("env"),
 		EmptyEnv:       !body.Bool("env_enable") && c.Dialect == Rocklet,
 		User:           body.String("remote_user", ""),
+		Bashrc:         true, // both servers start a plain interactive bash
 		StartupFiles:   body.Strings("startup_source"),
 		StartupTimeout: body.Seconds("startup_timeout", 0),
 	}
@@ -39,6 +40,10 @@ func (c Call) CreateSession(ctx context.Context, body *Body) (*SessionReply, err
 		req.StartupTimeout = 0
 	}
 	session, err := c.createSession(ctx, req)
+	if errors.Is(err, proto.CodeInvalidRequest) { // an agent of release 0.1.0 refuses this field
+		req.Bashrc = false
+		session, err = c.createSession(ctx, req)
+	}
 	switch {
 	case errors.Is(err, proto.CodeSessionExists):
 		return nil, raise(classSessionExists, "session %s already exists", name)

@@ -49,6 +49,7 @@ type Config struct {
 	StopGrace      time.Duration
 	StopStatus     int
 	Main           []string
+	Sessions       proto.SessionDefaults
 
 	// Fallback, if set, makes the routes outside /v1.
 	Fallback func(*api.Services) api.Fallback
@@ -100,6 +101,9 @@ func ParseFlags(args []string, help io.Writer) (Config, error) {
 	flags.StringVar(&c.User, "user", "", "run commands as `USER`: NAME, UID or UID:GID (default the agent's own)")
 	flags.StringVar(&c.Workdir, "workdir", "", "start commands in `DIR` (default the image's WORKDIR, else the workspace)")
 	flags.Func("workspace", "make `DIR` the workspace, which goes to the user if it is empty (default "+proto.Workspace+")", c.setWorkspace)
+	flags.Func("source", "source `FILE` in every session, before the session's own; may be repeated",
+		func(path string) error { c.Sessions.StartupFiles = append(c.Sessions.StartupFiles, path); return nil })
+	c.Sessions.NoTerminal = flags.Bool("no-terminal", false, "give sessions pipes instead of a terminal, unless they ask for one")
 	flags.StringVar(&c.Sandbox, "sandbox", "", "the sandbox's `NAME`, for the logs; the agent then outlives its main command")
 	flags.StringVar(&c.RunID, "run-id", "", "the sandbox's run `ID`, for the logs")
 	flags.StringVar(&c.LogDir, "log-dir", c.LogDir, "write the logs in `DIR` (default "+DefaultLogDir+" as PID 1, else memory only)")

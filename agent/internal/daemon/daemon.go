@@ -109,7 +109,7 @@ func assemble(config Config) (*agent, error) {
 	})
 	services := api.Services{
 		Commands: a.commands, Monitor: a.monitor, Journal: a.journal, Spawner: spawner,
-		Sessions: session.NewManager(spawner, a.commands), Files: files.New(spawner),
+		Sessions: session.NewManager(spawner, a.commands, config.Sessions), Files: files.New(spawner),
 	}
 	var fallback api.Fallback
 	if config.Fallback != nil {

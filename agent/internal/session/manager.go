@@ -21,17 +21,18 @@ import (
 
 const (
 	maxSessions = 256
-	// descriptorsEach is about four times what a session holds, which leaves most to commands and connections.
-	descriptorsEach = 28
-	// interruptPatience is how long a command has to end on SIGINT, before it is killed.
-	interruptPatience = 2 * time.Second
-	maxStartupOutput  = 64 << 10
+	// descriptorsPerSession is about four times what a session holds, which leaves most to commands and connections.
+	descriptorsPerSession = 28
+	// interruptTimeout is how long a command has to end on SIGINT, before it is killed.
+	interruptTimeout = 2 * time.Second
+	maxStartupOutput = 64 << 10
 )
 
 // A Manager holds an agent's sessions.
 type Manager struct {
 	spawner  *process.Spawner
 	commands *command.Registry
+	defaults proto.SessionDefaults
 	limit    int
 
 	mu       sync.Mutex
@@ -39,9 +40,9 @@ type Manager struct {
 }
 
 // NewManager returns a manager that runs each of the registry's commands that names a session.
-func NewManager(spawner *process.Spawner, commands *command.Registry) *Manager {
-	m := &Manager{spawner: spawner, commands: commands, sessions: map[string]*session{}}
-	m.limit = min(maxSessions, process.DescriptorLimit()/descriptorsEach)
+func NewManager(spawner *process.Spawner, commands *command.Registry, defaults proto.SessionDefaults) *Manager {
+	m := &Manager{spawner: spawner, commands: commands, defaults: defaults, sessions: map[string]*session{}}
+	m.limit = min(maxSessions, process.DescriptorLimit()/descriptorsPerSession)
 	commands.SetSessions(m)
 	return m
 }
@@ -50,7 +51,7 @@ func NewManager(spawner *process.Spawner, commands *command.Registry) *Manager {
 func (m *Manager) Start(ctx context.Context, job *command.Job) (command.Execution, error) {
 	req := job.Request
 	for {
-		s, made, err := m.obtain(proto.SessionRequest{Name: req.Session, Cwd: req.Cwd, Env: req.Env, EmptyEnv: req.EmptyEnv, User: req.User})
+		s, made, err := m.findOrAdd(req.FirstUse(m.defaults))
 		if err != nil {
 			return nil, err
 		}
@@ -62,25 +63,25 @@ func (m *Manager) Start(ctx context.Context, job *command.Job) (command.Executio
 		if !s.isClosed() {
 			return m.startIn(ctx, s, job)
 		}
-		unborn := s.shell == nil
-		if s.turns.pass(); !unborn {
+		hadShell := s.shell != nil
+		if s.turns.release(); hadShell {
 			return nil, errClosed(req.Session)
 		}
-		// The request that was making the session failed, which is no reason for this one to.
+		// The request that was making the session failed, so this one tries to make it.
 	}
 }
 
 func (m *Manager) startIn(ctx context.Context, s *session, job *command.Job) (command.Execution, error) {
 	e, err := s.start(ctx, job)
 	if err != nil {
-		m.settle(s)
+		m.releaseTurn(s)
 		return nil, err
 	}
 	return e, nil
 }
 
-// obtain finds a session, or makes one that has no shell yet and whose turn is the caller's.
-func (m *Manager) obtain(req proto.SessionRequest) (s *session, made bool, err error) {
+// findOrAdd finds a session, or adds one that has no shell yet and gives the caller its turn.
+func (m *Manager) findOrAdd(req proto.SessionRequest) (s *session, made bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if s := m.sessions[req.Name]; s != nil {
@@ -90,18 +91,21 @@ func (m *Manager) obtain(req proto.SessionRequest) (s *session, made bool, err e
 		return nil, false, proto.CodeBusy.Errorf("cannot make session %s: there are %d already, which is the most", req.Name, m.limit).
 			WithHint("close the sessions that are no longer needed")
 	}
-	s = &session{spawner: m.spawner, createdAt: time.Now().UTC(), request: req, given: map[string]string{}}
-	maps.Copy(s.given, req.Env)
+	s = &session{
+		spawner: m.spawner, createdAt: time.Now().UTC(), request: req, noTerminal: req.WithoutTerminal(m.defaults),
+		startup: startupFiles(&req, m.defaults), requestEnv: map[string]string{},
+	}
+	maps.Copy(s.requestEnv, req.Env)
 	m.sessions[req.Name] = s
 	return s, true, s.turns.take(context.Background(), nil)
 }
 
-// settle passes the turn on, and leaves nothing of a session that never got a shell.
-func (m *Manager) settle(s *session) {
+// releaseTurn passes the turn on, and removes a session that never got a shell.
+func (m *Manager) releaseTurn(s *session) {
 	if s.shell == nil {
 		m.remove(s)
 	}
-	s.turns.pass()
+	s.turns.release()
 }
 
 func (m *Manager) remove(s *session) {
@@ -120,7 +124,7 @@ func (m *Manager) Create(ctx context.Context, req proto.SessionRequest) (*proto.
 	if err := check(&req); err != nil {
 		return nil, err
 	}
-	s, made, err := m.obtain(req)
+	s, made, err := m.findOrAdd(req)
 	if err != nil {
 		return nil, err
 	}
@@ -128,11 +132,11 @@ func (m *Manager) Create(ctx context.Context, req proto.SessionRequest) (*proto.
 		return nil, proto.CodeSessionExists.Errorf("cannot make session %s: there is one already", req.Name).
 			WithHint("use it, close it first, or choose another name")
 	}
-	defer m.settle(s)
+	defer m.releaseTurn(s)
 	printed := output.NewLog(maxStartupOutput, m.commands.Budget())
 	defer printed.Discard()
 	defer printed.Close()
-	notice, err := s.renew(ctx, printed.Writer(proto.Stdout))
+	notice, err := s.replaceShell(ctx, printed.Writer(proto.Stdout))
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +169,7 @@ func (m *Manager) List() []proto.Session {
 }
 
 // Interrupt ends the command that a session is running, if any: with SIGINT, and if it
-// outlasts that, as a kill does. Jobs that the command started survive the first only.
+// outlasts that, as a kill does. Jobs that the command started survive SIGINT, but not the kill.
 func (m *Manager) Interrupt(name string) (*proto.Session, error) {
 	s, err := m.find(name)
 	if err != nil {
@@ -177,7 +181,7 @@ func (m *Manager) Interrupt(name string) (*proto.Session, error) {
 		_ = e.signalProcesses(unix.SIGINT) // the kill follows
 		select {
 		case <-e.done:
-		case <-time.After(interruptPatience):
+		case <-time.After(interruptTimeout):
 			m.kill(e, "it went on after an interrupt")
 		}
 	}

@@ -9,16 +9,16 @@ import (
 // A queue gives out one turn at a time, in the order asked for.
 type queue struct {
 	mu sync.Mutex
-	// The first in line has the turn. Closing its channel tells one that waited.
-	line []chan struct{}
+	// The first waiter has the turn. Its channel is closed when the turn passes to it.
+	waiters []chan struct{}
 }
 
-// take returns with the turn. If it has to wait, it calls waiting once its place is settled.
+// take returns with the turn. If it has to wait, it calls waiting once it has its place in the queue.
 func (q *queue) take(ctx context.Context, waiting func()) error {
 	turn := make(chan struct{})
 	q.mu.Lock()
-	q.line = append(q.line, turn)
-	first := len(q.line) == 1
+	q.waiters = append(q.waiters, turn)
+	first := len(q.waiters) == 1
 	q.mu.Unlock()
 	if first {
 		return nil
@@ -30,20 +30,20 @@ func (q *queue) take(ctx context.Context, waiting func()) error {
 	case <-ctx.Done():
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.remove(slices.Index(q.line, turn))
+		q.remove(slices.Index(q.waiters, turn))
 		return context.Cause(ctx)
 	}
 }
 
-// pass gives the turn up.
-func (q *queue) pass() {
+// release passes the turn to the next waiter.
+func (q *queue) release() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.remove(0)
 }
 
 func (q *queue) remove(i int) {
-	if q.line = slices.Delete(q.line, i, i+1); i == 0 && len(q.line) > 0 {
-		close(q.line[0])
+	if q.waiters = slices.Delete(q.waiters, i, i+1); i == 0 && len(q.waiters) > 0 {
+		close(q.waiters[0])
 	}
 }

@@ -7,13 +7,13 @@ import (
 	"sync"
 )
 
-// A shell reports on its socket with labels: NUL, the dialect's tag, one of these
+// A shell reports on its socket with labels: NUL, the script's tag, one of these
 // words, the number of a command, perhaps more, and NUL. What stands before a label
-// is its body, or is the shell's own chatter, such as a prompt.
+// is its body, or is something that the shell printed for itself, such as a prompt.
 const (
 	labelStarted = "started"
 	labelEnded   = "ended"
-	// labelStatus has $?, $- and $PWD. Its body brings back the hooks that were removed.
+	// labelStatus has $?, $- and $PWD. Its body is shell text that restores the hooks that the report removed.
 	labelStatus = "status"
 	labelDir    = "dir"
 	// labelExports has the exported variables as its body.
@@ -25,7 +25,7 @@ const (
 // maxBody is twice the environment that Linux lets a program start with.
 const maxBody = 4 << 20
 
-// A state is what a shell last said of itself.
+// A state is what a shell last reported about itself.
 type state struct {
 	status int
 	flags  string
@@ -33,20 +33,22 @@ type state struct {
 	dir    string
 	// exports is shell text that sets the exported variables.
 	exports string
+	// stale is true from the start of a command until the shell has reported its directory and exports again.
+	stale bool
 }
 
-// Progress is how far one command has come.
+// progress is how far one command has come.
 type progress struct {
 	number int
-	// started is closed when the shell takes the command up, and ended when it is done with it.
+	// started is closed when the shell starts the command, and ended when it has finished it.
 	started, ended chan struct{}
 	// broken is set before ended is closed.
 	broken bool
 }
 
-// A listener is written what a shell sends on its socket.
-type listener struct {
-	opener []byte
+// A reportReader parses what a shell sends on its socket, which is written to it.
+type reportReader struct {
+	labelPrefix []byte
 
 	mu      sync.Mutex
 	pending []byte
@@ -57,84 +59,87 @@ type listener struct {
 	current  *progress
 }
 
-func newListener(tag string) *listener {
-	return &listener{opener: []byte("\x00" + tag + " "), current: &progress{}}
+func newReportReader(tag string) *reportReader {
+	return &reportReader{labelPrefix: []byte("\x00" + tag + " "), current: &progress{}}
 }
 
 // next begins to follow a new command.
-func (l *listener) next() *progress {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.current = &progress{number: l.current.number + 1, started: make(chan struct{}), ended: make(chan struct{})}
-	return l.current
+func (r *reportReader) next() *progress {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.current = &progress{number: r.current.number + 1, started: make(chan struct{}), ended: make(chan struct{})}
+	return r.current
 }
 
-func (l *listener) last() state {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.state
+func (r *reportReader) last() state {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.state
 }
 
 // setStatus sets the $? that the next command sees.
-func (l *listener) setStatus(status int) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.state.status = status
+func (r *reportReader) setStatus(status int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.state.status = status
 }
 
-// remainder is what came after the last label: for a shell that has exited, what its EXIT trap printed.
-func (l *listener) remainder() []byte {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return bytes.Clone(l.pending)
+// remainder returns what came after the last label. For a shell that has exited, that is what its EXIT trap printed.
+func (r *reportReader) remainder() []byte {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return bytes.Clone(r.pending)
 }
 
-func (l *listener) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.pending)+len(p) > maxBody {
-		l.pending, l.searched, l.overflow = bytes.Clone(l.pending[max(0, len(l.pending)-len(p)-len(l.opener)):]), 0, true
+func (r *reportReader) Write(p []byte) (int, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.pending)+len(p) > maxBody {
+		r.pending, r.searched, r.overflow = bytes.Clone(r.pending[max(0, len(r.pending)-len(p)-len(r.labelPrefix)):]), 0, true
 	}
-	for l.pending = append(l.pending, p...); ; {
-		at := bytes.Index(l.pending[l.searched:], l.opener)
+	for r.pending = append(r.pending, p...); ; {
+		at := bytes.Index(r.pending[r.searched:], r.labelPrefix)
 		if at < 0 {
-			l.searched = max(0, len(l.pending)-len(l.opener))
+			r.searched = max(0, len(r.pending)-len(r.labelPrefix))
 			return len(p), nil
 		}
-		l.searched += at
-		label, rest, whole := bytes.Cut(l.pending[l.searched+len(l.opener):], []byte{0})
+		r.searched += at
+		label, rest, whole := bytes.Cut(r.pending[r.searched+len(r.labelPrefix):], []byte{0})
 		if !whole {
 			return len(p), nil
 		}
-		body := l.pending[:l.searched]
-		if l.overflow {
+		body := r.pending[:r.searched]
+		if r.overflow {
 			body = nil
 		}
-		l.note(string(label), body)
-		l.pending, l.searched, l.overflow = rest, 0, false
+		r.apply(string(label), body)
+		r.pending, r.searched, r.overflow = rest, 0, false
 	}
 }
 
-func (l *listener) note(label string, body []byte) {
+func (r *reportReader) apply(label string, body []byte) {
 	word, rest, _ := strings.Cut(label, " ")
 	number, rest, _ := strings.Cut(rest, " ")
-	p := l.current
+	p := r.current
 	switch {
 	case word == labelDir:
-		l.state.dir = rest
-	case word == labelExports && body != nil && string(body) != l.state.exports:
-		l.state.exports = string(body)
-	case number != strconv.Itoa(p.number) || p.ended == nil || isClosed(p.ended): // an answer to a question that was asked twice
+		r.state.dir = rest
+	case word == labelExports && body != nil:
+		if r.state.stale = false; string(body) != r.state.exports {
+			r.state.exports = string(body)
+		}
+	case number != strconv.Itoa(p.number) || p.ended == nil || isClosed(p.ended): // a second report about a command that was polled
 	case word == labelStarted && !isClosed(p.started):
+		r.state.stale = true
 		close(p.started)
 	case word == labelBroken:
 		p.broken = true
 		close(p.ended)
 	case word == labelStatus:
 		status, rest, _ := strings.Cut(rest, " ")
-		l.state.status, _ = strconv.Atoi(status)
-		l.state.flags, l.state.dir, _ = strings.Cut(rest, " ")
-		l.state.hooks = string(body)
+		r.state.status, _ = strconv.Atoi(status)
+		r.state.flags, r.state.dir, _ = strings.Cut(rest, " ")
+		r.state.hooks = string(body)
 		close(p.ended)
 	}
 }

@@ -20,51 +20,52 @@ const (
 	statusInterrupted = 128 + int(unix.SIGINT)
 	// abortSignal has the shell abandon a command. With no trap on it, it does nothing.
 	abortSignal = unix.SIGURG
-	// A command that has not reported is looked in on after firstLook, then ever less often.
-	firstLook, rarestLook = 20 * time.Millisecond, time.Second
-	// linePause is how often a shell is checked for having read an earlier line, which it does at once.
-	linePause = time.Millisecond
-	// wakePatience is how long a shell may ignore a command before it is taken to have been stopped, as by kill -STOP -1.
-	wakePatience = 250 * time.Millisecond
-	// shellPatience is how long a shell may take to start on a command, or to let go of one that was killed.
-	shellPatience = 3 * time.Second
+	// A command that has not reported is polled after firstPoll, and then at intervals that double up to slowestPoll.
+	firstPoll, slowestPoll = 20 * time.Millisecond, time.Second
+	// resendDelay is how often a shell is checked for having read an earlier line, which it does at once.
+	resendDelay = time.Millisecond
+	// stoppedTimeout is how long a shell may ignore a command before it is sent SIGCONT, in case kill -STOP -1 has stopped it.
+	stoppedTimeout = 250 * time.Millisecond
+	// shellTimeout is how long a shell may take to start a command, or to abandon one that was killed.
+	shellTimeout = 3 * time.Second
 )
 
-// errShellGone says that the shell ended before it took a command up.
+// errShellGone says that the shell ended before it started a command.
 var errShellGone = errors.New("the shell has ended")
 
-// An order is one command for a shell.
-type order struct {
+// A task is one command for a shell.
+type task struct {
 	text  string
 	stdin []byte
-	// typed makes the terminal the command's stdin, and window is set if a person is at it.
-	typed  bool
-	window *proto.WindowSize
-	mark   process.Mark
-	output io.Writer
-	// ending is called before the last of the output is written.
-	ending func()
+	// openStdin keeps stdin open for input that is sent later, and window is set if a person is at the terminal.
+	openStdin bool
+	window    *proto.WindowSize
+	mark      process.Mark
+	output    io.Writer
+	// outputEnding is called before the last of the output is written.
+	outputEnding func()
 }
 
-// A run is an order that a shell has been given.
+// A run is a task that a shell has been given.
 type run struct {
-	order
+	task
 	*progress
 	shell *shell
 	// unsent is the line that runs the command, until the shell is ready for it.
 	unsent string
-	// stir has wait look in on the command at once.
-	stir chan struct{}
+	// pollNow makes wait poll the command at once.
+	pollNow chan struct{}
 
 	mu sync.Mutex
-	// over is set once the shell may have gone on to another command.
-	over bool
+	// finished is set once the shell may have gone on to another command.
+	finished bool
 	// abortStatus, if not zero, is the status of a command that the shell has been told to abandon.
 	abortStatus int
-	// giveUpAt is when the shell is killed, if it still has not.
-	giveUpAt time.Time
-	keys     *os.File
-	input    *process.Input
+	// killAt is when the shell is killed, if it has not abandoned the command by then.
+	killAt time.Time
+	// input writes to inputFile, which is closed when the command ends.
+	input     *process.Input
+	inputFile *os.File
 }
 
 // An outcome is how a run ended.
@@ -74,46 +75,47 @@ type outcome struct {
 	shellEnded string
 }
 
-// begin gives the shell an order, and returns once the shell has taken it up.
-func (s *shell) begin(ctx context.Context, o order) (*run, error) {
-	r := &run{order: o, shell: s, stir: make(chan struct{}, 1)}
-	stdin, err := s.prepare(&o)
+// begin gives the shell a task, and returns once the shell has started it.
+func (s *shell) begin(ctx context.Context, t task) (*run, error) {
+	r := &run{task: t, shell: s, pollNow: make(chan struct{}, 1)}
+	stdin, err := r.prepare()
 	if err != nil && s.alive() {
 		return nil, err
 	}
 	r.progress = s.reports.next()
 	s.current.Store(r)
-	s.output.Switch(o.output) // what jobs printed since the last command is no part of this one
-	r.unsent = s.run[stdin].about(r.number)
+	s.output.Switch(t.output) // what jobs printed since the last command is no part of this one
+	r.unsent = s.run[stdin].numbered(r.number)
 	if r.awaitStart(ctx); isClosed(s.gone) && !isClosed(r.started) {
+		closeAll(r.inputFile)
 		return nil, errShellGone
 	}
-	if o.typed && len(o.stdin) > 0 {
+	if stdin == fromTerminal && len(t.stdin) > 0 {
 		if input := r.Input(); input != nil {
-			input.Feed(o.stdin, false)
+			input.Feed(t.stdin, false)
 		}
 	}
 	return r, nil
 }
 
-// awaitStart gives up after shellPatience. From then on, the command's timeout applies.
+// awaitStart gives up after shellTimeout. From then on, the command's timeout applies.
 func (r *run) awaitStart(ctx context.Context) {
-	patience := time.NewTimer(wakePatience)
-	defer patience.Stop()
+	timer := time.NewTimer(stoppedTimeout)
+	defer timer.Stop()
 	for woken := false; ; {
 		var again <-chan time.Time
-		if r.prompt(); r.unsent != "" {
-			again = time.After(linePause)
+		if r.sendOrPoll(); r.unsent != "" {
+			again = time.After(resendDelay)
 		}
 		select {
 		case <-again:
 			continue
 		case <-r.started:
-		case <-patience.C:
+		case <-timer.C:
 			if !woken {
 				woken = true
 				_ = r.shell.child.Signal(unix.SIGCONT) // it has ended
-				patience.Reset(shellPatience - wakePatience)
+				timer.Reset(shellTimeout - stoppedTimeout)
 				continue
 			}
 		case <-ctx.Done():
@@ -123,37 +125,27 @@ func (r *run) awaitStart(ctx context.Context) {
 	}
 }
 
-// prompt sends the command's line, or after that asks about it, unless the shell has yet to read the line before.
-func (r *run) prompt() {
+// sendOrPoll sends the command's line, or after that asks for its report, unless the shell has yet to read the line before.
+func (r *run) sendOrPoll() {
 	switch s := r.shell; {
 	case s.hasUnread():
 	case r.unsent != "":
 		write(s.socket, r.unsent)
 		r.unsent = ""
 	default:
-		write(s.socket, s.report.about(r.number))
+		write(s.socket, s.report.numbered(r.number))
 	}
 }
 
-func (s *shell) prepare(o *order) (source, error) {
+func (r *run) prepare() (stdinSource, error) {
+	s := r.shell
 	last := s.reports.last()
-	stdin, err := fromNothing, refill(s.text, []byte(s.prologue(&last)+o.text))
-	switch {
-	case o.typed:
-		stdin = fromTerminal
-	case len(o.stdin) > 0 && err == nil:
-		stdin, err = fromRequest, refill(s.input, o.stdin)
-	}
-	if err != nil {
-		return stdin, proto.CodeOutOfMemory.Errorf("cannot hand the command to the shell: %w", err).
-			WithHint("kill a command, or remove files from a tmpfs")
-	}
-	if s.setModes(o.window != nil); o.window != nil {
-		_ = process.Resize(s.master, *o.window) // the shell has ended
+	if err := overwrite(s.text, []byte(s.prologue(&last)+r.text)); err != nil {
+		return fromNothing, err
 	}
 	// A shell that has become another user's program cannot be marked. Its children are still known by descent.
-	_ = s.child.SetMark(o.mark)
-	return stdin, nil
+	_ = s.child.SetMark(r.mark)
+	return s.stdio.prepare(r)
 }
 
 // wait returns once the command has ended and all its output is written.
@@ -176,7 +168,7 @@ func (r *run) wait() outcome {
 	result := outcome{Exit: process.Exit{Code: proto.ExitFailure}}
 	switch {
 	case unresponsive:
-		result.shellEnded = "the shell was killed, since it would not let go of the command"
+		result.shellEnded = "the shell was killed, since it did not abandon the command"
 	case isClosed(r.ended):
 		result.shellEnded = "the shell was ended without running the command, since an earlier one had closed descriptors that it needs"
 	default:
@@ -187,10 +179,10 @@ func (r *run) wait() outcome {
 	return result
 }
 
-// await returns when the shell reports or ends, or is given up on.
+// await returns when the shell reports or ends, or has not abandoned a killed command in time.
 func (r *run) await() (unresponsive bool) {
-	pause := firstLook
-	timer := time.NewTimer(pause)
+	interval := firstPoll
+	timer := time.NewTimer(interval)
 	defer timer.Stop()
 	for {
 		select {
@@ -198,41 +190,36 @@ func (r *run) await() (unresponsive bool) {
 			return false
 		case <-r.shell.gone:
 			return false
-		case <-r.stir:
-			pause = firstLook
+		case <-r.pollNow:
+			interval = firstPoll
 		case <-timer.C:
-			pause = min(2*pause, rarestLook)
+			interval = min(2*interval, slowestPoll)
 		}
 		r.mu.Lock()
-		aborting, giveUpAt := r.abortStatus != 0, r.giveUpAt
+		aborting, killAt := r.abortStatus != 0, r.killAt
 		r.mu.Unlock()
-		if !giveUpAt.IsZero() && time.Now().After(giveUpAt) {
+		if !killAt.IsZero() && time.Now().After(killAt) {
 			return true
 		}
 		if aborting { // the last signal may have come before the trap was set
 			_ = r.shell.child.Signal(abortSignal)
 		}
-		r.prompt()
-		timer.Reset(pause)
+		r.sendOrPoll()
+		timer.Reset(interval)
 	}
 }
 
-// release parts the command from the shell.
+// release frees the shell's input and output for the next command.
 func (r *run) release() {
 	s := r.shell
 	r.mu.Lock()
-	r.over = true
+	r.finished = true
 	r.mu.Unlock()
-	r.ending()
+	r.outputEnding()
 	s.output.Switch(io.Discard)
 	s.current.Store(nil)
-	if r.keys != nil {
-		_ = r.keys.Close()
-		s.dropInput()
-	}
-	if len(r.stdin) > 0 {
-		_ = refill(s.input, nil) // the shell has ended
-	}
+	closeAll(r.inputFile)
+	s.stdio.discardInput(r)
 }
 
 // abort has the shell drop the rest of the command, as soon as it is not waiting for a process.
@@ -244,7 +231,7 @@ func (r *run) abort(status int) {
 		_ = r.shell.child.Signal(abortSignal) // it has ended
 		_ = r.shell.child.Signal(unix.SIGCONT)
 		select {
-		case r.stir <- struct{}{}:
+		case r.pollNow <- struct{}{}:
 		default:
 		}
 	})
@@ -253,12 +240,12 @@ func (r *run) abort(status int) {
 func (r *run) whileRunning(call func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.over {
+	if !r.finished {
 		call()
 	}
 }
 
-// PID is the shell's.
+// PID returns the shell's process id.
 func (r *run) PID() int { return r.shell.child.PID }
 
 // Interrupt stops the shell from going on once the command's processes have been ended.
@@ -267,10 +254,10 @@ func (r *run) Interrupt(force bool) {
 		return
 	}
 	r.whileRunning(func() {
-		if r.giveUpAt.IsZero() {
-			r.giveUpAt = time.Now().Add(shellPatience)
+		if r.killAt.IsZero() {
+			r.killAt = time.Now().Add(shellTimeout)
 		}
-		_ = r.shell.child.Signal(unix.SIGINT) // for a command that has taken over abortSignal
+		_ = r.shell.child.Signal(unix.SIGINT) // for a command that has trapped abortSignal itself
 	})
 }
 
@@ -299,28 +286,20 @@ func (r *run) signalProcesses(signal unix.Signal) error {
 	return nil
 }
 
-// Input types on the terminal, which any command may read as /dev/tty. It is a
-// descriptor of its own, so that closing it cuts off late and blocked writers.
+// Input returns the command's input, or nil if it takes none.
 func (r *run) Input() *process.Input {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.input == nil && !r.over {
+	if r.input == nil && !r.finished {
 		threads.Brief.Lock()
 		defer threads.Brief.Unlock()
-		_ = process.Control(r.shell.master, func(fd int) error { // the command then takes no input
-			own, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
-			if err == nil {
-				r.keys = withFlag(own, unix.O_NONBLOCK)
-				r.input = process.TerminalInput(r.keys)
-			}
-			return err
-		})
+		r.inputFile, r.input = r.shell.stdio.openInput()
 	}
 	return r.input
 }
 
-// Resize sets the terminal's size, which later commands keep.
+// Resize sets the size of the terminal, if there is one, until the command ends.
 func (r *run) Resize(size proto.WindowSize) (err error) {
-	r.whileRunning(func() { err = process.Resize(r.shell.master, size) })
+	r.whileRunning(func() { err = r.shell.stdio.resize(size) })
 	return err
 }

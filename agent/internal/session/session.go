@@ -1,10 +1,8 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"maps"
 	"slices"
@@ -13,24 +11,25 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/command"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// A session is a name, a line of commands, and the shells that serve it one after another.
+// A session is a named queue of commands, and the shells that run them one after another.
 type session struct {
 	spawner   *process.Spawner
 	createdAt time.Time
-	turns     queue
+	request   proto.SessionRequest
+	// noTerminal is the request's choice, or else the sandbox's.
+	noTerminal bool
+	turns      queue
 
-	// Whoever has the turn owns request and given, and may change the fields under mu.
-	request proto.SessionRequest
-	// given has every variable that a request set.
-	given map[string]string
+	// Whoever has the turn owns startup and requestEnv, and may change the fields under mu.
+	startup []startupFile
+	// requestEnv has every variable that a request set, so that the logs can mask their values.
+	requestEnv map[string]string
 
 	mu      sync.Mutex
 	shell   *shell
@@ -38,7 +37,7 @@ type session struct {
 	closed  bool
 }
 
-// An execution is a command of the registry's that runs in a session.
+// An execution is a caller's command that runs in a session.
 type execution struct {
 	*run
 	id      string
@@ -57,7 +56,7 @@ func (s *session) start(ctx context.Context, job *command.Job) (*execution, erro
 	err := errShellGone
 	// A shell that was killed a moment ago may still look alive.
 	for tries := 0; errors.Is(err, errShellGone) && tries < 2; tries++ {
-		e.run, err = s.try(ctx, job, &e.report)
+		e.run, err = s.startInShell(ctx, job, &e.report)
 	}
 	if err != nil {
 		return nil, err
@@ -68,32 +67,36 @@ func (s *session) start(ctx context.Context, job *command.Job) (*execution, erro
 	return e, nil
 }
 
-func (s *session) try(ctx context.Context, job *command.Job, report *proto.SessionReport) (*run, error) {
+func (s *session) startInShell(ctx context.Context, job *command.Job, report *proto.SessionReport) (*run, error) {
 	req := job.Request
+	if req.Terminal != nil && s.noTerminal {
+		return nil, proto.CodeInvalidRequest.Errorf("cannot give the command a terminal: session %s has none", req.Session).
+			WithHint("run it outside the session, or in a session that has a terminal")
+	}
 	first := s.shell == nil
 	if first || !s.shell.alive() {
-		notice, err := s.renew(ctx, io.Discard)
+		notice, err := s.replaceShell(ctx, io.Discard)
 		if err != nil {
 			return nil, err
 		}
 		report.Fresh, report.Notice = true, notice
 	}
 	if !first {
-		if err := s.shell.regainTerminal(ctx); err != nil {
+		if err := s.shell.restoreForeground(ctx); err != nil {
 			return nil, err
 		}
-		if err := s.adapt(ctx, req); err != nil {
+		if err := s.applyRequest(ctx, req); err != nil {
 			return nil, err
 		}
 	}
-	return s.shell.begin(ctx, order{
-		text: req.Script, stdin: job.Stdin, typed: req.OpenStdin || req.Terminal != nil, window: req.Terminal,
-		mark: job.Mark, output: job.Output.Writer(proto.Stdout), ending: job.Output.Ending,
+	return s.shell.begin(ctx, task{
+		text: req.Script, stdin: job.Stdin, openStdin: req.OpenStdin || req.Terminal != nil, window: req.Terminal,
+		mark: job.Mark, output: job.Output.Writer(proto.Stdout), outputEnding: job.Output.Ending,
 	})
 }
 
-// adapt gives a shell that was made earlier the directory and variables that a request asks for.
-func (s *session) adapt(ctx context.Context, req *proto.ExecRequest) error {
+// applyRequest gives a shell that was made earlier the directory and variables that a request asks for.
+func (s *session) applyRequest(ctx context.Context, req *proto.ExecRequest) error {
 	sh := s.shell
 	if req.User != "" {
 		u, err := s.spawner.User(ctx, req.User)
@@ -107,7 +110,7 @@ func (s *session) adapt(ctx context.Context, req *proto.ExecRequest) error {
 	}
 	if req.Cwd != "" {
 		dir := s.spawner.Dir(req.Cwd)
-		if ok, err := sh.attempt(ctx, sh.changeDir(dir), io.Discard); err != nil {
+		if ok, err := sh.try(ctx, sh.changeDir(dir)); err != nil {
 			return err
 		} else if !ok {
 			return proto.CodeCwdNotFound.Errorf("cannot start in %.200q: the session's shell cannot enter it", dir).
@@ -115,13 +118,13 @@ func (s *session) adapt(ctx context.Context, req *proto.ExecRequest) error {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(req.Env)) {
-		if ok, err := sh.attempt(ctx, sh.export(name, req.Env[name]), io.Discard); err != nil {
+		if ok, err := sh.try(ctx, sh.export(name, req.Env[name])); err != nil {
 			return err
 		} else if !ok {
 			return proto.CodeInvalidRequest.Errorf("cannot set %.100q in session %s: it is read-only, or is no name for a shell variable", name, req.Session).
 				WithHint("set it for one program instead, with env")
 		}
-		s.given[name] = req.Env[name]
+		s.requestEnv[name] = req.Env[name]
 	}
 	return nil
 }
@@ -130,19 +133,23 @@ func (s *session) adapt(ctx context.Context, req *proto.ExecRequest) error {
 func (e *execution) Wait() command.Exit {
 	s := e.session
 	defer close(e.done)
-	defer s.turns.pass()
+	defer s.turns.release()
 	ended := e.wait()
-	exit := command.Exit{Exit: ended.Exit, Session: &e.report, Env: maps.Clone(s.given)}
+	exit := command.Exit{Exit: ended.Exit, Session: &e.report, Env: maps.Clone(s.requestEnv)}
 	if why := e.canceled.Load(); why != nil {
 		exit.Canceled = *why
 	}
-	if ended.shellEnded == "" && e.suspectsSyntax(ended.Code) && e.shell.cannotParse(e.mark) {
+	if ended.shellEnded == "" && e.mayBeSyntaxError(ended.Code) && e.shell.hasSyntaxError(e.mark) {
 		e.report.SyntaxError, exit.Code = true, statusMisuse
 		e.shell.reports.setStatus(exit.Code)
 	}
+	if ended.Code == 0 && !e.openStdin && len(e.stdin) == 0 {
+		e.report.Notice = joinClauses(e.report.Notice, nestedShellNotice(e.text))
+	}
 	if ended.shellEnded != "" {
+		saved := e.shell.reports.last()
 		e.report.Ended = true
-		e.report.Notice = joinClauses(e.report.Notice, ended.shellEnded+"; the next command gets a fresh one, with the same directory and exported variables")
+		e.report.Notice = joinClauses(e.report.Notice, ended.shellEnded, "the next command gets a fresh one, with "+describeSaved(&saved, "this command"))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -150,9 +157,9 @@ func (e *execution) Wait() command.Exit {
 	return exit
 }
 
-// suspectsSyntax spares most failures a check. Older bash gives bad syntax in a sourced
-// file the status 1, but names that file in no other complaint.
-func (e *execution) suspectsSyntax(status int) bool {
+// mayBeSyntaxError rules out most failures, since checking the syntax costs a process. Older bash gives
+// bad syntax in a sourced file the status 1, but names that file in no other error message.
+func (e *execution) mayBeSyntaxError(status int) bool {
 	if status != 1 {
 		return status == statusMisuse
 	}
@@ -165,7 +172,7 @@ func (e *execution) suspectsSyntax(status int) bool {
 func (s *session) describe() proto.Session {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	described := proto.Session{Name: s.request.Name, CreatedAt: s.createdAt}
+	described := proto.Session{Name: s.request.Name, CreatedAt: s.createdAt, NoTerminal: s.noTerminal}
 	if sh := s.shell; sh != nil {
 		described.Shell, described.User, described.Cwd, described.Notice = sh.path, sh.user.Name, sh.reports.last().dir, shellNotice(sh.path)
 		if sh.alive() {
@@ -182,24 +189,6 @@ func (s *session) execution() *execution {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.running
-}
-
-func shellNotice(path string) string {
-	if isBash(path) {
-		return ""
-	}
-	return "the sandbox has no bash, so the session's shell is " + path
-}
-
-func describeEnd(exit process.Exit) string {
-	if exit.Signal != 0 {
-		return "the shell was ended by " + cmp.Or(unix.SignalName(exit.Signal), exit.Signal.String())
-	}
-	return fmt.Sprintf("the shell exited with status %d", exit.Code)
-}
-
-func joinClauses(clauses ...string) string {
-	return strings.Join(slices.DeleteFunc(clauses, func(clause string) bool { return clause == "" }), "; ")
 }
 
 func (s *session) isClosed() bool {

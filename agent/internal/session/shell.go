@@ -1,10 +1,8 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"fmt"
 	"io"
 	"os"
 	"strings"
@@ -15,45 +13,47 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// hangUpPatience is how long a shell has to run its traps and leave.
-const hangUpPatience = 2 * time.Second
+// exitTimeout is how long a shell has to run its traps and exit.
+const exitTimeout = 2 * time.Second
 
 // A shell is one shell process and the agent's ends of its descriptors. It runs one command at a time.
 type shell struct {
-	*dialect
+	*script
 	path    string
 	user    *process.User
 	spawner *process.Spawner
 	child   *process.Child
-	reports *listener
+	reports *reportReader
+	stdio   stdio
 	output  *process.Pump
-	// The agent holds the slave too, so the terminal lasts even if the shell redirects all away from it.
-	master, slave *os.File
-	modes         unix.Termios
-	socket        *os.File
-	// text and input are files in memory: the command, and the stdin that came with it.
-	text, input *os.File
+	socket  *os.File
+	// text is a file in memory that holds the command.
+	text *os.File
 	// used is what the shell and its children had used when the last command ended.
 	used  process.Usage
 	meter *process.Meter
+	// jobControl is true while bash has a descriptor for the terminal, which it needs after set -m.
+	jobControl bool
 
 	current atomic.Pointer[run]
 	// gone is closed once the process has ended and all that it sent has been read.
 	gone chan struct{}
 }
 
-// startShell starts the shell that spec names. It has yet to be given its setup.
+// startShell starts the shell that spec names, on a terminal if spec asks for one. It has yet to be given its setup.
 func startShell(ctx context.Context, spawner *process.Spawner, spec process.Spec) (*shell, error) {
 	path, tag := spec.Argv[0], rand.Text()[:8]
-	s := &shell{dialect: newDialect(path, tag), path: path, user: spec.User, spawner: spawner, reports: newListener(tag), gone: make(chan struct{})}
-	theirs, err := s.open()
+	s := &shell{script: newScript(path, tag), path: path, user: spec.User, spawner: spawner, reports: newReportReader(tag), gone: make(chan struct{})}
+	theirSocket, err := s.openFiles(spec.Terminal)
 	if err == nil {
-		defer theirs.Close()
-		spec.Argv, spec.Files = append(spec.Argv, s.flags...), []*os.File{s.slave, theirs, theirs, s.text, s.input}
-		spec.Terminal, spec.Shell, spec.Mark = true, true, process.NewMark()
+		defer theirSocket.Close()
+		spec.Argv, spec.Files = append(spec.Argv, s.flags...), s.stdio.files(theirSocket, s.text)
+		spec.Shell, spec.Mark = true, process.NewMark()
 		s.child, err = spawner.Spawn(ctx, spec)
 	}
 	if err != nil {
@@ -61,73 +61,47 @@ func startShell(ctx context.Context, spawner *process.Spawner, spec process.Spec
 		return nil, err
 	}
 	s.meter = s.child.Meter()
-	s.output = process.NewPump(s.master, io.Discard, func() {})
-	go s.bury(process.NewPump(s.socket, s.reports, func() {}))
-	write(s.master, s.opening())
+	s.output = s.stdio.start(s)
+	reports := process.NewPump(s.socket, s.reports, func() {})
+	background.Go(func() { s.awaitExit(reports) })
 	return s, nil
 }
 
-func (s *shell) open() (theirs *os.File, err error) {
+func (s *shell) openFiles(terminal bool) (theirSocket *os.File, err error) {
 	threads.Brief.Lock()
 	defer threads.Brief.Unlock()
-	if s.master, s.slave, err = process.OpenTerminal(proto.WindowSize{}, s.user); err != nil {
+	if s.stdio, err = openStdio(terminal, s.user); err != nil {
 		return nil, err
 	}
-	if err = process.Control(s.slave, func(fd int) error {
-		modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
-		if err == nil {
-			s.modes = *modes
-		}
-		return err
-	}); err != nil {
+	if s.text, err = memoryFile(); err != nil {
 		return nil, cannotOpen(err)
-	}
-	s.setModes(false)
-	for _, file := range []**os.File{&s.text, &s.input} {
-		fd, err := unix.MemfdCreate("session", unix.MFD_CLOEXEC)
-		if err != nil {
-			return nil, cannotOpen(err)
-		}
-		*file = withFlag(fd, 0)
 	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, cannotOpen(err)
 	}
-	s.socket = withFlag(pair[0], unix.O_NONBLOCK)
-	return withFlag(pair[1], 0), nil
+	s.socket = newFile(pair[0], unix.O_NONBLOCK)
+	return newFile(pair[1], 0), nil
 }
 
-func withFlag(fd, flag int) *os.File {
-	_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETFL, flag) // cannot fail on an open descriptor
-	return os.NewFile(uintptr(fd), "session")
-}
-
-func cannotOpen(err error) error {
-	if err == unix.EMFILE || err == unix.ENFILE { //nolint:errorlint // a bare errno
-		return proto.CodeOutOfDescriptors.Errorf("cannot start a shell: %w", err).WithHint("close a session, or kill some commands")
-	}
-	return fmt.Errorf("cannot start a shell: %w", err)
-}
-
-// bury learns of the shell's end from its wait status, since a job may hold its descriptors for ever.
-func (s *shell) bury(reports *process.Pump) {
+// awaitExit learns of the shell's end from its wait status, since a job may hold its descriptors for ever.
+func (s *shell) awaitExit(reports *process.Pump) {
+	defer close(s.gone)
 	<-s.child.Done()
 	if r := s.current.Load(); r != nil {
-		r.ending()
+		r.outputEnding()
 	}
 	s.output.Switch(io.Discard)
 	reports.Switch(io.Discard)
 	s.closeFiles()
 	s.meter.Close()
-	close(s.gone)
 }
 
 func (s *shell) closeFiles() {
 	threads.Brief.Lock()
 	defer threads.Brief.Unlock()
-	for _, file := range []*os.File{s.master, s.slave, s.socket, s.text, s.input} {
-		_ = file.Close() // it may be nil
+	if closeAll(s.socket, s.text); s.stdio != nil {
+		s.stdio.close(s.child)
 	}
 }
 
@@ -138,7 +112,7 @@ func (s *shell) hangUp() {
 	_ = s.child.Signal(unix.SIGHUP) // it has ended
 	select {
 	case <-s.gone:
-	case <-time.After(hangUpPatience):
+	case <-time.After(exitTimeout):
 		s.kill()
 	}
 }
@@ -147,38 +121,54 @@ func (s *shell) kill() {
 	_ = s.child.Signal(unix.SIGKILL) // it has ended
 	select {
 	case <-s.gone:
-	case <-time.After(hangUpPatience): // it is stuck in the kernel
+	case <-time.After(exitTimeout): // it is stuck in the kernel
 	}
 }
 
-// setModes undoes what earlier commands did to the terminal. Unless a person is at
-// it, it echoes nothing and leaves output as it is written.
-func (s *shell) setModes(forPerson bool) {
-	modes := s.modes
-	if !forPerson {
-		modes.Iflag &^= unix.IXON
-		modes.Oflag &^= unix.OPOST
-		modes.Lflag &^= unix.ECHO
-		modes.Lflag |= unix.NOFLSH // or Ctrl-C would drop output
-	}
-	_ = process.Control(s.slave, func(fd int) error { return unix.IoctlSetTermios(fd, unix.TCSETS, &modes) }) // the shell has ended
-}
-
-// regainTerminal is for after a nested shell was killed, which leaves the terminal to
-// processes that are gone. Other shells than bash would wait for it for ever.
-func (s *shell) regainTerminal(ctx context.Context) error {
-	if process.Foreground(s.master) == s.child.PID || !isBash(s.path) || strings.Contains(s.reports.last().flags, "m") {
+// restoreForeground takes the terminal back from a nested shell that was killed, and lets bash
+// manage it while job control is on. Other shells would wait for the terminal for ever if they tried.
+func (s *shell) restoreForeground(ctx context.Context) (err error) {
+	t, has := s.stdio.(*terminal)
+	if !has || !isBash(s.path) {
 		return nil
 	}
-	_, err := s.attempt(ctx, retakeTerminal, io.Discard)
+	if jobControl := strings.Contains(s.reports.last().flags, "m"); jobControl != s.jobControl {
+		s.jobControl = jobControl
+		_, err = s.try(ctx, setJobControlTerminal(jobControl))
+	}
+	if err == nil && !s.jobControl && process.Foreground(t.master) != s.child.PID {
+		_, err = s.try(ctx, retakeTerminal)
+	}
 	return err
 }
 
-// dropInput keeps what was typed for one command from reaching the next.
-func (s *shell) dropInput() {
-	threads.Brief.Lock()
-	defer threads.Brief.Unlock()
-	_ = process.Control(s.slave, func(fd int) error { return unix.IoctlSetInt(fd, unix.TCFLSH, unix.TCIFLUSH) }) // the shell has ended
+// try runs a few builtins on the session's behalf, and reports whether they succeeded.
+func (s *shell) try(ctx context.Context, text string) (bool, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, DefaultStartupTimeout,
+		proto.CodeDeadline.Errorf("cannot use the session: its shell did not answer in %s", human.Duration(DefaultStartupTimeout)).
+			WithHint("try again, which starts a fresh shell"))
+	defer cancel()
+	return s.runInternal(ctx, text+" && "+s.succeed, io.Discard) // so that set -e lets it fail
+}
+
+// runInternal runs text that is no caller's command, and leaves $? as it was. If ctx ends first, so does the shell.
+func (s *shell) runInternal(ctx context.Context, text string, output io.Writer) (ok bool, err error) {
+	status, mark := s.reports.last().status, process.NewMark()
+	r, err := s.begin(ctx, task{text: text, mark: mark, output: output, outputEnding: func() {}})
+	if err != nil {
+		return false, err
+	}
+	stop := background.AfterDone(ctx, s.kill)
+	ended := r.wait()
+	if !stop() {
+		s.spawner.Tree.Kill(mark)
+		return false, context.Cause(ctx)
+	}
+	if ended.shellEnded != "" {
+		return false, errShellGone
+	}
+	s.reports.setStatus(status)
+	return ended.Code == 0, nil
 }
 
 // hasUnread reports whether the shell has yet to read a line that it was sent.
@@ -191,27 +181,9 @@ func (s *shell) hasUnread() bool {
 	return unread > 0
 }
 
-// write sends a short line. It fails only if the shell has ended, which is noticed elsewhere.
-func write(file *os.File, line string) {
-	conn, _ := file.SyscallConn() // fails only for a nil file
-	_, _ = threads.Write(conn, []byte(line))
-}
-
-// refill replaces the content of a file in memory. It writes over the old, which spares the kernel a new page.
-func refill(file *os.File, content []byte) error {
-	threads.Brief.Lock()
-	defer threads.Brief.Unlock()
-	if _, err := file.Seek(0, io.SeekStart); err != nil {
-		return err
-	}
-	conn, _ := file.SyscallConn() // fails only for a nil file
-	written, err := threads.Write(conn, content)
-	return cmp.Or(err, file.Truncate(int64(written)))
-}
-
-// cannotParse asks another shell about the last command, whose status does not tell bad syntax from failure.
-func (s *shell) cannotParse(mark process.Mark) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), hangUpPatience)
+// hasSyntaxError asks another shell about the last command, whose status does not tell bad syntax from failure.
+func (s *shell) hasSyntaxError(mark process.Mark) bool {
+	ctx, cancel := context.WithTimeout(context.Background(), exitTimeout)
 	defer cancel()
 	child, err := s.spawner.Spawn(ctx, process.Spec{
 		Argv: append(append([]string{s.path}, s.checkFlags...), "/dev/fd/0"),

@@ -44,6 +44,12 @@ func (s Settings) AgentArgs(own ...string) []string {
 		"--stop-signal", strconv.Itoa(StopSignal),
 		"--stop-grace", commandGrace.String(),
 	}, own...)
+	for _, path := range s.Spec.Sessions.StartupFiles {
+		args = append(args, "--source", path)
+	}
+	if noTerminal := s.Spec.Sessions.NoTerminal; noTerminal != nil && *noTerminal {
+		args = append(args, "--no-terminal")
+	}
 	// An agent of the first release lacks this flag, and still serves the default.
 	if workspace := s.Spec.WorkspacePath(); workspace != proto.Workspace {
 		args = append(args, "--workspace", workspace)

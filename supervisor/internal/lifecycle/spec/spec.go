@@ -55,6 +55,7 @@ type Defaults struct {
 	Workspace string
 	// ImageCommand and CPUEnv turn those settings on for every sandbox.
 	ImageCommand, CPUEnv bool
+	Sessions             proto.SessionDefaults
 }
 
 // Prepare returns a checked copy of s, with its defaults filled in.
@@ -87,9 +88,10 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	s.Pull = cmp.Or(s.Pull, proto.PullMissing)
 	s.OnExpiry = cmp.Or(s.OnExpiry, proto.ExpiryStop)
 	s.Network = cmp.Or(s.Network, d.Network)
+	s.Sessions = prepareSessions(s.Sessions, d.Sessions)
 	s.Limits = Override(d.Limits, s.Limits)
 	s.ImageCommand, s.CPUEnv = s.ImageCommand || d.ImageCommand, s.CPUEnv || d.CPUEnv
-	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), checkTimes(s))
+	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), checkTimes(s), CheckStartupFiles(s.Sessions.StartupFiles))
 }
 
 // ParseWorkspace returns the clean form of a spec's Workspace, or says why it cannot be one.

@@ -35,6 +35,8 @@ func SpecFlags(cmd *cobra.Command, spec *proto.Spec) {
 	flags.StringVar(&spec.Network, "network", "", "join the network of this `name`, or none")
 	flags.StringVarP(&spec.User, "user", "u", "", "run commands as this `user`[:group] (default: the image's)")
 	EnvFlag(cmd, &spec.Env)
+	flags.StringArrayVar(&spec.Sessions.StartupFiles, "source", nil, "source this `file` of the sandbox in every session, such as '~/.bashrc' (repeatable)")
+	NoTerminalFlag(cmd, &spec.Sessions.NoTerminal, "give every session pipes instead of a terminal, so that programs print plain text")
 	flags.VarP(labelValue(&spec.Labels), "label", "l", "add a label to list it by (repeatable)")
 	flags.StringVar(&spec.HealthCommand, "health-cmd", "", "shell `text` that must succeed for it to be healthy")
 	flags.Var(MillisValue(&spec.TTL), "ttl", "expire this long after it was created or started")

@@ -47,7 +47,13 @@ func (v Verbs) sessionCreateCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "create NAME SESSION",
 		Short:             "Start a session, with startup files",
-		Example:           "  bulkhead session create box dev --cwd src --source .venv/bin/activate",
+		Long: `Start a session. Its settings hold until it is closed: after a restart or a rebuild of
+the sandbox, the next command gets a fresh shell with the same ones.
+
+With --no-terminal, programs print what they print under a plain exec: no colour,
+quoted names, columns or pager.`,
+		Example: `  bulkhead session create box dev --cwd src --source .venv/bin/activate
+  bulkhead session create box model --no-terminal --source '~/.bashrc'`,
 		Args:              cmdline.Takes("NAME", "SESSION"),
 		ValidArgsFunction: v.CompleteSandbox,
 		RunE: v.SandboxAction(func(ctx context.Context, box *client.Sandbox, args []string) error {
@@ -69,6 +75,7 @@ func (v Verbs) sessionCreateCommand() *cobra.Command {
 	cmdline.EnvFlag(cmd, &req.Env)
 	cmdline.UserFlag(cmd, &req.User)
 	cmd.Flags().StringArrayVar(&req.StartupFiles, "source", nil, "source this `file` of the sandbox first (repeatable)")
+	cmdline.NoTerminalFlag(cmd, &req.NoTerminal, "give commands pipes instead of a terminal (default: as the sandbox was created)")
 	cmd.Flags().Var(cmdline.MillisValue(&req.StartupTimeout), "timeout", "how long those files may take (default 30s)")
 	return cmd
 }
