@@ -38,7 +38,11 @@ type Diagnosis struct {
 	State   State  `json:"state"`
 	// Summary says how the sandbox is now.
 	Summary string `json:"summary"`
-	// Findings are newest first. A sandbox with no incident has none.
+	// Fault and Cause are those of the sandbox's status.
+	Fault Fault `json:"fault,omitempty"`
+	Cause Cause `json:"cause,omitempty"`
+	// Findings are newest first, but a stop, pause or delete that is nobody's fault comes after what went wrong,
+	// and for a deleted sandbox the finding that decided its fault is first. A sandbox with no incident has none.
 	Findings []Finding `json:"findings"`
 	// Samples are from around the first finding.
 	Samples []Sample `json:"samples,omitempty"`
@@ -49,6 +53,7 @@ type Diagnosis struct {
 // A Finding is one incident.
 type Finding struct {
 	Cause   Cause     `json:"cause"`
+	Fault   Fault     `json:"fault,omitempty"`
 	At      time.Time `json:"at"`
 	Summary string    `json:"summary"`
 	// Evidence is fact.

@@ -56,6 +56,12 @@ type LogRecord struct {
 	// Event is set where the record belongs in the sandbox's timeline too.
 	Event    EventType `json:"event,omitempty"`
 	Pressure *Pressure `json:"pressure,omitempty"`
+	// Who, From, To, Health and Reason are as in the [Event], in supervisor.log.
+	Who    string     `json:"who,omitempty"`
+	From   State      `json:"from,omitempty"`
+	To     State      `json:"to,omitempty"`
+	Health Health     `json:"health,omitempty"`
+	Reason ReasonCode `json:"reason,omitempty"`
 	// Gap is set on a record that stands for lost ones.
 	Gap *LogGap `json:"gap,omitempty"`
 }

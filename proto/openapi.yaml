@@ -2402,8 +2402,13 @@ components:
         summary:
           description: Summary says how the sandbox is now.
           type: string
+        fault:
+          description: Fault and Cause are those of the sandbox's status.
+          allOf: [{$ref: '#/components/schemas/Fault'}]
+        cause:
+          $ref: '#/components/schemas/Cause'
         findings:
-          description: Findings are newest first. A sandbox with no incident has none.
+          description: Findings are newest first, but a stop, pause or delete that is nobody's fault comes after what went wrong, and for a deleted sandbox the finding that decided its fault is first. A sandbox with no incident has none.
           type: array
           items: {$ref: '#/components/schemas/Finding'}
         samples:
@@ -2730,6 +2735,8 @@ components:
       properties:
         cause:
           $ref: '#/components/schemas/Cause'
+        fault:
+          $ref: '#/components/schemas/Fault'
         at:
           type: string
           format: date-time
@@ -2959,6 +2966,17 @@ components:
           allOf: [{$ref: '#/components/schemas/EventType'}]
         pressure:
           $ref: '#/components/schemas/Pressure'
+        who:
+          description: Who, From, To, Health and Reason are as in the [Event], in supervisor.log.
+          type: string
+        from:
+          $ref: '#/components/schemas/State'
+        to:
+          $ref: '#/components/schemas/State'
+        health:
+          $ref: '#/components/schemas/Health'
+        reason:
+          $ref: '#/components/schemas/ReasonCode'
         gap:
           description: Gap is set on a record that stands for lost ones.
           allOf: [{$ref: '#/components/schemas/LogGap'}]
@@ -3027,6 +3045,17 @@ components:
           allOf: [{$ref: '#/components/schemas/EventType'}]
         pressure:
           $ref: '#/components/schemas/Pressure'
+        who:
+          description: Who, From, To, Health and Reason are as in the [Event], in supervisor.log.
+          type: string
+        from:
+          $ref: '#/components/schemas/State'
+        to:
+          $ref: '#/components/schemas/State'
+        health:
+          $ref: '#/components/schemas/Health'
+        reason:
+          $ref: '#/components/schemas/ReasonCode'
         gap:
           description: Gap is set on a record that stands for lost ones.
           allOf: [{$ref: '#/components/schemas/LogGap'}]
@@ -3458,6 +3487,11 @@ components:
           allOf: [{$ref: '#/components/schemas/Reason'}]
         health:
           $ref: '#/components/schemas/Health'
+        fault:
+          description: Fault is the worst of its whole life so far, and Cause says why, unless the fault is none.
+          allOf: [{$ref: '#/components/schemas/Fault'}]
+        cause:
+          $ref: '#/components/schemas/Cause'
         hint:
           description: Hint is a command that works from this state.
           type: string
@@ -3484,6 +3518,9 @@ components:
         spec:
           description: Spec has the defaults filled in and the environment's values masked.
           allOf: [{$ref: '#/components/schemas/Spec'}]
+        workdir:
+          description: WorkDir is where its commands start, if the engine says.
+          type: string
         image_entrypoint:
           description: ImageEntrypoint is the entrypoint that the agent took the place of.
           type: array

@@ -102,6 +102,9 @@ type Sandbox struct {
 	// StateReason also says why a running sandbox is not healthy.
 	StateReason *Reason `json:"state_reason,omitempty"`
 	Health      Health  `json:"health,omitempty"`
+	// Fault is the worst of its whole life so far, and Cause says why, unless the fault is none.
+	Fault Fault `json:"fault,omitempty"`
+	Cause Cause `json:"cause,omitempty"`
 	// Hint is a command that works from this state.
 	Hint string `json:"hint,omitempty"`
 	// Step is the hint as data.
@@ -117,6 +120,8 @@ type Sandbox struct {
 	Endpoints Endpoints        `json:"endpoints"`
 	// Spec has the defaults filled in and the environment's values masked.
 	Spec Spec `json:"spec"`
+	// WorkDir is where its commands start, if the engine says.
+	WorkDir string `json:"workdir,omitempty"`
 	// ImageEntrypoint is the entrypoint that the agent took the place of.
 	ImageEntrypoint []string `json:"image_entrypoint,omitempty"`
 	// NotRun is the image's ENTRYPOINT and CMD, if the sandbox was made without ImageCommand and the engine tells them.

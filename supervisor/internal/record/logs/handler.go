@@ -32,6 +32,8 @@ func (h handler) Handle(_ context.Context, line slog.Record) error {
 	var id string
 	fields := map[string]*string{
 		"sandbox_id": &id, "sandbox": &record.Sandbox, "run_id": &record.RunID, "request_id": &record.RequestID, "command_id": &record.CommandID,
+		"event": (*string)(&record.Event), "who": &record.Who, "from": (*string)(&record.From), "to": (*string)(&record.To),
+		"health": (*string)(&record.Health), "reason": (*string)(&record.Reason),
 	}
 	add := func(attr slog.Attr) bool {
 		value := attr.Value.Resolve().String()

@@ -25,6 +25,10 @@ func (p *diagnosisPage) write(d *proto.Diagnosis, all bool) {
 		return
 	}
 	p.finding(&d.Findings[0], d.Summary, d.Samples)
+	if first := d.Findings[0]; d.Cause != "" && (d.Fault != first.Fault || d.Cause != first.Cause) {
+		p.line()
+		p.paragraph(yellow, "", fmt.Sprintf("Over the sandbox's whole life the fault is %s, for the cause %s.", d.Fault, d.Cause))
+	}
 	earlier := d.Findings[1:]
 	if all {
 		for _, finding := range earlier {
@@ -35,7 +39,11 @@ func (p *diagnosisPage) write(d *proto.Diagnosis, all bool) {
 	}
 	const listed = 3
 	if len(earlier) > 0 {
-		p.heading("Earlier", fmt.Sprintf("%d in all; see them with --all, or one with --at", len(earlier)))
+		title := "Earlier"
+		if earlier[0].At.After(d.Findings[0].At) {
+			title = "Other incidents"
+		}
+		p.heading(title, fmt.Sprintf("%d in all; see them with --all, or one with --at", len(earlier)))
 	}
 	for _, finding := range earlier[:min(len(earlier), listed)] {
 		text := fmt.Sprintf("  %s  %-17s  ", localTime(finding.At), finding.Cause)
@@ -47,7 +55,7 @@ func (p *diagnosisPage) write(d *proto.Diagnosis, all bool) {
 	}
 }
 
-func (p *diagnosisPage) finding(f *proto.Finding, standing string, samples []proto.Sample) {
+func (p *diagnosisPage) finding(f *proto.Finding, present string, samples []proto.Sample) {
 	cause := string(f.Cause) + ": "
 	for i, line := range wrap(f.Summary, p.width-len(cause)) {
 		if i > 0 {
@@ -56,8 +64,11 @@ func (p *diagnosisPage) finding(f *proto.Finding, standing string, samples []pro
 		p.line(red.of(cause), styled{bold, line})
 	}
 	when := fmt.Sprintf("At %s, %s.", localTime(f.At), ago(p.now.Sub(f.At)))
-	if standing != "" {
-		when += " Now " + standing + "."
+	if f.Fault != "" {
+		when += " Fault: " + string(f.Fault) + "."
+	}
+	if present != "" {
+		when += " Now " + present + "."
 	}
 	p.paragraph(faint, "", when)
 

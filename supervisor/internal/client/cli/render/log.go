@@ -133,6 +133,8 @@ func logText(record *proto.LogRecord) string {
 		return string(record.Stream) + ": " + strings.TrimSuffix(text, "\n")
 	case record.Result != nil && record.Result.Message == text:
 		text = "command ended: " + record.Command
+	case record.Who != "":
+		text += " (by " + record.Who + ")"
 	case record.Command != "":
 		text += ": " + record.Command
 	}
