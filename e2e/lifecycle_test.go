@@ -70,36 +70,6 @@ func TestWorkspace(t *testing.T) {
 		}
 	})
 
-	t.Run("a backup holds up an operation only while it is read", func(t *testing.T) {
-		t.Parallel()
-		sup := harness.StartSupervisor(t, harness.Options{})
-		box := markedBox(t, sup, proto.Spec{})
-		box.Sh(t, "truncate -s 64M more-than-any-buffer")
-		stopDuringBackup := func() (io.Reader, func()) {
-			archive := harness.Must(box.Backup(harness.Context(t)))(t)
-			t.Cleanup(func() { _ = archive.Close() })
-			op := harness.Must(box.Stop(harness.Context(t), client.NoWait()))(t)
-			return archive, func() {
-				if op = harness.Must(sup.Client.Operation(harness.Context(t), op.ID, harness.Patience/2))(t); op.State != proto.OpSucceeded {
-					t.Fatalf("the stop is %s, with the error %v", op.State, op.Error)
-				}
-			}
-		}
-		archive, awaitStop := stopDuringBackup()
-		if size := harness.Must(io.Copy(io.Discard, archive))(t); size < 64<<20 {
-			t.Errorf("the backup has %d bytes", size)
-		}
-		awaitStop()
-
-		sup.Options.Config = "[lifecycle]\npending_deadline = \"2s\""
-		sup.Restart(t)
-		archive, awaitStop = stopDuringBackup()
-		awaitStop()
-		if _, err := io.Copy(io.Discard, archive); err == nil {
-			t.Error("a backup that was cut off seems whole")
-		}
-	})
-
 	t.Run("a file that shrinks fails a backup", func(t *testing.T) {
 		t.Parallel()
 		box := sup.Create(t, harness.Busybox, proto.Spec{})

@@ -38,26 +38,32 @@ func supervise(ctx context.Context, c *config.Config) error {
 		return err
 	}
 	defer engine.Close()
-	rec, err := recorder.Open(c.Recorder, db, engine, log)
+	claim, err := service.ClaimNamespace(ctx, c.Sandbox.Namespace)
 	if err != nil {
 		return err
 	}
-	defer rec.Close()
+	defer claim.Close()
+	logs, err := recorder.OpenLogs(c.Recorder, db)
+	if err != nil {
+		return err
+	}
+	defer logs.Close()
 	calls, err := history.Open(ctx, c.History, c.Agent, db, log)
 	if err != nil {
 		return err
 	}
-	sandboxes, err := sandbox.Open(ctx, c.Sandbox, engine, db, calls.Observing(rec), rec.Logger())
+	sandboxes, err := sandbox.Open(ctx, c.Sandbox, engine, db, recorder.SandboxLogger(log, logs))
 	if err != nil {
 		return err
 	}
-	rec.Attach(sandboxes, func(ctx context.Context, id string, q proto.TimelineQuery) ([]proto.Call, error) {
+	rec := recorder.New(c.Recorder, db, logs, engine, sandboxes, func(ctx context.Context, id string, q proto.TimelineQuery) ([]proto.Call, error) {
 		spec, err := sandboxes.Spec(id)
 		if err != nil {
 			return nil, err
 		}
 		return calls.Evidence(ctx, id, spec.Env, q)
-	})
+	}, log)
+	defer rec.Close()
 	server := api.New(api.Options{
 		Sandboxes: sandboxes, History: calls, Recorder: rec, Guard: c.Agent, Log: log,
 		Tokens: api.NewTokens(c.Access.Tokens, c.Access.ReadOnlyTokens),
@@ -75,7 +81,7 @@ func supervise(ctx context.Context, c *config.Config) error {
 	// The API stops first, so that no call takes the end of the rest for the end of its sandbox.
 	behind, stopBehind := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return sandboxes.Run(behind) })
+	group.Go(func() error { return sandboxes.Run(behind, calls.Observing(rec)) })
 	group.Go(func() error { return rec.Run(behind) })
 	group.Go(func() error { return calls.Run(behind) })
 	select {

@@ -31,8 +31,8 @@ type OperationRow struct {
 	Body          []byte
 }
 
-// Save writes a sandbox and an operation, either of which may be nil, as one. They are on disk when it returns.
-func (s *Store) Save(ctx context.Context, box *SandboxRow, op *OperationRow) error {
+// Save writes a sandbox, which may be nil, and operations in one transaction. They are on disk when it returns.
+func (s *Store) Save(ctx context.Context, box *SandboxRow, operations ...OperationRow) error {
 	// Cancelling a commit would leave its outcome unknown.
 	ctx = context.WithoutCancel(ctx)
 	write := func(tx *sql.Tx) (err error) {
@@ -41,7 +41,10 @@ func (s *Store) Save(ctx context.Context, box *SandboxRow, op *OperationRow) err
 				ON CONFLICT (id) DO UPDATE SET deleted_at = excluded.deleted_at, body = excluded.body`,
 				box.ID, box.Name, nullTime(box.DeletedAt), string(box.Body))
 		}
-		if op != nil && err == nil {
+		for _, op := range operations {
+			if err != nil {
+				break
+			}
 			_, err = tx.ExecContext(ctx, `INSERT INTO operations (id, sandbox_id, ended_at, body) VALUES (?, ?, ?, ?)
 				ON CONFLICT (id) DO UPDATE SET ended_at = excluded.ended_at, body = excluded.body`,
 				op.ID, op.SandboxID, nullTime(op.EndedAt), string(op.Body))
@@ -61,7 +64,7 @@ func nullTime(t time.Time) sql.NullInt64 {
 
 func (s *Store) reservePath() string { return filepath.Join(s.Dir(), "reserve") }
 
-// Reserve holds disk space back for [Store.Save], if there is plenty.
+// Reserve allocates the file that [Store.Save] removes when the disk is full. It does nothing if space is already short.
 func (s *Store) Reserve() error {
 	var disk unix.Statfs_t
 	if err := unix.Fstatfs(int(s.dir.Fd()), &disk); err != nil || disk.Bavail*uint64(disk.Bsize) < 2*reserveSize {

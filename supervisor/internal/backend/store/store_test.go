@@ -52,7 +52,7 @@ func TestOnlyLifecycleWaitsForTheDisk(t *testing.T) {
 
 	held, err := s.recordWriter.BeginTx(t.Context(), nil)
 	must(t, err)
-	must(t, s.Save(t.Context(), &SandboxRow{ID: "1", Name: "box"}, nil))
+	must(t, s.Save(t.Context(), &SandboxRow{ID: "1", Name: "box"}))
 	must(t, held.Rollback())
 }
 
@@ -118,7 +118,7 @@ func TestADamagedDatabaseIsNamed(t *testing.T) {
 func TestANameIsReusedAndItsLastHolderFound(t *testing.T) {
 	s, ctx, now := mustOpen(t, t.TempDir()), t.Context(), time.Now()
 	save := func(id string, deletedAt time.Time) error {
-		return s.Save(ctx, &SandboxRow{ID: id, Name: "box", DeletedAt: deletedAt, Body: []byte(id)}, &OperationRow{ID: "op" + id, SandboxID: id})
+		return s.Save(ctx, &SandboxRow{ID: id, Name: "box", DeletedAt: deletedAt, Body: []byte(id)}, OperationRow{ID: "op" + id, SandboxID: id})
 	}
 	must(t, errors.Join(save("a", now.Add(-time.Hour)), save("b", now), save("c", time.Time{})))
 	if save("d", time.Time{}) == nil {

@@ -19,8 +19,8 @@ var reasonOfLimit = map[proto.Limit]proto.ReasonCode{
 	proto.LimitDisk:   proto.ReasonDiskPressure,
 }
 
-// Trouble says why a sandbox whose agent answers is degraded, or is nil if it is healthy.
-func Trouble(answer *proto.AgentHealth, check *Check, disk *Disk) *proto.Reason {
+// Degraded says why a sandbox whose agent answers is degraded, or is nil if it is healthy.
+func Degraded(answer *proto.AgentHealth, check *Check, disk *Disk) *proto.Reason {
 	for _, pressure := range answer.Pressure {
 		if code, known := reasonOfLimit[pressure.Resource]; known {
 			return reason(code, pressure.Message)
@@ -49,7 +49,7 @@ func Writing(before, answer *proto.AgentHealth) bool {
 	return before != nil && answer.Written-before.Written >= noise
 }
 
-// A Check follows the runs of a health command. One success clears it.
+// A Check counts the failed runs of a health command. One success clears it.
 type Check struct {
 	// Threshold is how many failures in a row count.
 	Threshold int
@@ -57,7 +57,7 @@ type Check struct {
 	last      string
 }
 
-// Note takes in one run, or the error that kept it from running.
+// Note records one run, or the error that kept it from running.
 func (c *Check) Note(result *proto.Result, err error) {
 	switch {
 	case err != nil:

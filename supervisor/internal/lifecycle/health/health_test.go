@@ -19,7 +19,7 @@ func TestACheckCountsOnlyAtItsThreshold(t *testing.T) {
 		degraded bool
 	}{{1, false}, {0, false}, {1, false}, {1, true}, {0, false}} {
 		check.Note(&proto.Result{Outcome: proto.OutcomeExited, ExitCode: &run.status}, nil)
-		if got := Trouble(&proto.AgentHealth{}, &check, &Disk{}); (got != nil) != run.degraded {
+		if got := Degraded(&proto.AgentHealth{}, &check, &Disk{}); (got != nil) != run.degraded {
 			t.Errorf("after run %d, the trouble is %v", i, got)
 		}
 	}
@@ -45,11 +45,11 @@ func TestADiskIsMeasuredOnlyWhenItMayHaveChanged(t *testing.T) {
 func TestADiskIsWatchedMoreCloselyTheLessRoomItHas(t *testing.T) {
 	disk, now := Disk{Limit: 50 << 30}, time.Now()
 	disk.Note(mib, 0, now, now)
-	if disk.Due(1<<30, true, now.Add(5*time.Second)) || !disk.Due(1<<30, true, now.Add(mostAge)) {
+	if disk.Due(1<<30, true, now.Add(5*time.Second)) || !disk.Due(1<<30, true, now.Add(maxAge)) {
 		t.Error("with plenty of room, it is measured too often or never")
 	}
 	disk.Note(disk.Limit-10*mib, 0, now, now)
-	if soon := now.Add(leastAge / 5); disk.Due(mib, true, soon) || !disk.Due(11*mib, true, soon) {
+	if soon := now.Add(minAge / 5); disk.Due(mib, true, soon) || !disk.Due(11*mib, true, soon) {
 		t.Error("it is not measured just when enough was written to fill it")
 	}
 }
@@ -59,7 +59,7 @@ func TestASlowWriterIsACulpritToo(t *testing.T) {
 	var blamed []proto.Holder
 	for written := int64(0); written <= noise && blamed == nil; written += 4096 {
 		disk.Note(2*mib+written, 0, time.Time{}, time.Time{})
-		blamed = disk.Culprits([]proto.Process{{CommandID: "slow", Written: written}})
+		blamed = disk.Writers([]proto.Process{{CommandID: "slow", Written: written}})
 	}
 	if len(blamed) != 1 {
 		t.Errorf("it blames %v", blamed)
@@ -107,7 +107,7 @@ func TestOnlyCommandsThatStillAddAreCulprits(t *testing.T) {
 	disk := Disk{Limit: 100 * mib}
 	look := func(used, writer, cleaner int64) []proto.Holder {
 		disk.Note(used*mib, 0, time.Time{}, time.Time{})
-		return disk.Culprits([]proto.Process{
+		return disk.Writers([]proto.Process{
 			{CommandID: "done", Written: 90 * mib}, {CommandID: "writer", Written: writer * mib}, {CommandID: "cleaner", Written: cleaner},
 		})
 	}

@@ -35,8 +35,8 @@ func Trim(answer *proto.AgentHealth) {
 	}
 }
 
-// Named returns the holders that are worth naming, out of a list with the heaviest first.
-func Named(holders []proto.Holder) []proto.Holder {
+// TrimHolders cuts a list with the heaviest holder first to those that are worth showing.
+func TrimHolders(holders []proto.Holder) []proto.Holder {
 	holders = first(holders, maxHolders)
 	for i, h := range holders {
 		holders[i].CommandID, holders[i].Command = human.Cut(h.CommandID, maxMessage), human.Cut(h.Command, maxMessage)

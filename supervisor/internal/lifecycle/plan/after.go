@@ -3,203 +3,213 @@ package plan
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// retryPause is the wait after a step first fails. It grows with each attempt.
-const retryPause = 150 * time.Millisecond
+// retryDelay is the wait after a step first fails. It grows with each attempt.
+const retryDelay = 150 * time.Millisecond
 
-// After takes in how a step went. f is what the step was chosen from, with the time of its end.
-// It returns the step that brought the sandbox back, when that completes a recovery.
+// After updates the record with the result of a step. f holds the facts that the step was chosen from,
+// with the time at which it ended. If the step completes a recovery, After returns the kind of recovery.
 func (r *Record) After(step Step, err error, f Facts) proto.Recovery {
-	if err != nil {
-		r.stumbled(step, proto.ErrorOf(err), f.Now)
+	if step.Action == Create && errors.Is(err, proto.CodeImageNotFound) && r.policy.Pulls && r.image == imageUnchecked && r.Spec.Pull != proto.PullNever {
+		r.image = imageMissing
 		return ""
 	}
-	r.attempts, r.stuck, r.progressAt = 0, false, f.Now
+	if err != nil {
+		r.stepFailed(step, proto.ErrorOf(err), f.Now)
+		return ""
+	}
+	r.attempts, r.gaveUp, r.progressAt = 0, false, f.Now
 	switch step.Action {
-	case Fetch:
-		r.Swap.Fetched = true
+	case FetchImage:
+		r.Rebuild.ImageReady = true
+	case Pull:
+		r.image = imagePulled
 	case Start:
-		r.launched(f, step.Container)
-		r.Run.Trial = r.Owed || r.Swap != nil
-		r.via(r.startedVia())
+		r.beginRun(f, step.Container)
+		r.Run.RequestWaiting = r.StartRequested || r.Rebuild != nil
+		r.noteRecovery(r.startedVia())
 	case Stop:
-		r.Run.Halted = r.Run.Container == step.Container.ID
+		r.Run.StoppedByRequest = r.Run.Container == step.Container.ID
 	case Unpause:
-		r.via(proto.RecoveryUnpaused)
+		r.noteRecovery(proto.RecoveryUnpaused)
 	case Unpark:
-		r.Via = proto.RecoveryRestoredBackup
-	case Save:
-		r.Carrying, r.filled, r.Swap.SavedFrom = true, "", step.Container.StartedAt
-	case Fill:
-		r.filled = step.Container.ID
-	case Purge:
+		r.Recovery = proto.RecoveryRestoredBackup
+	case SaveWorkspace:
+		r.WorkspaceOnHost, r.restoredTo, r.Rebuild.SavedFrom = true, "", step.Container.StartedAt
+	case RestoreWorkspace:
+		r.restoredTo = step.Container.ID
+	case RemoveVolume:
 		r.DeletedAt = f.Now
 	case Confirm:
 		return r.confirm(f.Now)
-	case Commit:
-		r.commit(f.Now)
-	case RollBack:
-		r.rollBack(f)
-	case Create, Kill, Pause, Park, Remove, Wait: // the next look tells
+	case FinishRebuild:
+		r.finishRebuild(f.Now)
+	case FinishRollBack:
+		r.finishRollBack(f)
+	case Create, Kill, Pause, Park, Remove, Wait: // The next observation shows their effect.
 	}
 	return ""
 }
 
-// via keeps the first step of a way back, which is the one that says what was wrong.
-func (r *Record) via(step proto.Recovery) {
-	if !r.Unborn && r.Swap == nil {
-		r.Via = cmp.Or(r.Via, step)
+// noteRecovery keeps the first step of a recovery, because that one shows what was wrong.
+func (r *Record) noteRecovery(step proto.Recovery) {
+	if !r.Creating && r.Rebuild == nil {
+		r.Recovery = cmp.Or(r.Recovery, step)
 	}
 }
 
 func (r *Record) confirm(now time.Time) (recovered proto.Recovery) {
-	r.Run.Confirmed, r.Run.Trial = true, false
-	if r.Swap != nil {
-		r.Swap.Verified, r.Goal, r.Why = true, Running, proto.Reason{}
-		r.Hold, r.Down, r.Crashes, r.Via, r.RecoveredVia = nil, nil, 0, "", ""
+	r.Run.AgentAnswered, r.Run.RequestWaiting = true, false
+	if r.Rebuild != nil {
+		r.Rebuild.Verified, r.Goal, r.Why = true, Running, proto.Reason{}
+		r.Hold, r.Outage, r.Crashes, r.Recovery, r.RecoveredVia = nil, nil, 0, "", ""
 		return ""
 	}
-	// Starting what a request had stopped or paused is no recovery.
-	if r.Down != nil || r.Via == proto.RecoveryRestoredBackup || r.Via == proto.RecoveryUnpaused && r.Why.Code == "" {
-		recovered = r.Via
+	// Starting a sandbox that a request had stopped or paused does not count as a recovery.
+	if r.Outage != nil || r.Recovery == proto.RecoveryRestoredBackup || r.Recovery == proto.RecoveryUnpaused && r.Why.Code == "" {
+		recovered = r.Recovery
 	}
-	if r.Owed {
-		r.renew(now)
+	if r.StartRequested {
+		r.restartTTL(now)
 	}
 	if r.Goal == Running {
 		r.Why = proto.Reason{}
 	}
-	r.RecoveredVia = cmp.Or(r.Via, r.RecoveredVia)
-	r.Owed, r.Unborn, r.Carrying, r.Hold, r.Down, r.Via, r.RetryAt = false, false, false, nil, nil, "", time.Time{}
+	r.RecoveredVia = cmp.Or(r.Recovery, r.RecoveredVia)
+	r.StartRequested, r.Creating, r.WorkspaceOnHost, r.Hold, r.Outage, r.Recovery, r.RetryAt = false, false, false, nil, nil, "", time.Time{}
 	return recovered
 }
 
-func (r *Record) commit(now time.Time) {
-	r.Spec, r.Swap = r.Swap.Spec, nil
-	r.Carrying = r.Carrying && r.Volatile() && r.filled == "" // the run that was filled may have ended
-	r.Owed = r.Owed || r.Carrying && r.Goal == Running
-	r.renew(now)
+func (r *Record) finishRebuild(now time.Time) {
+	r.Spec, r.Rebuild = r.Rebuild.Spec, nil
+	r.WorkspaceOnHost = r.WorkspaceOnHost && r.Volatile() && r.restoredTo == "" // The run that received the files may have ended.
+	r.StartRequested = r.StartRequested || r.WorkspaceOnHost && r.Goal == Running
+	r.restartTTL(now)
 }
 
-// rollBack closes a swap whose new container is gone. The goal is still what it was before.
-func (r *Record) rollBack(f Facts) {
-	s, old := r.Swap, f.find(r.Swap.Old)
-	r.Swap, r.filled, r.Run.Trial = nil, "", false
-	if s.Carry && old != nil && (!r.Volatile() || live(old) && old.StartedAt.Equal(s.SavedFrom)) {
-		r.Carrying = false // the workspace never left
+// finishRollBack ends a rebuild whose new container is gone. The goal is still what it was before.
+func (r *Record) finishRollBack(f Facts) {
+	s, old := r.Rebuild, f.find(r.Rebuild.Old)
+	r.Rebuild, r.restoredTo, r.Run.RequestWaiting = nil, "", false
+	if s.CopyWorkspace && old != nil && (!r.Volatile() || live(old) && old.StartedAt.Equal(s.SavedFrom)) {
+		r.WorkspaceOnHost = false // The old container still has the workspace.
 	}
-	if s.Fetched && !live(old) && s.WasUp && r.Goal != Stopped && (old != nil || r.Carrying) {
-		r.Owed, r.Via = true, proto.RecoveryRestoredBackup
+	if s.ImageReady && !live(old) && s.OldWasUp && r.Goal != Stopped && (old != nil || r.WorkspaceOnHost) {
+		r.StartRequested, r.Recovery = true, proto.RecoveryRestoredBackup
 	}
 }
 
-// stumbled tries a failed step again, after a fresh look: the world has often just moved.
-func (r *Record) stumbled(step Step, err *proto.Error, now time.Time) {
+// stepFailed schedules a retry, or gives up after too many.
+func (r *Record) stepFailed(step Step, err *proto.Error, now time.Time) {
 	if err.Code == proto.CodeEngineUnreachable || err.Code == proto.CodeSuperseded {
-		r.RetryAt = now.Add(retryPause)
+		r.RetryAt = now.Add(retryDelay)
 		return
 	}
-	if r.attempts++; r.attempts < patience(step.Action, err.Code) {
-		r.RetryAt = now.Add(time.Duration(r.attempts) * retryPause)
+	if r.attempts++; r.attempts < maxAttempts(step.Action, err.Code) {
+		r.RetryAt = now.Add(time.Duration(r.attempts) * retryDelay)
 		return
 	}
 	r.attempts = 0
-	s := r.Swap
+	s := r.Rebuild
 	starting := s == nil && r.Goal != Stopped && r.Goal != Deleted && step.Action != Pause
 	switch {
-	case step.Action == Save:
-		r.unsaved(err)
-	case step.Action == Fill && s != nil && s.Force && !s.Carry:
+	case step.Action == SaveWorkspace:
+		r.saveFailed(err)
+	case step.Action == RestoreWorkspace && s != nil && s.Force && !s.CopyWorkspace:
 		// An earlier rebuild left this copy, and it has failed to go back before.
-		r.Carrying, r.Loss = false, "the workspace could not be put back whole, and its copy was given up: "+err.Message
-	case s != nil && s.Verified && !s.Abandoned:
-		s.Old = "" // it stays behind as a backup
-	case s != nil && !s.Abandoned, starting && r.Owed:
-		r.failAt(step, err)
+		r.WorkspaceOnHost, r.DataLoss = false, "the workspace could not be put back whole, and its copy was given up: "+err.Message
+	case s != nil && s.Verified && !s.RollingBack:
+		s.Old = "" // The old container stays behind as a backup.
+	case s != nil && !s.RollingBack, starting && r.StartRequested:
+		r.giveUpOn(step, err)
 	case starting:
-		if r.strike(now) {
-			r.failAt(step, err)
+		if r.countCrash(now) {
+			r.giveUpOn(step, err)
 		}
 	default:
-		// The goal stands, and is tried for again now and then.
-		r.Failure, r.stuck, r.RetryAt = cmp.Or(r.Failure, err), true, now.Add(r.policy.MaxBackoff)
+		// The operation fails, but the goal stays and is retried after the longest backoff.
+		r.Failure, r.gaveUp, r.RetryAt = cmp.Or(r.Failure, err), true, now.Add(r.policy.MaxBackoff)
 	}
 }
 
-// patience is how many times a step may fail in a row.
-func patience(action Action, code proto.Code) int {
+// maxAttempts is how many times a step may fail in a row.
+func maxAttempts(action Action, code proto.Code) int {
 	switch {
-	case action == Fetch, code == proto.CodeImageNotFound, code == proto.CodePullFailed, code == proto.CodeDeadline,
+	case action == FetchImage, code == proto.CodeImageNotFound, code == proto.CodePullFailed, code == proto.CodeDeadline,
 		code == proto.CodeInvalidRequest, code == proto.CodeUnsupported, code == proto.CodeAgentUnusable:
 		return 1
-	case code == proto.CodeSandboxExists, action == Remove, action == Purge:
-		return 10 // the engine may still be at work on the same call, from a supervisor that was killed
+	case code == proto.CodeSandboxExists, action == Remove, action == RemoveVolume:
+		return 10 // The engine may still be working on the same call from a supervisor that was killed.
 	}
 	return 3
 }
 
-// failAt gives up over a step that keeps failing.
-func (r *Record) failAt(step Step, err *proto.Error) {
+// giveUpOn fails the start or rebuild whose step keeps failing.
+func (r *Record) giveUpOn(step Step, err *proto.Error) {
 	code := proto.ReasonStartFailed
-	if err.Code == proto.CodeImageNotFound || err.Code == proto.CodePullFailed || err.Code == proto.CodeDeadline && step.Action == Create {
+	if err.Code == proto.CodeImageNotFound || err.Code == proto.CodePullFailed || err.Code == proto.CodeDeadline && step.Action == Pull {
 		code = proto.ReasonPullFailed
 	}
 	r.fail(err, code)
 	if errors.Is(err, driver.ErrWedged) && r.Goal != Deleted {
-		r.advise(r.renewal())
+		r.setHoldHint(r.rebuildHint())
 	}
-	if step.Action == Fill {
-		r.advise(fmt.Sprintf("bulkhead backup %[1]s %[1]s-rescued.tar && bulkhead rebuild %[1]s --force --yes"+
-			" # its workspace is kept as a copy that would not go back in, so this saves that first", r.Spec.Name))
+	if name := r.Spec.Name; step.Action == RestoreWorkspace {
+		r.setHoldHint(&proto.Step{
+			Action: proto.ActionBackup, Sandbox: name, Path: name + "-rescued.tar",
+			Then: &proto.Step{Action: proto.ActionRebuild, Sandbox: name, Force: true},
+			Note: "its workspace is kept as a copy that would not go back in, so this saves that first",
+		})
 	}
 }
 
-// renewal is the hint for a container that no start mends.
-func (r *Record) renewal() string {
-	return "bulkhead rebuild " + r.Spec.Name + " --yes # that keeps the workspace, and renews the other files"
+// rebuildHint is the hint for a container that can never start again.
+func (r *Record) rebuildHint() *proto.Step {
+	return &proto.Step{Action: proto.ActionRebuild, Sandbox: r.Spec.Name, Note: "that keeps the workspace, and renews the other files"}
 }
 
-// advise gives a sandbox that was just put on hold a hint other than a start, if there is one.
-func (r *Record) advise(hint string) {
-	if hint == "" || r.Swap != nil {
+// setHoldHint replaces the usual hint, a start, of a sandbox that was just put on hold. It does nothing for nil.
+func (r *Record) setHoldHint(next *proto.Step) {
+	if next == nil || r.Rebuild != nil {
 		return
 	}
-	if r.Hold.Hint = hint; r.Failure != nil {
-		r.Failure = r.Failure.WithHint("%s", r.Hold.advice())
+	r.Hold = new(r.Hold.WithHint(*next))
+	if r.Failure != nil {
+		r.Failure = hint.With(r.Failure, *next)
 	}
 }
 
 // fail gives up bringing the sandbox up. A create that was refused is undone, so that its name
-// is free for the corrected one. One that only ran out of time is kept, to be started later.
+// is free for a corrected one. A create that only ran out of time is kept, and can be started later.
 func (r *Record) fail(err *proto.Error, code proto.ReasonCode) {
-	if r.Swap != nil {
-		r.abandon(err)
+	if r.Rebuild != nil {
+		r.beginRollBack(err)
 		return
 	}
 	why := proto.Reason{Code: code, Message: err.Message}
-	if r.Unborn && err.Code != proto.CodeDeadline {
+	if r.Creating && err.Code != proto.CodeDeadline {
 		r.Goal, r.Why = Deleted, why
 	}
-	r.Owed, r.Unborn, r.RetryAt, r.Failure = false, false, time.Time{}, cmp.Or(r.Failure, err)
-	r.Hold = &Standing{State: proto.StateFailed, Reason: &why}
+	r.StartRequested, r.Creating, r.RetryAt, r.Failure = false, false, time.Time{}, cmp.Or(r.Failure, err)
+	r.Hold = &Status{State: proto.StateFailed, Reason: &why}
 }
 
-func (r *Record) abandon(err *proto.Error) {
-	r.Swap.Abandoned, r.Failure, r.RetryAt = true, cmp.Or(r.Failure, err), time.Time{}
+func (r *Record) beginRollBack(err *proto.Error) {
+	r.Rebuild.RollingBack, r.Failure, r.RetryAt = true, cmp.Or(r.Failure, err), time.Time{}
 }
 
-// unsaved handles a workspace that could not be copied out.
-func (r *Record) unsaved(err *proto.Error) {
-	if r.Swap.Force {
-		r.Swap.Carry, r.Loss = false, "the workspace could not be backed up, so it is now empty: "+err.Message
+// saveFailed handles a workspace that could not be copied out.
+func (r *Record) saveFailed(err *proto.Error) {
+	if r.Rebuild.Force {
+		r.Rebuild.CopyWorkspace, r.DataLoss = false, "the workspace could not be backed up, so it is now empty: "+err.Message
 		return
 	}
-	r.abandon(proto.CodeBackupFailed.Errorf("cannot rebuild %s: its workspace could not be backed up: %w", r.Spec.Name, err).
+	r.beginRollBack(proto.CodeBackupFailed.Errorf("cannot rebuild %s: its workspace could not be backed up: %w", r.Spec.Name, err).
 		WithHint("mend that and run the rebuild again, or add --force to go on with an empty workspace"))
 }

@@ -15,8 +15,8 @@ import (
 // exitKilled is the status of a process that got SIGKILL.
 const exitKilled = 128 + 9
 
-// explainEnd names the cause of a run's end. blind says that the engine could not be asked just before.
-func explainEnd(run Run, f Facts, blind bool) *Outage {
+// explainEnd names the cause of a run's end. engineWasDown says that the observation before this one failed.
+func explainEnd(run Run, f Facts, engineWasDown bool) *Outage {
 	c := f.find(run.Container)
 	var outage Outage
 	var end driver.End
@@ -26,13 +26,13 @@ func explainEnd(run Run, f Facts, blind bool) *Outage {
 	}
 	var why *proto.Reason
 	switch {
-	case run.Condemned != nil:
-		why = run.Condemned
+	case run.KillReason != nil:
+		why = run.KillReason
 	case end.HostRebooted || run.Boot != "" && f.Boot != "" && run.Boot != f.Boot:
 		why = reason(proto.ReasonHostReboot, "the host rebooted")
 	case c == nil:
 		why = reason(proto.ReasonRemovedExternally, "its container was removed from outside Bulkhead")
-	case end.EngineRestarted || outage.Exit == nil && blind:
+	case end.EngineRestarted || outage.Exit == nil && engineWasDown:
 		why = reason(proto.ReasonEngineRestart, "the container engine restarted")
 	case outage.Exit == nil:
 		why = reason(proto.ReasonStoppedExternally, "its container was restarted from outside Bulkhead")
@@ -68,14 +68,14 @@ func explainExit(end driver.End) *proto.Reason {
 	return reason(proto.ReasonAgentCrashed, "its agent exited with status %d%s", end.ExitCode, detail)
 }
 
-// stillborn is the error for a run that ended before its agent answered, in the agent's own words if it left any.
-func (r *Record) stillborn(outage *Outage, lastWords []string) *proto.Error {
+// earlyExitError is the error for a run that ended before its agent answered. It quotes the agent's output, if there is any.
+func (r *Record) earlyExitError(outage *Outage, agentOutput []string) *proto.Error {
 	const mostText = 300
 	err := r.startError("it ended before it was ready: %s", outage.Reason.Message)
 	if outage.Reason.Code != proto.ReasonAgentCrashed {
 		return err
 	}
-	for _, line := range lastWords {
+	for _, line := range agentOutput {
 		line = human.Cut(line, mostText)
 		if cause, ok := strings.CutPrefix(line, "bulkhead-agent: "); ok {
 			err = r.startError("%s", cause)

@@ -15,16 +15,16 @@ type Activity struct {
 	Checked time.Time
 }
 
-// renew starts the TTL again, unless an extension reaches further.
-func (r *Record) renew(now time.Time) {
+// restartTTL starts the TTL again, unless an extension reaches further.
+func (r *Record) restartTTL(now time.Time) {
 	if r.Spec.TTL > 0 {
 		r.ExpiresAt = later(r.ExpiresAt, now.Add(r.Spec.TTL.Duration()))
 	}
 }
 
-// stopped starts the time that a stopped sandbox is kept for. A second stop does not start it
-// again, and one that was neither asked for nor set to happen must not lead to a delete.
-func (r *Record) stopped(why proto.Reason, now time.Time) {
+// scheduleDelete sets when a sandbox that is being stopped is deleted. A second stop does not move that
+// time. A stop for disk use never leads to a delete, because the user neither asked for it nor scheduled it.
+func (r *Record) scheduleDelete(why proto.Reason, now time.Time) {
 	switch {
 	case why.Code == proto.ReasonDiskPressure:
 		r.DeleteAt = time.Time{}
@@ -33,35 +33,35 @@ func (r *Record) stopped(why proto.Reason, now time.Time) {
 	}
 }
 
-// Deadlines are when a sandbox's time is up. One that does not apply is zero.
-type Deadlines struct{ TTL, Idle, Kept time.Time }
+// Deadlines are the times at which a sandbox expires. One that does not apply is zero.
+type Deadlines struct{ TTL, Idle, Delete time.Time }
 
-// First is the earliest, or zero.
-func (d Deadlines) First() time.Time { return Earliest(d.TTL, Earliest(d.Idle, d.Kept)) }
+// First returns the earliest deadline, or zero.
+func (d Deadlines) First() time.Time { return Earliest(d.TTL, Earliest(d.Idle, d.Delete)) }
 
-// Deadlines returns those that apply where the sandbox stands.
+// Deadlines returns the deadlines that apply in the sandbox's present state.
 func (r *Record) Deadlines(a Activity) (d Deadlines) {
 	if r.Goal == Stopped {
-		d.Kept = r.DeleteAt
+		d.Delete = r.DeleteAt
 	}
 	if r.Goal == Deleted || r.Goal == Stopped && r.Spec.OnExpiry != proto.ExpiryDelete {
 		return d
 	}
 	if d.TTL = r.ExpiresAt; r.Spec.IdleTimeout > 0 && !a.Last.IsZero() {
-		d.Idle = later(r.IdleFloor, a.Last.Add(r.Spec.IdleTimeout.Duration()))
+		d.Idle = later(r.IdleNotBefore, a.Last.Add(r.Spec.IdleTimeout.Duration()))
 	}
 	return d
 }
 
-// Expired returns the request that ends a sandbox whose time is up. Being idle takes the
-// word of a probe from after the deadline, since work may have begun since the one before.
+// Expired returns the request that stops or deletes a sandbox past a deadline. The idle timeout needs
+// a probe from after its deadline, because work may have begun since the probe before.
 func (r *Record) Expired(a Activity, now time.Time) (Request, bool) {
 	req := Request{Kind: proto.OpStop}
 	if r.Spec.OnExpiry == proto.ExpiryDelete {
 		req.Kind = proto.OpDelete
 	}
 	switch d := r.Deadlines(a); {
-	case Passed(d.Kept, now):
+	case Passed(d.Delete, now):
 		req = Request{Kind: proto.OpDelete, Why: *reason(proto.ReasonExpired, "it was stopped for %s", human.Duration(r.Spec.DeleteAfter.Duration()))}
 	case Passed(d.TTL, now):
 		req.Why = *reason(proto.ReasonExpired, "its TTL of %s ran out", human.Duration(r.Spec.TTL.Duration()))
@@ -81,9 +81,9 @@ func (r *Record) Extend(by time.Duration, a Activity, f Facts) *proto.Error {
 	case r.Spec.TTL == 0 && r.Spec.IdleTimeout == 0 && r.Goal != Deleted:
 		return proto.CodeInvalidRequest.Errorf("cannot extend %s: it has no TTL and no idle timeout, so it runs until it is stopped", r.Spec.Name)
 	default:
-		return r.Refusal("extend", r.Standing(f))
+		return r.Refusal("extend", r.Status(f))
 	}
-	for field, deadline := range map[*time.Time]time.Time{&r.ExpiresAt: d.TTL, &r.IdleFloor: d.Idle, &r.DeleteAt: d.Kept} {
+	for field, deadline := range map[*time.Time]time.Time{&r.ExpiresAt: d.TTL, &r.IdleNotBefore: d.Idle, &r.DeleteAt: d.Delete} {
 		if !deadline.IsZero() {
 			*field = later(deadline, f.Now).Add(by)
 		}
@@ -94,7 +94,7 @@ func (r *Record) Extend(by time.Duration, a Activity, f Facts) *proto.Error {
 // Passed reports whether there is a deadline, and now is not before it.
 func Passed(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
 
-// Earliest ignores zero times.
+// Earliest returns the earlier of two times, ignoring one that is zero.
 func Earliest(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b

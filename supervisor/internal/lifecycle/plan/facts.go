@@ -10,29 +10,28 @@ import (
 // Facts are what is known of a sandbox at one moment.
 type Facts struct {
 	Now time.Time
-	// Err says why the engine could not be asked. The observation then means nothing.
+	// Err says why the engine could not be asked. The observation is then not valid.
 	Err error
 	driver.Observation
-	// Agent is about the run of the current container.
-	Agent Agent
-	// LastWords are the lines that the agent printed, if a run on trial has ended.
-	LastWords []string
+	// Agent is the state of the current container's agent.
+	Agent AgentState
+	// AgentOutput holds the lines that the agent printed, if it ended while a request waited for it.
+	AgentOutput []string
 }
 
-// Agent says how an agent answers its probes.
-type Agent int
+// An AgentState says how an agent answers its probes. The states are ordered from Answering to the worst.
+type AgentState int
 
-// An agent is Awaited until it first answers after a start or a pause. One that stays
-// Unresponsive becomes Hung. One that is CutOff can never be reached in this run.
+// Agent states.
 const (
-	Awaited Agent = iota
-	Answering
-	Unresponsive
-	Hung
-	CutOff
+	Awaited      AgentState = iota // It has not answered since its container was started or unpaused.
+	Answering                      // It answered the latest probe, or has only just missed one.
+	Unresponsive                   // It has missed enough probes to be reported.
+	Hung                           // It has been unresponsive for long enough to be restarted.
+	Unreachable                    // It cannot be reached until its container is restarted.
 )
 
-// Current is the container that stands for the sandbox: the primary, or else the newest backup.
+// Current returns the primary container, or else the newest backup, or else nil.
 func (f Facts) Current() *driver.Container {
 	if f.Primary == nil && len(f.Backups) > 0 {
 		return f.Backups[0]

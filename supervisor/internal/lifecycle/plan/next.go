@@ -3,6 +3,7 @@ package plan
 import (
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
@@ -11,27 +12,28 @@ type Action string
 
 // Actions on the engine.
 const (
-	Fetch   Action = "fetch" // make sure of the image
-	Create  Action = "create"
-	Start   Action = "start"
-	Stop    Action = "stop"
-	Kill    Action = "kill"
-	Pause   Action = "pause"
-	Unpause Action = "unpause"
-	Park    Action = "park"
-	Unpark  Action = "unpark"
-	Remove  Action = "remove"
-	Purge   Action = "purge" // remove the volume of a deleted sandbox
-	Save    Action = "save"  // copy the workspace to a file on the host
-	Fill    Action = "fill"  // copy that file into a container
+	FetchImage       Action = "fetch image" // Check that the image of a rebuild is on the host, and pull it if needed.
+	Pull             Action = "pull"
+	Create           Action = "create"
+	Start            Action = "start"
+	Stop             Action = "stop"
+	Kill             Action = "kill"
+	Pause            Action = "pause"
+	Unpause          Action = "unpause"
+	Park             Action = "park"
+	Unpark           Action = "unpark"
+	Remove           Action = "remove"
+	RemoveVolume     Action = "remove volume"     // This is the last step of a delete.
+	SaveWorkspace    Action = "save workspace"    // Copy the workspace to a file on the host.
+	RestoreWorkspace Action = "restore workspace" // Copy that file into a container.
 )
 
 // Actions that change only the record.
 const (
-	Wait     Action = "wait"
-	Confirm  Action = "confirm" // the agent has answered
-	Commit   Action = "commit"
-	RollBack Action = "roll back"
+	Wait           Action = "wait"
+	Confirm        Action = "confirm" // Record that the agent has answered.
+	FinishRebuild  Action = "finish rebuild"
+	FinishRollBack Action = "finish roll-back"
 )
 
 // A Step is the one thing to do next.
@@ -39,14 +41,14 @@ type Step struct {
 	Action Action
 	// Container is what to act on.
 	Container *driver.Container
-	// At is when to look again, for Wait, where zero means at the next change. For Park it names the backup.
+	// For Wait, At is when to observe again, and zero means at the next change. For Park, it is the time in the backup's name.
 	At time.Time
 }
 
 // Next picks the step that brings the sandbox closer to its goal. It changes nothing.
 func (r *Record) Next(f Facts) Step {
 	switch {
-	case r.Gone() || r.Goal == "":
+	case r.IsDeleted() || r.Goal == "":
 		return Step{Action: Wait}
 	case f.Err != nil:
 		return r.waitForProgress(f)
@@ -63,34 +65,34 @@ func (r *Record) choose(f Facts) Step {
 	case r.Goal == Deleted && f.Current() != nil:
 		return Step{Action: Remove, Container: f.Current()}
 	case r.Goal == Deleted:
-		return Step{Action: Purge}
-	case r.Swap != nil:
-		return r.rebuild(f)
+		return Step{Action: RemoveVolume}
+	case r.Rebuild != nil:
+		return r.nextInRebuild(f)
 	case r.Goal == Stopped:
-		return r.halt(f, f.Current())
+		return r.stop(f, f.Current())
 	}
-	return r.keep(f)
+	return r.keepUp(f)
 }
 
-// keep is the recovery table.
-func (r *Record) keep(f Facts) Step {
+// keepUp picks the step for a sandbox that should be running or paused.
+func (r *Record) keepUp(f Facts) Step {
 	c := f.Current()
 	switch {
-	case c == nil && r.mayAct() && (!r.Made || r.Carrying):
-		return Step{Action: Create}
+	case c == nil && r.mayStart() && (!r.HadContainer || r.WorkspaceOnHost):
+		return r.create()
 	case c == nil:
-		return Step{Action: Wait} // missing: only a person may decide to make it anew
-	case c != f.Primary && r.mayAct():
+		return Step{Action: Wait} // The sandbox is missing, and only a rebuild makes a new container.
+	case c != f.Primary && r.mayStart():
 		return Step{Action: Unpark, Container: c}
-	case !live(c) && !r.mayAct():
+	case !live(c) && !r.mayStart():
 		return Step{Action: Wait}
-	case c.State == driver.Paused && !r.Owed:
+	case c.State == driver.Paused && !r.StartRequested:
 		return r.whilePaused(f, c)
 	}
 	if step, up := r.bringUp(f, c); !up {
 		return step
 	}
-	if !r.Run.Confirmed || r.Owed || r.Via != "" || r.Carrying {
+	if !r.Run.AgentAnswered || r.StartRequested || r.Recovery != "" || r.WorkspaceOnHost {
 		return Step{Action: Confirm, Container: c}
 	}
 	if r.Goal == Paused {
@@ -99,9 +101,21 @@ func (r *Record) keep(f Facts) Step {
 	return Step{Action: Wait}
 }
 
-// whilePaused leaves a pause from outside alone for a while, since someone may need it.
+func (r *Record) create() Step {
+	if r.needsPull() {
+		return Step{Action: Pull}
+	}
+	return Step{Action: Create}
+}
+
+// needsPull ignores the pull policy during a rebuild, whose first step has followed it.
+func (r *Record) needsPull() bool {
+	return r.policy.Pulls && (r.image == imageMissing || r.image == imageUnchecked && r.Rebuild == nil && r.Spec.Pull == proto.PullAlways)
+}
+
+// whilePaused undoes a pause from outside only after a grace period, since whoever paused it may need it so.
 func (r *Record) whilePaused(f Facts, c *driver.Container) Step {
-	if r.Goal == Paused || !r.mayAct() {
+	if r.Goal == Paused || !r.mayStart() {
 		return Step{Action: Wait}
 	}
 	if until := r.Run.PausedAt.Add(r.policy.PauseGrace); f.Now.Before(until) {
@@ -110,27 +124,27 @@ func (r *Record) whilePaused(f Facts, c *driver.Container) Step {
 	return Step{Action: Unpause, Container: c}
 }
 
-// bringUp leads to a container that holds the workspace and whose agent answers.
+// bringUp picks the next step toward a container that holds the workspace and whose agent answers. It reports up if none is needed.
 func (r *Record) bringUp(f Facts, c *driver.Container) (step Step, up bool) {
-	unfilled := r.Carrying && r.filled != c.ID
+	needsRestore := r.WorkspaceOnHost && r.restoredTo != c.ID
 	switch {
-	case !live(c) && unfilled && !r.Volatile():
-		return Step{Action: Fill, Container: c}, false // before the main command can look
+	case !live(c) && needsRestore && !r.Volatile():
+		return Step{Action: RestoreWorkspace, Container: c}, false // The main command must find the files in place.
 	case !live(c):
 		return Step{Action: Start, Container: c}, false
 	case c.State == driver.Paused:
 		return Step{Action: Unpause, Container: c}, false
-	case c.State == driver.Running && r.Run.Condemned != nil:
+	case c.State == driver.Running && r.Run.KillReason != nil:
 		return Step{Action: Kill, Container: c}, false
 	case c.State != driver.Running || f.Agent != Answering:
 		return r.waitForProgress(f), false
-	case unfilled:
-		return Step{Action: Fill, Container: c}, false
+	case needsRestore:
+		return Step{Action: RestoreWorkspace, Container: c}, false
 	}
 	return Step{}, true
 }
 
-func (r *Record) halt(f Facts, c *driver.Container) Step {
+func (r *Record) stop(f Facts, c *driver.Container) Step {
 	switch {
 	case !live(c):
 		return Step{Action: Wait}
@@ -148,62 +162,62 @@ func (r *Record) waitForProgress(f Facts) Step {
 	return Step{Action: Wait, At: r.deadline()}
 }
 
-// rebuild never removes a container unless another one, or the volume, holds the workspace.
-func (r *Record) rebuild(f Facts) Step {
-	s := r.Swap
-	old, fresh := f.find(s.Old), r.fresh(f)
+// nextInRebuild picks a rebuild's next step. It never removes a container unless another one, or the volume, holds the workspace.
+func (r *Record) nextInRebuild(f Facts) Step {
+	s := r.Rebuild
+	old, replacement := f.find(s.Old), r.replacement(f)
 	switch {
-	case s.Abandoned && fresh != nil:
-		return Step{Action: Remove, Container: fresh}
-	case s.Abandoned && old != nil && f.Primary == nil && s.Fetched:
+	case s.RollingBack && replacement != nil:
+		return Step{Action: Remove, Container: replacement}
+	case s.RollingBack && old != nil && f.Primary == nil && s.ImageReady:
 		return Step{Action: Unpark, Container: old}
-	case s.Abandoned:
-		return Step{Action: RollBack}
+	case s.RollingBack:
+		return Step{Action: FinishRollBack}
 	case s.Verified && old != nil:
 		return Step{Action: Remove, Container: old}
 	case s.Verified:
-		return Step{Action: Commit}
-	case !s.Fetched:
-		return Step{Action: Fetch}
-	case s.Carry && !r.Carrying:
+		return Step{Action: FinishRebuild}
+	case !s.ImageReady:
+		return Step{Action: FetchImage}
+	case s.CopyWorkspace && !r.WorkspaceOnHost:
 		return r.saveWorkspace(f, old)
 	case live(old):
-		return r.halt(f, old)
+		return r.stop(f, old)
 	case old != nil && old == f.Primary:
 		return Step{Action: Park, Container: old, At: parkTime(f)}
-	case fresh == nil:
-		return Step{Action: Create}
+	case replacement == nil:
+		return r.create()
 	}
-	if step, up := r.bringUp(f, fresh); !up {
+	if step, up := r.bringUp(f, replacement); !up {
 		return step
 	}
-	return Step{Action: Confirm, Container: fresh}
+	return Step{Action: Confirm, Container: replacement}
 }
 
 // saveWorkspace stops the container first where that keeps its files, so that no write comes after the copy.
 func (r *Record) saveWorkspace(f Facts, old *driver.Container) Step {
 	switch {
 	case live(old) && !r.Volatile():
-		return r.halt(f, old)
+		return r.stop(f, old)
 	case is(old, driver.Paused):
 		return Step{Action: Unpause, Container: old}
 	case is(old, driver.Running) && f.Agent == Awaited:
 		return r.waitForProgress(f)
 	}
-	return Step{Action: Save, Container: old}
+	return Step{Action: SaveWorkspace, Container: old}
 }
 
-// fresh is the container that the rebuild has made, if it has.
-func (r *Record) fresh(f Facts) *driver.Container {
+// replacement returns the container that the rebuild has made, or nil.
+func (r *Record) replacement(f Facts) *driver.Container {
 	for _, c := range f.containers() {
-		if c.Settings.Operation == r.Swap.Operation {
+		if c.Settings.Operation == r.Rebuild.Operation {
 			return c
 		}
 	}
 	return nil
 }
 
-// parkTime gives a name that is free and the newest, whatever the clock has done.
+// parkTime returns a time that gives the backup a free name and makes it the newest, even if the clock was set back.
 func parkTime(f Facts) time.Time {
 	if len(f.Backups) > 0 && f.Backups[0].ParkedAt.Unix() >= f.Now.Unix() {
 		return f.Backups[0].ParkedAt.Add(time.Second)

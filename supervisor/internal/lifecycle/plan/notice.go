@@ -4,88 +4,92 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// Notice takes in what has happened since the last look. It returns the end of a run that
-// no request asked for, if there was one. A look that failed changes nothing.
+// Notice updates the record with what has happened since the last observation. It returns the end
+// of a run that no request asked for, if there was one. A failed observation changes nothing.
 func (r *Record) Notice(f Facts) *Outage {
-	if f.Err != nil || r.Gone() {
-		r.blind = true
+	if f.Err != nil || r.IsDeleted() {
+		r.engineWasDown = true
 		return nil
 	}
-	if r.blind {
+	if r.engineWasDown {
 		r.progressAt = f.Now
 	}
 	c := f.Current()
-	r.Made = r.Made || c != nil
+	r.HadContainer = r.HadContainer || c != nil
+	if c != nil && r.Spec.Workspace == proto.WorkspaceWorkDir {
+		r.Spec.Workspace = c.Settings.Spec.Workspace // The path must stay the same if a rebuild changes the image.
+	}
 	var outage *Outage
-	if r.Run.Container != "" && !r.Run.goesOn(c) {
-		outage = r.ended(f)
+	if r.Run.Container != "" && !r.Run.continuesIn(c) {
+		outage = r.endRun(f)
 	}
-	r.blind = false
+	r.engineWasDown = false
 	if live(c) {
-		r.follow(f, c)
+		r.noticeLive(f, c)
 	}
-	if r.Swap != nil {
-		r.checkSwap(f)
+	if r.Rebuild != nil {
+		r.checkRebuild(f)
 	} else if r.Goal == Running || r.Goal == Paused {
 		r.checkProgress(f, c)
 	}
 	return outage
 }
 
-func (run Run) goesOn(c *driver.Container) bool {
+func (run Run) continuesIn(c *driver.Container) bool {
 	return live(c) && c.ID == run.Container &&
 		(run.StartedAt.IsZero() || c.State == driver.Stopping || run.StartedAt.Equal(c.StartedAt))
 }
 
 // ended closes the run, and decides when another may begin.
-func (r *Record) ended(f Facts) *Outage {
+func (r *Record) endRun(f Facts) *Outage {
 	run := r.Run
 	r.Run = Run{}
 	if r.Volatile() {
-		r.filled = ""
+		r.restoredTo = ""
 	}
-	if run.Halted || r.Goal == Stopped || r.Goal == Deleted || r.Swap.replacing() && !run.Trial {
+	if run.StoppedByRequest || r.Goal == Stopped || r.Goal == Deleted || r.Rebuild.expectsEnds() && !run.RequestWaiting {
 		return nil
 	}
-	outage := explainEnd(run, f, r.blind)
-	blameless := outage.Reason.Code == proto.ReasonHostReboot || outage.Reason.Code == proto.ReasonEngineRestart
-	// An agent that once ran here and now gives up at once is kept from starting by what a command
-	// did to the container's files, such as removing the sandbox's user. No start mends that.
-	hint := ""
-	if outage.Reason.Code == proto.ReasonAgentCrashed && !run.Confirmed && !r.Unborn && r.policy.KeepsFiles {
-		hint = r.renewal()
+	outage := explainEnd(run, f, r.engineWasDown)
+	hostFault := outage.Reason.Code == proto.ReasonHostReboot || outage.Reason.Code == proto.ReasonEngineRestart
+	// If an agent that once ran here now exits at once, a command has damaged the container's
+	// files, for example by removing the sandbox's user. Only a new container helps.
+	var next *proto.Step
+	if outage.Reason.Code == proto.ReasonAgentCrashed && !run.AgentAnswered && !r.Creating && r.policy.KeepsFiles {
+		next = r.rebuildHint()
 	}
-	if run.Trial {
-		if !blameless {
-			r.fail(r.stillborn(outage, f.LastWords), proto.ReasonStartFailed)
-			r.advise(hint)
+	if run.RequestWaiting {
+		if !hostFault {
+			r.fail(r.earlyExitError(outage, f.AgentOutput), proto.ReasonStartFailed)
+			r.setHoldHint(next)
 		}
 		return nil
 	}
-	r.Down, r.Via, r.progressAt = outage, "", f.Now
-	// The end is dated by the engine: it may have come long before this look.
+	r.Outage, r.Recovery, r.progressAt = outage, "", f.Now
+	// The engine's time is used, because the run may have ended long before this observation.
 	endedAt := f.Now
 	if outage.Exit != nil && !outage.Exit.At.IsZero() {
 		endedAt = outage.Exit.At
 	}
-	if run.Confirmed && endedAt.Sub(run.StartedAt) >= r.policy.StableAfter {
+	if run.AgentAnswered && endedAt.Sub(run.StartedAt) >= r.policy.StableAfter {
 		r.Crashes = 0
 	}
-	if !blameless && !r.Owed && r.mayAct() && r.strike(f.Now) {
-		r.Hold = &Standing{State: proto.StateQuarantined, Reason: reason(proto.ReasonCrashLoop,
+	if !hostFault && !r.StartRequested && r.mayStart() && r.countCrash(f.Now) {
+		r.Hold = &Status{State: proto.StateQuarantined, Reason: reason(proto.ReasonCrashLoop,
 			"it crashed %d times in a row, and is kept whole; the last time, %s", r.Crashes, outage.Reason.Message)}
-		r.advise(hint)
+		r.setHoldHint(next)
 	}
 	return outage
 }
 
-// strike counts a crash, and reports whether it is one too many. The first costs no wait.
-func (r *Record) strike(now time.Time) (out bool) {
+// countCrash counts a crash and sets the backoff, which is zero for the first. It reports whether the crash limit is reached.
+func (r *Record) countCrash(now time.Time) (limitReached bool) {
 	r.Crashes++
 	if r.Crashes >= r.policy.CrashLimit {
 		return true
@@ -100,10 +104,10 @@ func (r *Record) strike(now time.Time) (out bool) {
 	return false
 }
 
-// follow keeps up with a container that is live, whoever started it.
-func (r *Record) follow(f Facts, c *driver.Container) {
+// noticeLive updates the run from a container that is live, whoever started it.
+func (r *Record) noticeLive(f Facts, c *driver.Container) {
 	if r.Run.Container == "" && c.State != driver.Stopping {
-		r.launched(f, c)
+		r.beginRun(f, c)
 	}
 	if r.Run.Container == "" {
 		return
@@ -121,12 +125,12 @@ func (r *Record) follow(f Facts, c *driver.Container) {
 		r.Run.PausedAt = f.Now
 	}
 	// A run that a request has just started has until the pending deadline.
-	if c.State == driver.Running && r.Swap == nil && r.mayAct() && f.Agent >= Hung && !r.Run.Trial {
-		r.condemn(f)
+	if c.State == driver.Running && r.Rebuild == nil && r.mayStart() && f.Agent >= Hung && !r.Run.RequestWaiting {
+		r.markForKill(f)
 	}
 }
 
-// noteWaiting takes each stage of a start for progress, until one fails. The engine may then go back and forth for ever.
+// noteWaiting counts each stage of a start as progress until one fails. After that, an engine may alternate between stages for ever.
 func (r *Record) noteWaiting(why proto.Reason, now time.Time) {
 	failed := r.waiting.Code == proto.ReasonPullFailed || r.waiting.Code == proto.ReasonStartFailed
 	switch {
@@ -137,11 +141,11 @@ func (r *Record) noteWaiting(why proto.Reason, now time.Time) {
 	}
 }
 
-func (r *Record) launched(f Facts, c *driver.Container) {
+func (r *Record) beginRun(f Facts, c *driver.Container) {
 	r.Run, r.waiting, r.progressAt = Run{Container: c.ID, Boot: f.Boot}, proto.Reason{}, f.Now
-	if r.Down != nil && r.Swap == nil {
+	if r.Outage != nil && r.Rebuild == nil {
 		r.Restarts++
-		r.Via = cmp.Or(r.Via, r.startedVia())
+		r.Recovery = cmp.Or(r.Recovery, r.startedVia())
 	}
 }
 
@@ -152,42 +156,42 @@ func (r *Record) startedVia() proto.Recovery {
 	return proto.RecoveryRecreated
 }
 
-// condemn has the run ended, so that another can take its place.
-func (r *Record) condemn(f Facts) {
-	r.Run.Condemned = reason(proto.ReasonAgentUnresponsive, "its agent stopped answering, so the supervisor ended it")
-	if f.Agent == CutOff {
-		r.Run.Condemned = reason(proto.ReasonAgentUnresponsive, "the supervisor ended it, because %v", driver.ErrStaleLink)
+// markForKill has the container killed, so that it can be started again.
+func (r *Record) markForKill(f Facts) {
+	r.Run.KillReason = reason(proto.ReasonAgentUnresponsive, "its agent stopped answering, so the supervisor ended it")
+	if f.Agent == Unreachable {
+		r.Run.KillReason = reason(proto.ReasonAgentUnresponsive, "the supervisor ended it, because %v", driver.ErrStaleLink)
 	}
 }
 
 // checkProgress gives up on a start that cannot succeed, or that has made no progress in time.
 func (r *Record) checkProgress(f Facts, c *driver.Container) {
 	switch {
-	case r.Owed && c == nil && r.Made && !r.Carrying:
-		r.Owed, r.Unborn = false, false
+	case r.StartRequested && c == nil && r.HadContainer && !r.WorkspaceOnHost:
+		r.StartRequested, r.Creating = false, false
 		r.Failure = cmp.Or(r.Failure, r.Refusal("start", r.missing(f)))
-	case r.stalled(f, c) && (r.Owed || c.State == driver.Pending && r.Hold == nil):
-		r.fail(r.stall(c))
+	case r.stalled(f, c) && (r.StartRequested || c.State == driver.Pending && r.Hold == nil):
+		r.fail(r.stallError(c))
 	}
 }
 
-func (r *Record) checkSwap(f Facts) {
-	s := r.Swap
-	old, fresh := f.find(s.Old), r.fresh(f)
+func (r *Record) checkRebuild(f Facts) {
+	s := r.Rebuild
+	old, replacement := f.find(s.Old), r.replacement(f)
 	switch {
-	case s.Abandoned:
+	case s.RollingBack:
 	case s.Verified:
-		if fresh == nil {
-			r.abandon(r.startError("its new container was removed"))
+		if replacement == nil {
+			r.beginRollBack(r.startError("its new container was removed"))
 		}
-	case f.Primary != nil && f.Primary != old && f.Primary != fresh:
-		r.abandon(r.startError("another container has taken its name"))
-	case s.Carry && !r.Carrying && (old == nil || r.Volatile() && !live(old)):
-		r.unsaved(proto.CodeSandboxMissing.Errorf("its container ended first"))
-	case !s.Force && fresh == nil && r.workspaceLost(f):
-		r.abandon(r.lostError())
+	case f.Primary != nil && f.Primary != old && f.Primary != replacement:
+		r.beginRollBack(r.startError("another container has taken its name"))
+	case s.CopyWorkspace && !r.WorkspaceOnHost && (old == nil || r.Volatile() && !live(old)):
+		r.saveFailed(proto.CodeSandboxMissing.Errorf("its container ended first"))
+	case !s.Force && replacement == nil && r.workspaceLost(f):
+		r.beginRollBack(r.lostError())
 	case r.stalled(f, f.Current()):
-		r.fail(r.stall(f.Current()))
+		r.fail(r.stallError(f.Current()))
 	}
 }
 
@@ -197,7 +201,7 @@ func (r *Record) stalled(f Facts, c *driver.Container) bool {
 	return waits && r.overdue(f) && r.Next(f).Action == Wait
 }
 
-func (r *Record) stall(c *driver.Container) (*proto.Error, proto.ReasonCode) {
+func (r *Record) stallError(c *driver.Container) (*proto.Error, proto.ReasonCode) {
 	why := proto.Reason{Code: proto.ReasonStartFailed, Message: "its agent does not answer"}
 	if c.State == driver.Stopping {
 		why.Message = "the engine is still stopping its container"
@@ -208,16 +212,16 @@ func (r *Record) stall(c *driver.Container) (*proto.Error, proto.ReasonCode) {
 			why.Code = r.waiting.Code
 		}
 	}
-	return proto.CodeDeadline.Errorf("cannot start %s: no progress in %s: %s", r.Spec.Name, human.Duration(r.policy.PendingDeadline), why.Message).
-		WithHint("run `bulkhead diagnose %s`", r.Spec.Name), why.Code
+	err := proto.CodeDeadline.Errorf("cannot start %s: no progress in %s: %s", r.Spec.Name, human.Duration(r.policy.PendingDeadline), why.Message)
+	return hint.With(err, r.hint(proto.ActionDiagnose, "")), why.Code
 }
 
 func (r *Record) startError(format string, args ...any) *proto.Error {
-	return proto.CodeStartFailed.Errorf("cannot start %s: "+format, append([]any{r.Spec.Name}, args...)...).
-		WithHint("run `bulkhead diagnose %s`", r.Spec.Name)
+	err := proto.CodeStartFailed.Errorf("cannot start %s: "+format, append([]any{r.Spec.Name}, args...)...)
+	return hint.With(err, r.hint(proto.ActionDiagnose, ""))
 }
 
 func (r *Record) lostError() *proto.Error {
-	return proto.CodeBackupFailed.Errorf("cannot rebuild %s: its workspace is gone", r.Spec.Name).
-		WithHint("run `bulkhead rebuild %s --force --yes` to go on with an empty one", r.Spec.Name)
+	return hint.With(proto.CodeBackupFailed.Errorf("cannot rebuild %s: its workspace is gone", r.Spec.Name),
+		proto.Step{Action: proto.ActionRebuild, Sandbox: r.Spec.Name, Force: true, Note: "that goes on with an empty one"})
 }

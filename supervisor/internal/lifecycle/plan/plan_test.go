@@ -22,7 +22,7 @@ func (w *world) expect(got []Action, want ...Action) {
 
 func (w *world) expectState(state proto.State, code proto.ReasonCode) {
 	w.t.Helper()
-	got := w.standing()
+	got := w.status()
 	if got.State != state || (got.Reason == nil) != (code == "") || got.Reason != nil && got.Reason.Code != code {
 		w.fatalf("it is %s (%v), want %s (%s)", got.State, got.Reason, state, code)
 	}
@@ -156,19 +156,19 @@ func TestEndsAreToldApart(t *testing.T) {
 func TestRebuildOrder(t *testing.T) {
 	rebuild := Request{Kind: proto.OpRebuild, Rebuild: proto.RebuildRequest{Image: "new"}}
 	w := newWorld(t, proto.Spec{}, testPolicy)
-	w.expect(w.mustDo(rebuild), Fetch, Stop, Park, Create, Start, Confirm, Remove, Commit)
+	w.expect(w.mustDo(rebuild), FetchImage, Stop, Park, Create, Start, Confirm, Remove, FinishRebuild)
 
 	w = newWorld(t, proto.Spec{Storage: proto.StorageEphemeral}, testPolicy)
-	w.breaks = Save
-	w.expect(w.do(rebuild), Fetch, Stop, Save, Save, Save, RollBack, Start, Confirm)
+	w.breaks = SaveWorkspace
+	w.expect(w.do(rebuild), FetchImage, Stop, SaveWorkspace, SaveWorkspace, SaveWorkspace, FinishRollBack, Start, Confirm)
 	if !errors.Is(w.failure, proto.CodeBackupFailed) || w.record.Spec.Image == "new" {
 		w.fatalf("a failed backup gave %v", w.failure)
 	}
 	w.breaks = ""
-	w.expect(w.mustDo(rebuild), Fetch, Stop, Save, Park, Create, Fill, Start, Confirm, Remove, Commit)
+	w.expect(w.mustDo(rebuild), FetchImage, Stop, SaveWorkspace, Park, Create, RestoreWorkspace, Start, Confirm, Remove, FinishRebuild)
 
-	w.breaks, rebuild.Rebuild.Force = Save, true
-	w.expect(w.mustDo(rebuild), Fetch, Stop, Save, Save, Save, Park, Create, Start, Confirm, Remove, Commit)
+	w.breaks, rebuild.Rebuild.Force = SaveWorkspace, true
+	w.expect(w.mustDo(rebuild), FetchImage, Stop, SaveWorkspace, SaveWorkspace, SaveWorkspace, Park, Create, Start, Confirm, Remove, FinishRebuild)
 }
 
 func TestAStartThatMakesNoProgressFails(t *testing.T) {
@@ -207,7 +207,7 @@ func TestTheHintWorksForAContainerThatTheEngineWedged(t *testing.T) {
 			w.do(Request{Kind: proto.OpStart})
 		}
 		w.settle()
-		w.followHint(w.standing())
+		w.followHint(w.status())
 	}
 }
 
@@ -265,9 +265,9 @@ func TestAStopForDiskUseLeadsToNoDelete(t *testing.T) {
 	}
 	w.mustDo(Request{Kind: proto.OpStop})
 	w.mustDo(Request{Kind: proto.OpStart})
-	req, _ := w.record.Curb(proto.Reason{Code: proto.ReasonDiskPressure})
-	if w.mustDo(req); w.standing().State != proto.StateStopped || deleted() {
-		t.Errorf("it is %s, and is to be deleted at %s", w.standing().State, w.record.DeleteAt)
+	req, _ := w.record.HaltForDisk(proto.Reason{Code: proto.ReasonDiskPressure})
+	if w.mustDo(req); w.status().State != proto.StateStopped || deleted() {
+		t.Errorf("it is %s, and is to be deleted at %s", w.status().State, w.record.DeleteAt)
 	}
 	if w.mustDo(Request{Kind: proto.OpStop}); !deleted() {
 		t.Error("a stop that was asked for afterwards does not count")

@@ -67,7 +67,7 @@ func (w *world) anything(rng *rand.Rand) {
 		w.down = n == 91
 		w.logf("engine down: %v", w.down)
 	case n < 98:
-		w.breaks = pick(rng, "", "", "", "", "", "", Fetch, Create, Start, Stop, Park, Unpark, Remove, Save, Fill)
+		w.breaks = pick(rng, "", "", "", "", "", "", FetchImage, Create, Start, Stop, Park, Unpark, Remove, SaveWorkspace, RestoreWorkspace)
 		w.logf("broken step: %q", w.breaks)
 	default:
 		w.now = w.now.Add(time.Duration(rng.IntN(180)) * time.Second)
@@ -87,17 +87,18 @@ func TestRandomFaultsConvergeAndKeepTheWorkspace(t *testing.T) {
 		w.logf("seed %d: %s, %s, keeps files: %v", seed, w.record.Spec.Storage, w.record.Spec.Recover, policy.KeepsFiles)
 		for range rng.IntN(120) {
 			w.anything(rng)
+			w.checkLegal()
 		}
 
 		w.logf("calm")
 		w.down, w.breaks = false, ""
 		w.settle()
-		standing := w.standing()
-		reached[standing.State]++
-		w.checkSettled(standing)
-		w.followHint(standing)
+		status := w.status()
+		reached[status.State]++
+		w.checkSettled(status)
+		w.followHint(status)
 		w.mustDo(Request{Kind: proto.OpDelete})
-		if len(w.containers) > 0 || w.hasVolume || w.file != 0 || w.standing().State != proto.StateDeleted {
+		if len(w.containers) > 0 || w.hasVolume || w.file != 0 || w.status().State != proto.StateDeleted {
 			w.fatalf("the delete left something")
 		}
 	}
@@ -111,26 +112,26 @@ func TestRandomFaultsConvergeAndKeepTheWorkspace(t *testing.T) {
 }
 
 // checkSettled holds that the sandbox is at its goal, unless only a person may take it there.
-func (w *world) checkSettled(standing Standing) {
+func (w *world) checkSettled(status Status) {
 	r := &w.record
-	excused := standing.State == proto.StateMissing || r.Goal != Stopped && (r.Hold != nil || r.Spec.Recover == proto.RecoverManual)
-	if w.request != nil || r.Swap != nil || string(standing.State) != string(r.Goal) && !excused {
-		w.fatalf("it settled as %s, and its goal is %s", standing.State, r.Goal)
+	excused := status.State == proto.StateMissing || r.Goal != Stopped && (r.Hold != nil || r.Spec.Recover == proto.RecoverManual)
+	if w.request != nil || r.Rebuild != nil || string(status.State) != string(r.Goal) && !excused {
+		w.fatalf("it settled as %s, and its goal is %s", status.State, r.Goal)
 	}
 }
 
 // followHint holds that the hint leads to a running sandbox, with its workspace unless the hint says otherwise.
-func (w *world) followHint(standing Standing) {
+func (w *world) followHint(status Status) {
 	wasKept := w.kept() && !w.record.Volatile()
-	if standing.Hint != "" {
-		commands := strings.Split(standing.Hint, "&&") // a backup before the last changes nothing
-		words := strings.Fields(commands[len(commands)-1])
-		w.mustDo(Request{Kind: proto.OperationKind(words[1]), Rebuild: proto.RebuildRequest{Force: strings.Contains(standing.Hint, "--force")}})
+	for step := status.Step; step != nil; step = step.Then {
+		if step.Action != proto.ActionBackup { // A backup changes nothing.
+			w.mustDo(Request{Kind: proto.OperationKind(step.Action), Rebuild: proto.RebuildRequest{Force: step.Force}})
+		}
 	}
-	if state := w.standing().State; state != proto.StateRunning {
-		w.fatalf("the hint %q of %s led to %s", standing.Hint, standing.State, state)
+	if state := w.status().State; state != proto.StateRunning {
+		w.fatalf("the hint %q of %s led to %s", status.Hint, status.State, state)
 	}
-	if wasKept && (*w.place(w.container(w.facts().Current().ID)) != w.latest || strings.Contains(standing.Hint, "gone")) {
-		w.fatalf("the hint %q lost the workspace", standing.Hint)
+	if wasKept && (*w.place(w.container(w.facts().Current().ID)) != w.latest || strings.Contains(status.Hint, "gone")) {
+		w.fatalf("the hint %q lost the workspace", status.Hint)
 	}
 }

@@ -1,21 +1,25 @@
 // Package plan decides what to do with a sandbox. It does no I/O and reads no clock.
 //
 // A [Record] holds what is wanted, and the little that the engine cannot remember.
-// [Facts] are what was seen just now. A sandbox's loop repeats four calls:
+// [Facts] are what was observed just now. A sandbox's loop repeats four calls:
 //
-//	record.Notice(facts)           take in what happened meanwhile
+//	record.Notice(facts)           update the record with what has happened
 //	step := record.Next(facts)     pick one step
-//	err := …                       take it
-//	record.After(step, err, facts) take in how it went
+//	err := …                       run it
+//	record.After(step, err, facts) update the record with its result
 //
 // Each step follows from the facts and not from the step before, so the loop can be
-// killed anywhere and go on from the last record that it saved.
+// killed anywhere and continue from the last record that it saved.
+//
+// [Record.Validate] lists the legal combinations of a record's booleans. New work that takes
+// several steps gets a struct of its own with a phase, and adds no boolean.
 package plan
 
 import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
 // A Goal is the state that a sandbox is kept in.
@@ -29,7 +33,7 @@ const (
 	Deleted Goal = "deleted"
 )
 
-// A Policy is the part of the supervisor's settings, and of the engine's nature, that decisions depend on.
+// A Policy holds the supervisor's settings and the engine's capabilities that decisions depend on.
 type Policy struct {
 	PauseGrace      time.Duration
 	PendingDeadline time.Duration
@@ -39,10 +43,12 @@ type Policy struct {
 	StableAfter     time.Duration
 	// KeepsFiles is false where a stopped container keeps nothing but its volume.
 	KeepsFiles bool
+	// Pulls is true where an image must be pulled before a container is created from it.
+	Pulls bool
 }
 
-// A Record is what is remembered of one sandbox. What its pointers lead to is replaced and
-// never changed, except for Swap, so a copy of the rest is a snapshot.
+// A Record is the stored state of one sandbox. Its JSON names are those of the first release.
+// Use [Record.Clone] for a copy that another goroutine may read.
 type Record struct {
 	ID        string     `json:"id"`
 	RunID     string     `json:"run_id"`
@@ -53,126 +59,171 @@ type Record struct {
 	Goal Goal `json:"goal,omitempty"`
 	// Why explains a goal other than Running.
 	Why proto.Reason `json:"why,omitzero"`
-	// Owed is true from a request to bring the sandbox up until its agent answers.
+	// StartRequested is true from a request to bring the sandbox up until its agent answers.
 	// It overrides manual recovery.
-	Owed bool `json:"owed,omitempty"`
-	// Unborn is true while a create is under way, when a failure leaves nothing behind.
-	Unborn bool `json:"unborn,omitempty"`
-	// Made is true once there has been a container. From then on, having none is being missing.
-	Made bool `json:"made,omitempty"`
-	// Hold keeps a failed or quarantined sandbox as it is until someone asks for it.
-	Hold *Standing `json:"hold,omitempty"`
-	// Failure is why the latest operation did not do what was asked.
+	StartRequested bool `json:"owed,omitempty"`
+	// Creating is true while a create is under way. A failure then deletes the sandbox.
+	Creating bool `json:"unborn,omitempty"`
+	// HadContainer is true once a container has existed. From then on, a sandbox without one is missing.
+	HadContainer bool `json:"made,omitempty"`
+	// Hold is the status of a failed or quarantined sandbox, which is left alone until the next request.
+	Hold *Status `json:"hold,omitempty"`
+	// Failure is why the latest operation failed.
 	Failure *proto.Error `json:"failure,omitempty"`
-	// Loss says what the latest operation gave up, because it was forced.
-	Loss string `json:"loss,omitempty"`
+	// DataLoss says which files the latest operation gave up because it was forced.
+	DataLoss string `json:"loss,omitempty"`
 
 	Run Run `json:"run,omitzero"`
-	// Down is an end that nobody asked for, until the sandbox is back.
-	Down *Outage `json:"down,omitempty"`
-	// Crashes counts ends in a row.
-	Crashes int       `json:"crashes,omitempty"`
+	// Outage is set from an end that nobody asked for until the sandbox runs again.
+	Outage *Outage `json:"down,omitempty"`
+	// Crashes counts crashes in a row.
+	Crashes int `json:"crashes,omitempty"`
+	// RetryAt is the earliest time for the next step on the engine.
 	RetryAt time.Time `json:"retry_at,omitzero"`
-	// Via is the step that is bringing the sandbox back. It becomes RecoveredVia when the agent answers.
-	Via          proto.Recovery `json:"via,omitempty"`
+	// Recovery is the step that is bringing the sandbox back. It becomes RecoveredVia when the agent answers.
+	Recovery     proto.Recovery `json:"via,omitempty"`
 	RecoveredVia proto.Recovery `json:"recovered_via,omitempty"`
 	Restarts     int            `json:"restarts,omitempty"`
 
-	Swap *Swap `json:"swap,omitempty"`
-	// Carrying is true while the workspace is in a file on the host, on its way into a container.
-	Carrying bool `json:"carrying,omitempty"`
+	Rebuild *Rebuild `json:"swap,omitempty"`
+	// WorkspaceOnHost is true while the workspace is in a file on the host, and has yet to be restored to a container.
+	WorkspaceOnHost bool `json:"carrying,omitempty"`
 
-	// ExpiresAt is when the TTL runs out, and IdleFloor the earliest that the idle timeout may.
+	// ExpiresAt is when the TTL runs out.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
-	IdleFloor time.Time `json:"idle_floor,omitzero"`
-	// DeleteAt is when a sandbox that is stopped has been so for its spec's DeleteAfter.
+	// IdleNotBefore is the earliest time at which the idle timeout may run out. An extension sets it.
+	IdleNotBefore time.Time `json:"idle_floor,omitzero"`
+	// DeleteAt is when a stopped sandbox is deleted, if its spec has DeleteAfter.
 	DeleteAt time.Time `json:"delete_at,omitzero"`
 
-	// The rest is not saved.
+	// The remaining fields are not saved.
 	policy Policy
 	// progressAt is when the sandbox last came closer to its goal.
 	progressAt time.Time
-	// waiting is the engine's latest word on a pending container.
+	// waiting is the engine's latest reason for a pending container.
 	waiting proto.Reason
-	// blind is true if the last look failed.
-	blind bool
-	// attempts counts steps that failed in a row, and stuck is true once they are too many.
+	// engineWasDown is true if the previous observation failed.
+	engineWasDown bool
+	// attempts counts steps that failed in a row.
 	attempts int
-	stuck    bool
-	// filled is the container that has been given the carried workspace.
-	filled string
+	// gaveUp is true once they are so many that the operation fails. The goal is still retried.
+	gaveUp bool
+	// restoredTo is the container that the workspace on the host has been restored to.
+	restoredTo string
+	image      imagePhase
 }
 
-// A Run is one life of a container, from its start until its end has been noticed.
+// An imagePhase says what is known of the image of a container that is about to be created.
+// The create is tried first, so that an image which is on the host, as most are, costs no extra call.
+type imagePhase int
+
+const (
+	imageUnchecked imagePhase = iota
+	imageMissing
+	imagePulled
+)
+
+// A Run lasts from a container's start until its end has been noticed.
 type Run struct {
 	Container string `json:"container"`
-	// StartedAt is zero until the container has been seen to run.
+	// StartedAt is zero until the container has been seen running.
 	StartedAt time.Time `json:"started_at,omitzero"`
-	// Boot is the host's.
+	// Boot identifies the boot of the host in which the run began.
 	Boot string `json:"boot,omitempty"`
-	// Confirmed is true once the agent has answered.
-	Confirmed bool `json:"confirmed,omitempty"`
-	// Trial is true if a request waits on this run, and fails with it.
-	Trial bool `json:"trial,omitempty"`
-	// Halted is true once it was stopped for a request.
-	Halted bool `json:"halted,omitempty"`
+	// AgentAnswered is true once the agent of this run has answered a probe.
+	AgentAnswered bool `json:"confirmed,omitempty"`
+	// RequestWaiting is true if a request waits for this run's agent, and fails if the run ends first.
+	RequestWaiting bool `json:"trial,omitempty"`
+	// StoppedByRequest is true once the supervisor has stopped the container, so its end is no crash.
+	StoppedByRequest bool `json:"halted,omitempty"`
 	// PausedAt is when a pause from outside was noticed.
 	PausedAt time.Time `json:"paused_at,omitzero"`
-	// Condemned says why the supervisor is ending it.
-	Condemned *proto.Reason `json:"condemned,omitempty"`
+	// KillReason is set once the supervisor has decided to kill the container.
+	KillReason *proto.Reason `json:"condemned,omitempty"`
 }
 
-// An Outage is an end that nobody asked for.
+// An Outage is an end of a run that nobody asked for.
 type Outage struct {
 	Reason proto.Reason `json:"reason"`
 	Exit   *proto.Exit  `json:"exit,omitempty"`
 }
 
-// A Swap is a rebuild under way. It is saved before each of its steps.
-type Swap struct {
+// A Rebuild is the replacement of a container that is under way. It is saved before each of its steps.
+type Rebuild struct {
 	// Operation marks the new container, so that a roll-back removes no other.
 	Operation string     `json:"operation"`
 	Spec      proto.Spec `json:"spec"`
-	Force     bool       `json:"force,omitempty"`
+	// Force lets the rebuild continue with an empty workspace if the old one cannot be kept.
+	Force bool `json:"force,omitempty"`
 	// Old is the container being replaced, if there is one.
 	Old string `json:"old,omitempty"`
-	// WasUp is true if a roll-back must start Old again.
-	WasUp bool `json:"was_up,omitempty"`
-	// Carry is true if the workspace is in Old, and has to be copied out.
-	Carry bool `json:"carry,omitempty"`
-	// SavedFrom is the start of the run of Old that the copy was made from.
+	// OldWasUp is true if a roll-back must start Old again.
+	OldWasUp bool `json:"was_up,omitempty"`
+	// CopyWorkspace is true if the workspace is in Old, and has to be copied out.
+	CopyWorkspace bool `json:"carry,omitempty"`
+	// SavedFrom is the start time of the run of Old that the copy was made from.
 	SavedFrom time.Time `json:"saved_from,omitzero"`
-	// Fetched is true once the image is at hand. Until then nothing has been touched.
-	Fetched bool `json:"fetched,omitempty"`
-	// Verified is true once the new agent has answered. Only then may Old go.
+	// ImageReady is true once the image is on the host. Until then nothing has been changed.
+	ImageReady bool `json:"fetched,omitempty"`
+	// Verified is true once the new agent has answered. Only then may Old be removed.
 	Verified bool `json:"verified,omitempty"`
-	// Abandoned is true once it is being rolled back.
-	Abandoned bool `json:"abandoned,omitempty"`
+	// RollingBack is true once the rebuild has failed and is being undone.
+	RollingBack bool `json:"abandoned,omitempty"`
 }
 
-// replacing reports whether the end of a run is the swap's own business. It is false for nil.
-func (s *Swap) replacing() bool { return s != nil && s.Fetched && (!s.Verified || s.Abandoned) }
+// expectsEnds reports whether the rebuild itself stops and removes containers now, so that
+// the end of a run is no crash. It is false for nil.
+func (s *Rebuild) expectsEnds() bool {
+	return s != nil && s.ImageReady && (!s.Verified || s.RollingBack)
+}
 
-// Resume readies a record, new or loaded, for use. A rebuild that was cut short is
-// finished if its new container was verified, and else rolled back.
+// Clone returns a copy that later changes to r do not affect. Only Rebuild is changed in
+// place: the values behind the other pointers are always replaced.
+func (r *Record) Clone() Record {
+	clone := *r
+	if r.Rebuild != nil {
+		clone.Rebuild = new(*r.Rebuild)
+	}
+	return clone
+}
+
+// Resume prepares a new or loaded record for use. An interrupted rebuild is finished
+// if its new container was verified, and otherwise rolled back.
 func (r *Record) Resume(policy Policy, now time.Time) {
 	r.policy, r.progressAt = policy, now
-	if s := r.Swap; s != nil && s.Fetched && !s.Verified && !s.Abandoned {
-		r.abandon(proto.CodeInterrupted.Errorf("cannot rebuild %s: the supervisor ended midway, so the rebuild was rolled back", r.Spec.Name).
+	if s := r.Rebuild; s != nil && s.ImageReady && !s.Verified && !s.RollingBack {
+		r.beginRollBack(proto.CodeInterrupted.Errorf("cannot rebuild %s: the supervisor ended midway, so the rebuild was rolled back", r.Spec.Name).
 			WithHint("run the rebuild again"))
 	}
 }
 
-// Moving reports whether a container or the workspace is being replaced. What each step does must then be saved at once.
-func (r *Record) Moving() bool { return r.Swap != nil || r.Carrying }
+// WantedSpec returns the spec that the sandbox will have once the operation under way has succeeded.
+func (r *Record) WantedSpec() proto.Spec {
+	if r.Rebuild != nil {
+		return r.Rebuild.Spec
+	}
+	return r.Spec
+}
 
-// Gone reports whether the sandbox has been deleted.
-func (r *Record) Gone() bool { return !r.DeletedAt.IsZero() }
+// Settings returns the settings of the container that is wanted.
+func (r *Record) Settings() driver.Settings {
+	settings := driver.Settings{ID: r.ID, RunID: r.RunID, CreatedAt: r.CreatedAt, Spec: r.WantedSpec()}
+	if r.Rebuild != nil {
+		settings.Operation = r.Rebuild.Operation
+	}
+	return settings
+}
 
-// Volatile reports whether the workspace ends with each run of the container.
+// Replacing reports whether a container or the workspace is being replaced. The result of each step must then be saved at once.
+func (r *Record) Replacing() bool { return r.Rebuild != nil || r.WorkspaceOnHost }
+
+// IsDeleted reports whether the sandbox has been deleted.
+func (r *Record) IsDeleted() bool { return !r.DeletedAt.IsZero() }
+
+// Volatile reports whether the workspace is lost each time that the container stops.
 func (r *Record) Volatile() bool {
 	for _, tmpfs := range r.Spec.Tmpfs {
-		if tmpfs.Path == proto.Workspace {
+		if tmpfs.Path == r.Spec.WorkspacePath() {
 			return true
 		}
 	}
@@ -182,16 +233,16 @@ func (r *Record) Volatile() bool {
 // inContainer reports whether the workspace is neither a volume nor a directory of the host.
 func (r *Record) inContainer() bool {
 	for _, mount := range r.Spec.Mounts {
-		if mount.Target == proto.Workspace {
+		if mount.Target == r.Spec.WorkspacePath() {
 			return false
 		}
 	}
 	return r.Spec.Storage == proto.StorageEphemeral
 }
 
-// workspaceLost reports whether a workspace that should have been kept is nowhere.
+// workspaceLost reports whether a workspace that should have been kept no longer exists.
 func (r *Record) workspaceLost(f Facts) bool {
-	if !r.Made || r.Carrying || r.Volatile() {
+	if !r.HadContainer || r.WorkspaceOnHost || r.Volatile() {
 		return false
 	}
 	if r.Spec.Storage == proto.StorageEphemeral {
@@ -200,9 +251,9 @@ func (r *Record) workspaceLost(f Facts) bool {
 	return f.Volume == nil
 }
 
-// mayAct reports whether the sandbox may be brought up now.
-func (r *Record) mayAct() bool {
-	return r.Owed || r.Hold == nil && r.Spec.Recover != proto.RecoverManual
+// mayStart reports whether the sandbox may be brought up now.
+func (r *Record) mayStart() bool {
+	return r.StartRequested || r.Hold == nil && r.Spec.Recover != proto.RecoverManual
 }
 
 func (r *Record) overdue(f Facts) bool { return !f.Now.Before(r.deadline()) }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -20,100 +21,101 @@ type Request struct {
 	Rebuild proto.RebuildRequest `json:"rebuild,omitzero"`
 }
 
-// Begin makes req the sandbox's goal, or refuses it and changes nothing. It follows Notice of the same facts.
+// Begin makes req the sandbox's goal, or refuses it and changes nothing. Call Notice with the same facts first.
 func (r *Record) Begin(req Request, f Facts) *proto.Error {
 	if err := r.refuse(req, f); err != nil {
 		return err
 	}
-	if r.Swap != nil && !r.Swap.Verified {
-		r.Swap.Abandoned = true // it outlived its operation, while the engine was away
+	if r.Rebuild != nil && !r.Rebuild.Verified {
+		r.Rebuild.RollingBack = true // Its operation ended while the engine was down.
 	}
-	r.Failure, r.Loss, r.RetryAt, r.progressAt, r.attempts, r.stuck = nil, "", time.Time{}, f.Now, 0, false
+	r.Failure, r.DataLoss, r.RetryAt, r.progressAt, r.attempts, r.gaveUp = nil, "", time.Time{}, f.Now, 0, false
+	r.image = imageUnchecked
 	switch req.Kind {
 	case proto.OpCreate, proto.OpStart:
-		r.Unborn = r.Goal == ""
-		r.Goal, r.Owed, r.Hold, r.Crashes, r.Run.Trial = Running, true, nil, 0, false
-		r.renew(f.Now)
+		r.Creating = r.Goal == ""
+		r.Goal, r.StartRequested, r.Hold, r.Crashes, r.Run.RequestWaiting = Running, true, nil, 0, false
+		r.restartTTL(f.Now)
 		if is(f.Current(), driver.Running) && f.Agent >= Unresponsive {
-			r.condemn(f)
+			r.markForKill(f)
 		}
 	case proto.OpPause:
 		r.Goal, r.Why = Paused, req.Why
 	case proto.OpStop:
-		r.stopped(req.Why, f.Now)
-		r.Goal, r.Why, r.Owed, r.Unborn, r.Hold, r.Down, r.Via = Stopped, req.Why, false, false, nil, nil, ""
+		r.scheduleDelete(req.Why, f.Now)
+		r.Goal, r.Why, r.StartRequested, r.Creating, r.Hold, r.Outage, r.Recovery = Stopped, req.Why, false, false, nil, nil, ""
 	case proto.OpDelete:
-		r.Goal, r.Why, r.Owed, r.Hold, r.Swap, r.Carrying = Deleted, req.Why, false, nil, nil, false
+		r.Goal, r.Why, r.Hold, r.Rebuild = Deleted, req.Why, nil, nil
+		r.StartRequested, r.Creating, r.WorkspaceOnHost = false, false, false
 	case proto.OpRebuild:
-		r.Swap = &Swap{Operation: req.Operation, Spec: Rebuilt(r.Spec, req.Rebuild), Force: req.Rebuild.Force}
-		r.Owed, r.Unborn, r.Run.Trial = false, false, false
+		r.Rebuild = &Rebuild{Operation: req.Operation, Spec: Rebuilt(r.Spec, req.Rebuild), Force: req.Rebuild.Force}
+		r.StartRequested, r.Creating, r.Run.RequestWaiting = false, false, false
 		if old := f.Current(); old != nil {
-			r.Swap.Old, r.Swap.WasUp = old.ID, live(old)
-			r.Swap.Carry = r.inContainer() && !r.Carrying && (!r.Volatile() || live(old))
+			r.Rebuild.Old, r.Rebuild.OldWasUp = old.ID, live(old)
+			r.Rebuild.CopyWorkspace = r.inContainer() && !r.WorkspaceOnHost && (!r.Volatile() || live(old))
 		}
 	}
 	return nil
 }
 
 func (r *Record) refuse(req Request, f Facts) *proto.Error {
-	standing, verb := r.Standing(f), string(req.Kind)
+	status, verb := r.Status(f), string(req.Kind)
 	switch {
 	case req.Kind == proto.OpCreate || req.Kind == proto.OpDelete:
 		return nil
 	case r.Goal == Deleted:
-		return r.Refusal(verb, standing)
-	case req.Kind == proto.OpPause && standing.State != proto.StateRunning && standing.State != proto.StatePaused,
-		req.Kind == proto.OpPause && standing.State == proto.StateRunning && f.Agent >= Unresponsive,
-		req.Kind == proto.OpStart && standing.State == proto.StateMissing:
-		return r.Refusal(verb, standing)
-	case req.Kind == proto.OpRebuild && r.Swap != nil:
-		return proto.CodeBusy.Errorf("cannot rebuild %s: an earlier rebuild is still being rolled back", r.Spec.Name).
-			WithHint("run `bulkhead events %s` to see what holds it up", r.Spec.Name)
+		return r.Refusal(verb, status)
+	case req.Kind == proto.OpPause && status.State != proto.StateRunning && status.State != proto.StatePaused,
+		req.Kind == proto.OpPause && status.State == proto.StateRunning && f.Agent >= Unresponsive,
+		req.Kind == proto.OpStart && status.State == proto.StateMissing:
+		return r.Refusal(verb, status)
+	case req.Kind == proto.OpRebuild && r.Rebuild != nil:
+		return hint.With(proto.CodeBusy.Errorf("cannot rebuild %s: an earlier rebuild is still being rolled back", r.Spec.Name),
+			r.hint(proto.ActionEvents, "that shows what holds it up"))
 	case req.Kind == proto.OpRebuild && !req.Rebuild.Force && r.workspaceLost(f):
 		return r.lostError()
 	}
 	return nil
 }
 
-// Verdict reports whether the operation that was begun last has ended, and how.
-func (r *Record) Verdict(kind proto.OperationKind, f Facts) (ended bool, failure *proto.Error) {
+// Outcome reports whether the operation that was begun last has ended, and how.
+func (r *Record) Outcome(kind proto.OperationKind, f Facts) (ended bool, failure *proto.Error) {
 	c := f.Current()
 	switch {
-	case r.Gone() || r.stuck:
+	case r.IsDeleted() || r.gaveUp:
 		return true, r.failureOf(kind)
 	case f.Err != nil:
 		return r.overdue(f), proto.CodeEngineUnreachable.Errorf("cannot finish the %s of %s: %w", kind, r.Spec.Name, f.Err).
 			WithHint("start the engine, and the supervisor goes on from here")
-	case r.Goal == Deleted || r.Swap != nil || r.Owed:
+	case r.Goal == Deleted || r.Rebuild != nil || r.StartRequested:
 		ended = false
 	case kind == proto.OpStop:
 		ended = !live(c)
 	case kind == proto.OpPause:
-		if standing := r.Standing(f); standing.State != proto.StateRunning && standing.State != proto.StatePaused {
-			return true, r.Refusal("pause", standing)
+		if status := r.Status(f); status.State != proto.StateRunning && status.State != proto.StatePaused {
+			return true, r.Refusal("pause", status)
 		}
 		ended = is(c, driver.Paused)
 	default:
 		ended = true
 	}
 	if !ended && r.overdue(f) && r.Next(f).Action == Wait {
-		return true, cmp.Or(r.Failure, proto.CodeDeadline.
-			Errorf("cannot finish the %s of %s: no progress in %s", kind, r.Spec.Name, human.Duration(r.policy.PendingDeadline)).
-			WithHint("run `bulkhead status %s`; the supervisor keeps trying", r.Spec.Name))
+		late := proto.CodeDeadline.Errorf("cannot finish the %s of %s: no progress in %s", kind, r.Spec.Name, human.Duration(r.policy.PendingDeadline))
+		return true, cmp.Or(r.Failure, hint.With(late, r.hint(proto.ActionStatus, "the supervisor keeps trying")))
 	}
 	return ended, r.Failure
 }
 
 func (r *Record) failureOf(kind proto.OperationKind) *proto.Error {
-	if r.Gone() && kind == proto.OpDelete {
+	if r.IsDeleted() && kind == proto.OpDelete {
 		return nil
 	}
 	return r.Failure
 }
 
-// Curb returns the request that halts a sandbox which is filling the host, unless that has been made.
-// It is a pause where a stop would lose the workspace.
-func (r *Record) Curb(why proto.Reason) (Request, bool) {
+// HaltForDisk returns the request that halts a sandbox which is filling the host's disk, and whether it is still needed.
+// It asks for a pause where a stop would lose the workspace.
+func (r *Record) HaltForDisk(why proto.Reason) (Request, bool) {
 	req := Request{Kind: proto.OpStop, Why: why}
 	if r.Volatile() {
 		req.Kind = proto.OpPause
@@ -127,10 +129,10 @@ func Rebuilt(s proto.Spec, req proto.RebuildRequest) proto.Spec {
 	return s
 }
 
-// Adopt makes the record of a sandbox that the store does not know, to be kept in the state that it is in.
-// Something of it must exist.
+// Adopt makes the record of a sandbox that the store does not know. Its goal is the state that it is in.
+// f must have a container or a volume.
 func Adopt(f Facts) Record {
-	r := Record{Goal: Stopped, Made: true, RecoveredVia: proto.RecoveryAdopted}
+	r := Record{Goal: Stopped, HadContainer: true, RecoveredVia: proto.RecoveryAdopted}
 	c := f.Current()
 	var settings driver.Settings
 	if c != nil {
@@ -140,7 +142,7 @@ func Adopt(f Facts) Record {
 	}
 	r.ID, r.RunID, r.Spec, r.CreatedAt = settings.ID, settings.RunID, settings.Spec, cmp.Or(settings.CreatedAt, f.Now)
 	if ident.Check("an id", r.ID) != nil || ident.Check("an id", r.RunID) != nil {
-		r.ID, r.RunID = "", "" // the caller gives it new ones
+		r.ID, r.RunID = "", "" // The caller gives it new ones.
 	}
 	r.Spec.Recover = cmp.Or(r.Spec.Recover, proto.RecoverAuto)
 	if r.Spec.Storage == "" {
@@ -157,8 +159,8 @@ func Adopt(f Facts) Record {
 	default:
 		r.Why = *reason(proto.ReasonAdopted, "it was not running when it was adopted")
 	}
-	// Extensions were lost with the store, so its time starts afresh. DeleteAfter waits for a
-	// stop that was asked for: what is not running now may only have gone down with the host.
-	r.renew(f.Now)
+	// Extensions were lost with the store, so the TTL starts again. DeleteAfter waits for a
+	// requested stop, because a sandbox that is not running now may only have gone down with the host.
+	r.restartTTL(f.Now)
 	return r
 }

@@ -44,7 +44,7 @@ type world struct {
 type modelContainer struct {
 	driver.Container
 	workspace int
-	agent     Agent
+	agent     AgentState
 	wedged    bool
 }
 
@@ -101,7 +101,7 @@ func (w *world) primary() *modelContainer {
 	return nil
 }
 
-func (w *world) standing() Standing { return w.record.Standing(w.facts()) }
+func (w *world) status() Status { return w.record.Status(w.facts()) }
 
 // place is where commands in c find the workspace.
 func (w *world) place(c *modelContainer) *int {
@@ -114,7 +114,7 @@ func (w *world) place(c *modelContainer) *int {
 // write is a command, which the supervisor lets through only to a running sandbox.
 func (w *world) write() {
 	w.record.Notice(w.facts())
-	if c := w.primary(); c != nil && c.State == driver.Running && w.standing().State == proto.StateRunning {
+	if c := w.primary(); c != nil && c.State == driver.Running && w.status().State == proto.StateRunning {
 		if *w.place(c) != w.latest && w.kept() && len(w.containers) == 1 {
 			w.fatalf("it runs with workspace %d, while %d is elsewhere", *w.place(c), w.latest)
 		}
@@ -126,7 +126,7 @@ func (w *world) write() {
 
 // kept reports whether the latest workspace is anywhere.
 func (w *world) kept() bool {
-	return w.volume == w.latest || w.record.Carrying && w.file == w.latest ||
+	return w.volume == w.latest || w.record.WorkspaceOnHost && w.file == w.latest ||
 		slices.ContainsFunc(w.containers, func(c *modelContainer) bool { return c.workspace == w.latest })
 }
 
@@ -150,9 +150,16 @@ func (w *world) remove(c *modelContainer) {
 	w.containers = slices.DeleteFunc(w.containers, func(other *modelContainer) bool { return other == c })
 }
 
+func (w *world) checkLegal() {
+	if err := w.record.Validate(); err != nil {
+		w.fatalf("%v", err)
+	}
+}
+
 func (w *world) save() {
+	w.checkLegal()
 	w.saved, _ = json.Marshal(w.record)
-	if !w.record.Carrying {
+	if !w.record.WorkspaceOnHost {
 		w.file = 0
 	}
 }
@@ -191,7 +198,7 @@ func (w *world) pass(killed bool) Step {
 	}
 	wasKept := w.kept()
 	if w.request != nil {
-		if ended, failure := w.record.Verdict(w.request.Kind, f); ended {
+		if ended, failure := w.record.Outcome(w.request.Kind, f); ended {
 			w.logf("%s ended: %v", w.request.Kind, failure)
 			w.request, w.failure = nil, failure
 			w.save()
@@ -200,8 +207,8 @@ func (w *world) pass(killed bool) Step {
 	step := w.record.Next(f)
 	r := &w.record
 	// Only a request may give a workspace up, or the nature of one that ends with its container.
-	excused := r.Goal == Deleted || r.Swap != nil && r.Swap.Force || r.Volatile() && r.Swap == nil && (step.Action == Stop || step.Action == Kill)
-	if step.Action == Wait || r.Swap != nil && !r.Swap.Abandoned {
+	excused := r.Goal == Deleted || r.Rebuild != nil && r.Rebuild.Force || r.Volatile() && r.Rebuild == nil && (step.Action == Stop || step.Action == Kill)
+	if step.Action == Wait || r.Rebuild != nil && !r.Rebuild.RollingBack {
 		w.save()
 	}
 	if step.Action != Wait {
@@ -210,7 +217,7 @@ func (w *world) pass(killed bool) Step {
 		if killed {
 			w.crash()
 		} else {
-			moving := r.Moving()
+			moving := r.Replacing()
 			if r.After(step, err, f); moving {
 				w.save()
 			}
@@ -243,8 +250,8 @@ func (w *world) apply(step Step) error {
 			w.fatalf("a create over a primary container")
 		}
 		c = &modelContainer{Container: driver.Container{Ref: driver.Ref{Sandbox: "box", ID: fmt.Sprint("c", len(w.trace))}, State: driver.Created}}
-		if w.record.Swap != nil {
-			c.Settings.Operation = w.record.Swap.Operation
+		if w.record.Rebuild != nil {
+			c.Settings.Operation = w.record.Rebuild.Operation
 		}
 		w.containers, w.hasVolume = append(w.containers, c), w.record.Spec.Storage != proto.StorageEphemeral
 	case Start:
@@ -264,13 +271,13 @@ func (w *world) apply(step Step) error {
 		c.ParkedAt = time.Time{}
 	case Remove:
 		w.remove(c)
-	case Purge:
+	case RemoveVolume:
 		w.hasVolume, w.volume = false, 0
-	case Save:
+	case SaveWorkspace:
 		w.file = c.workspace
-	case Fill:
+	case RestoreWorkspace:
 		c.workspace = w.file
-	case Fetch, Wait, Confirm, Commit, RollBack:
+	case FetchImage, Pull, Wait, Confirm, FinishRebuild, FinishRollBack:
 	}
 	return nil
 }

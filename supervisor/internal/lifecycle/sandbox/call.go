@@ -4,136 +4,141 @@ import (
 	"context"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/probe"
 )
 
 const (
-	// connectWait is how long a call waits for a sandbox that is on its way up.
-	connectWait = 10 * time.Second
-	// recheckWait is how long it waits for a fresh look before it is refused.
-	recheckWait = time.Second
-	// explainWait is how long a broken call waits for the engine to say why.
-	explainWait = 5 * time.Second
+	// connectTimeout is how long a call waits for a sandbox that is starting.
+	connectTimeout = 10 * time.Second
+	// explainTimeout is how long a broken call waits for the engine to show the cause.
+	explainTimeout = 5 * time.Second
 )
 
 // A Call is one use of an agent. Until it is closed, the sandbox is not idle.
 type Call struct {
 	Agent *agentconn.Agent
 
-	box     *box
+	sandbox *handle
 	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	unhook  func() bool
-	counted bool
+	cancel  func()
+	end     func(used bool)
 }
 
-// Connect begins a call. It waits briefly for a sandbox that is on its way up, and otherwise fails at
+// Connect begins a call. It waits briefly for a sandbox that is starting, and otherwise fails at
 // once with the sandbox's state and hint.
 func (m *Manager) Connect(ctx context.Context, ref string) (*Call, error) {
-	b, err := m.find(ref)
+	h, err := m.find(ref)
 	if err != nil {
 		return nil, err
 	}
-	call := &Call{box: b, counted: true}
-	var period context.Context
-	admit := func() bool {
-		state, p := b.view.standing.State, &b.pulse
-		if p.link == nil || state != proto.StateRunning && (state != proto.StateUnknown || p.agent != plan.Answering) || p.agent >= plan.Unresponsive {
-			return false
+	probed, admitted := h.admit()
+	if !admitted {
+		if probed, err = h.awaitAdmission(ctx); err != nil {
+			return nil, err
 		}
-		call.Agent, period = p.link, p.period
-		b.calls++
-		if p.dozing {
-			signal(b.probeNow) // it may be about to write
-		}
-		return true
 	}
-	b.mu.Lock()
-	admitted := admit()
-	b.mu.Unlock()
-	if !admitted && !b.awaitAdmission(ctx, admit) {
-		if ctx.Err() != nil {
-			return nil, context.Cause(ctx)
-		}
-		return nil, b.snapshot().standing.Refusal("reach", b.Name)
+	end := h.probes.Activity.BeginCall()
+	if probed.Disk.Unwatched {
+		h.probes.Now.Raise() // The call may be about to write.
 	}
-	call.ctx, call.cancel = context.WithCancelCause(ctx)
-	call.unhook = context.AfterFunc(period, func() { call.cancel(context.Cause(period)) })
-	return call, nil
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(probed.Calls, func() { cancel(context.Cause(probed.Calls)) })
+	return &Call{Agent: probed.Agent, sandbox: h, ctx: ctx, end: end, cancel: func() {
+		stop()
+		cancel(nil)
+	}}, nil
 }
 
-// awaitAdmission refuses nobody on old news: someone may have just unpaused or started the container.
-func (b *box) awaitAdmission(ctx context.Context, admit func() bool) (admitted bool) {
-	if v := b.snapshot(); whoCauses(codeOf(v.standing.Reason)) != "" && !v.Gone() {
-		b.refresh(ctx, recheckWait)
+// admit reports whether the sandbox takes calls. It reads the probes before the view, so that
+// the agent of a new run is never admitted by the view of the run before.
+func (h *handle) admit() (probe.Result, bool) {
+	probed := h.probes.Latest.Get()
+	state := h.view.Get().status.State
+	up := state == proto.StateRunning || state == proto.StateUnknown && probed.State == plan.Answering
+	return probed, up && probed.Agent != nil && probed.State < plan.Unresponsive
+}
+
+// awaitAdmission asks the engine again before it refuses a call, because the container may have just been started or unpaused.
+func (h *handle) awaitAdmission(ctx context.Context) (probed probe.Result, _ error) {
+	if whoCauses(h.view.Get().status.Code()) != "" {
+		h.freshView(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, connectWait)
+	limited, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	b.await(ctx, func() bool {
-		admitted = admit()
-		return admitted || !b.view.rising
+	var admitted bool
+	h.changes.Until(limited, func() bool {
+		probed, admitted = h.admit()
+		return admitted || !h.view.Get().answersSoon()
 	})
-	return admitted
+	switch {
+	case admitted:
+		return probed, nil
+	case ctx.Err() != nil:
+		return probed, context.Cause(ctx)
+	}
+	return probed, h.view.Get().status.Refusal("reach", h.Name)
 }
 
-// refresh waits, for a while, until the view is newer than this moment.
-func (b *box) refresh(ctx context.Context, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	asked := time.Now()
-	b.look()
-	b.await(ctx, func() bool { return b.view.lookedAt.After(asked) || b.view.Gone() })
+// answersSoon reports whether a call should wait for the sandbox rather than be refused.
+func (v *view) answersSoon() bool {
+	switch v.status.State {
+	case proto.StateRunning:
+		return v.status.Reason == nil
+	case proto.StatePending:
+		return v.status.Code() == proto.ReasonStarting || v.status.Code() == proto.ReasonQueued
+	case proto.StateCrashed:
+		restarted := v.facts.Primary != nil && v.facts.Primary.State == driver.Running
+		return restarted || v.record.Spec.Recover != proto.RecoverManual && time.Until(v.record.RetryAt) < connectTimeout/2
+	default:
+		return v.observed == 0 && !v.record.IsDeleted()
+	}
 }
 
-// Context ends with the one given to Connect, or when the sandbox ends or is paused under the call.
+// Context ends with the one given to Connect, or when the sandbox ends or is paused during the call.
 func (c *Call) Context() context.Context { return c.ctx }
 
-// Explain turns a broken connection into its cause, waiting briefly for the engine's word:
+// Explain turns a broken connection into its cause, for which it waits briefly. The code is
 // sandbox_paused, sandbox_not_running, sandbox_missing, engine_unreachable or else agent_unreachable.
 func (c *Call) Explain(err error) error {
-	b := c.box
+	h := c.sandbox
 	if c.ctx.Err() == nil {
-		ctx, cancel := context.WithTimeout(c.ctx, explainWait)
+		ctx, cancel := context.WithTimeout(c.ctx, explainTimeout)
 		defer cancel()
-		asked := time.Now()
-		b.look()
-		signal(b.probeNow)
+		asked, wanted := time.Now(), h.reobserve()
+		h.probes.Now.Raise()
 		// An agent that still answers has only dropped this connection.
-		b.await(ctx, func() bool {
-			return b.pulse.link == c.Agent && b.pulse.checkedAt.After(asked) || b.view.facts.Err != nil && b.view.lookedAt.After(asked)
+		h.changes.Until(ctx, func() bool {
+			probed, v := h.probes.Latest.Get(), h.view.Get()
+			return probed.Agent == c.Agent && probed.ProbedAt.After(asked) || v.facts.Err != nil && v.observed >= wanted
 		})
 	}
 	if c.ctx.Err() != nil {
 		return context.Cause(c.ctx)
 	}
-	if standing := b.snapshot().standing; standing.State == proto.StateUnknown {
-		return standing.Refusal("finish the call to", b.Name)
+	if status := h.view.Get().status; status.State == proto.StateUnknown {
+		return status.Refusal("finish the call to", h.Name)
 	}
-	return proto.CodeAgentUnreachable.Errorf("lost the connection to the agent of %s: %w", b.Name, err).WithHint("run `bulkhead diagnose %s`", b.Name)
+	return hint.With(proto.CodeAgentUnreachable.Errorf("lost the connection to the agent of %s: %w", h.Name, err),
+		proto.Step{Action: proto.ActionDiagnose, Sandbox: h.Name})
 }
 
-// Passive keeps a call that only looks from counting as activity.
-func (c *Call) Passive() { c.uncount(false) }
+// Passive keeps a call that only reads the sandbox's state from counting as activity.
+func (c *Call) Passive() { c.end(false) }
 
 // Close ends the call.
 func (c *Call) Close() {
-	c.unhook()
-	c.cancel(nil)
-	c.uncount(true)
+	c.cancel()
+	c.end(true)
 }
 
-func (c *Call) uncount(active bool) {
-	b := c.box
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !c.counted {
-		return
-	}
-	c.counted = false
-	b.calls--
-	if active {
-		b.activeAt = time.Now()
+// ProbeNow asks for a probe at once. It does not wait.
+func (m *Manager) ProbeNow(id string) {
+	if h := m.sandboxes.get(id); h != nil {
+		h.probes.Now.Raise()
 	}
 }

@@ -4,14 +4,13 @@ import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/spec"
 )
 
 // Config tunes a Manager. Start from [DefaultConfig].
 type Config struct {
 	Namespace string
-	// Limits and Network apply where a spec leaves them out.
-	Limits  proto.Limits
-	Network string
+	spec.Defaults
 
 	// ProbeInterval is the time between probes of an agent, and between runs of a health command.
 	ProbeInterval time.Duration
@@ -22,7 +21,7 @@ type Config struct {
 	// UnresponsiveGrace is how long an agent may stay unresponsive before it is restarted.
 	UnresponsiveGrace time.Duration
 
-	// ResyncInterval is the time between full looks at the engine, which back up its events.
+	// ResyncInterval is the time between full scans of the engine, which catch the events that were missed.
 	ResyncInterval time.Duration
 	// PauseGrace is how long a pause from outside lasts before it is undone.
 	PauseGrace time.Duration
@@ -38,7 +37,7 @@ type Config struct {
 	StableAfter time.Duration
 
 	// Workers is how many operations bring sandboxes up at once. As many again may take
-	// them down, and as many recoveries run, so that slow pulls hold up neither. MaxQueued is
+	// them down, and as many recoveries run, so that slow pulls delay neither. MaxQueued is
 	// how many more operations may wait.
 	Workers   int
 	MaxQueued int
@@ -50,7 +49,7 @@ type Config struct {
 func DefaultConfig() Config {
 	return Config{
 		Namespace:         "default",
-		Limits:            proto.Limits{Memory: 2 << 30, PIDs: 1024},
+		Defaults:          spec.Defaults{Limits: proto.Limits{Memory: 2 << 30, PIDs: 1024}},
 		ProbeInterval:     5 * time.Second,
 		ProbeTimeout:      5 * time.Second,
 		FailureThreshold:  3,

@@ -2,189 +2,262 @@ package sandbox
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/inbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/probe"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/steps"
 )
 
-// saveRetry is the time between tries at a store that takes no writes.
-const saveRetry = 2 * time.Second
+const (
+	observeTimeout = 30 * time.Second
+	drainTimeout   = 5 * time.Second
+	// retryInterval is the time between tries at an engine that does not answer, or a store that takes no writes.
+	retryInterval = 2 * time.Second
+)
 
-// run is the sandbox's loop. With nothing to do, it has no timer and costs nothing.
-func (b *box) run(ctx context.Context) {
-	defer b.due.lift()
-	defer b.unlink(proto.CodeUnreachable.Errorf("the supervisor is shutting down; %s runs on", b.Name).WithHint("ask again once it is back"))
-	for ctx.Err() == nil {
-		b.observe(ctx)
-		if ctx.Err() != nil {
+// A loop keeps one sandbox at its goal. It is the only writer of the record, and runs on one goroutine.
+type loop struct {
+	sandbox *handle
+	record  stored
+	facts   plan.Facts
+	// observed is what the handle's observationsWanted was when the facts were asked for.
+	observed uint64
+	// request was first in the inbox before the facts were asked for.
+	request *inbox.Request
+
+	engine   driver.Driver
+	monitor  *probe.Monitor
+	steps    steps.Runner
+	saver    saver
+	timeline *timeline
+	// recoveries holds a token for each start, of any sandbox, that no operation asked for.
+	recoveries chan struct{}
+	// releaseName is called once the sandbox's deletion has been stored.
+	releaseName func()
+	log         *slog.Logger
+}
+
+// run ends with ctx, or once the sandbox is deleted. With nothing to do, it has no timer.
+func (l *loop) run(ctx context.Context) {
+	defer l.shutDown()
+	for l.markStale(); ; {
+		if l.observe(ctx); ctx.Err() != nil {
 			return
 		}
-		if b.advanceQueue(ctx) {
+		if l.advanceOperation(ctx) {
 			continue
 		}
-		step := b.record.Next(b.facts)
+		step := l.record.Next(l.facts)
 		if step.Action != plan.Wait {
-			b.publish()
-			b.take(ctx, step)
+			l.publish()
+			l.take(ctx, step)
 			continue
+		}
+		if l.record.IsDeleted() {
+			l.retire(ctx)
+			return
 		}
 		wakeAt := step.At
-		if err := b.settle(ctx, nil); err != nil {
-			wakeAt = plan.Earliest(wakeAt, time.Now().Add(saveRetry))
-		} else if b.record.Gone() {
-			b.retire(ctx)
-			return
+		if err := l.saveAndPublish(ctx); err != nil || l.facts.Err != nil {
+			wakeAt = plan.Earliest(wakeAt, time.Now().Add(retryInterval))
 		}
-		if b.facts.Err != nil {
-			wakeAt = plan.Earliest(wakeAt, time.Now().Add(blindRetry))
+		if l.runTask(ctx) {
+			continue
 		}
-		b.rest(ctx, plan.Earliest(wakeAt, b.expire(ctx)))
+		wakeAt = plan.Earliest(wakeAt, l.expire(ctx))
+		l.sandbox.watchdog.Idle()
+		if l.sandbox.inbox.Wait(ctx, wakeAt) {
+			l.markStale()
+		}
 	}
 }
 
-// observe brings the facts up to date, and takes in what has happened.
-func (b *box) observe(ctx context.Context) {
-	if b.stale.Load() {
-		b.awaitLoans(ctx)
-	}
-	b.due.within(lookTimeout + 2*drainTimeout)
-	if b.stale.Swap(false) && !b.record.Gone() {
-		b.lookedAt = time.Now()
-		look, cancel := context.WithTimeout(ctx, lookTimeout)
-		seen, err := b.m.engine.Observe(look, b.Name)
-		cancel()
-		if ctx.Err() != nil {
-			return
+// markStale makes the next pass ask the engine.
+func (l *loop) markStale() { l.sandbox.observationsWanted.Add(1) }
+
+// observe brings the facts up to date, and lets the record notice what has happened.
+func (l *loop) observe(ctx context.Context) {
+	h := l.sandbox
+	if first := h.inbox.First(); first != l.request {
+		if l.request = first; first != nil {
+			l.markStale() // A request is judged on facts that are newer than itself.
 		}
-		b.facts.Observation, b.facts.Err = seen, err
 	}
-	b.facts.Now, b.facts.Agent = time.Now(), b.agentState()
-	run := b.record.Run
-	b.facts.LastWords = b.lastWords(ctx)
-	outage := b.record.Notice(b.facts)
+	limited, cancel := h.watchdog.WithTimeout(ctx, observeTimeout)
+	defer cancel()
+	if wanted := h.observationsWanted.Load(); wanted != l.observed && !l.record.IsDeleted() {
+		l.facts.Observation, l.facts.Err = l.engine.Observe(limited, h.Name)
+		l.observed = wanted
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	l.facts.Now, l.facts.Agent, l.facts.AgentOutput = time.Now(), l.monitor.State(l.facts), l.agentOutput(ctx)
+	run := l.record.Run
+	outage := l.record.Notice(l.facts)
 	if outage != nil {
-		b.announceOutage(outage)
+		l.timeline.outage(&l.record, outage, l.facts)
 	}
-	b.track(ctx)
-	if run.Container != "" && (outage != nil || run.Trial && b.record.Run.Container == "") {
-		b.drain(ctx, run.Container)
+	l.followContainer(ctx)
+	if run.Container != "" && (outage != nil || run.RequestWaiting && l.record.Run.Container == "") {
+		l.drain(ctx, run.Container)
 	}
 }
 
-// lastWords is what an agent printed, if it has ended while a request waited for it.
-func (b *box) lastWords(ctx context.Context) (lines []string) {
-	c := b.facts.Current()
-	if !b.record.Run.Trial || c == nil || c.State != driver.Exited {
+// agentOutput returns what an agent printed, if it has ended while a request waited for it.
+func (l *loop) agentOutput(ctx context.Context) (lines []string) {
+	c := l.facts.Current()
+	if !l.record.Run.RequestWaiting || c == nil || c.State != driver.Exited {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, drainTimeout)
+	ctx, cancel := l.sandbox.watchdog.WithTimeout(ctx, drainTimeout)
 	defer cancel()
-	console, _ := b.m.engine.Console(ctx, c.Ref, c.StartedAt.Add(-time.Second)) // without them, the exit status has to do
+	console, _ := l.engine.Console(ctx, c.Ref, c.StartedAt.Add(-time.Second)) // Without it, the exit status is reported.
 	for _, line := range console {
 		lines = append(lines, line.Text)
 	}
 	return lines
 }
 
-// take runs one step, and takes in how it went.
-func (b *box) take(ctx context.Context, step plan.Step) {
-	err := b.act(ctx, step)
+// followContainer starts and stops the monitor with the container. While the engine cannot
+// be asked the monitor continues, because the agent may still be reachable.
+func (l *loop) followContainer(ctx context.Context) {
+	if l.facts.Err != nil {
+		return
+	}
+	// The view is published before calls are ended, so that their callers find the state that explains it.
+	c := l.facts.Current()
+	if l.monitor.RunEnded(c) {
+		cause := l.interruption()
+		l.publish()
+		l.monitor.Disconnect(cause)
+	} else if l.monitor.CallsOpen() && c.State == driver.Paused {
+		l.publish()
+		l.monitor.EndCalls(l.interruption())
+	}
+	if c != nil && c.State == driver.Running {
+		l.monitor.Start(ctx, c)
+	}
+	l.facts.Agent = l.monitor.State(l.facts)
+}
+
+// interruption is the error of a call during which the sandbox ended or was paused.
+func (l *loop) interruption() error {
+	status := l.record.Status(l.facts)
+	if shown := l.record.Shown; shown.State == proto.StateCrashed && status.State != proto.StateMissing {
+		status.State, status.Reason = shown.State, shown.Reason
+	}
+	cause := l.record.Refusal("finish the call to", status)
+	if cause.Code != proto.CodeSandboxPaused && cause.Code != proto.CodeSandboxMissing {
+		cause.Code = proto.CodeSandboxNotRunning
+	}
+	if status.State == proto.StateCrashed {
+		return hint.With(cause, proto.Step{Action: proto.ActionDiagnose, Sandbox: l.sandbox.Name})
+	}
+	return cause
+}
+
+// take runs one step and records its result.
+func (l *loop) take(ctx context.Context, step plan.Step) {
+	var err error
+	if progress := steps.Describe(step.Action); progress != "" {
+		l.log.Debug(progress)
+		l.sandbox.inbox.Report(progress)
+		err = l.runOnEngine(ctx, step)
+		l.markStale()
+	}
 	if ctx.Err() != nil {
 		return
 	}
-	if err != nil {
-		b.log.Warn("a step failed", "step", step.Action, "error", err)
+	if err != nil && !errors.Is(err, proto.CodeImageNotFound) { // That one only leads to a pull, or fails the operation.
+		l.log.Warn("a step failed", "step", step.Action, "error", err)
 	}
-	b.facts.Now = time.Now()
-	moving := b.record.Moving()
-	if via := b.record.After(step, err, b.facts); via != "" {
-		b.announceRecovery(via)
+	l.facts.Now = time.Now()
+	replacing := l.record.Replacing()
+	if via := l.record.After(step, err, l.facts); via != "" {
+		l.timeline.recovered(via)
 	}
-	if moving {
-		_ = b.save(ctx, nil) // a rebuild goes no further until this works
+	if replacing {
+		_ = l.saver.save(ctx, &l.record) // A rebuild's next step saves again, and fails if that does.
 	}
 }
 
-// settle saves the record and then publishes it, so that nobody acts on what a crash could undo.
-// A store that fails holds up no recovery, but no sandbox is shown as deleted without it.
-func (b *box) settle(ctx context.Context, j *job) error {
-	event := b.restate(b.record.Standing(b.facts))
-	err := b.save(ctx, j)
-	if err != nil {
-		b.log.Error("cannot save the sandbox's record", "error", err)
+func (l *loop) runOnEngine(ctx context.Context, step plan.Step) error {
+	// A rebuild is saved before each step. A roll-back need not be, because a restart rolls back any unverified rebuild.
+	if rebuild := l.record.Rebuild; rebuild != nil && !rebuild.RollingBack {
+		if err := l.saver.save(ctx, &l.record); err != nil {
+			return err
+		}
 	}
-	b.emit(event)
-	if err == nil || !b.record.Gone() {
-		b.publish()
+	switch {
+	case step.Action == plan.Stop || step.Action == plan.Remove:
+		if step.Container.State == driver.Paused || l.facts.Agent >= plan.Unresponsive {
+			l.monitor.Disconnect(l.interruption()) // Otherwise the drain would wait for an agent that cannot answer.
+		}
+		l.drain(ctx, step.Container.ID)
+	case step.Action == plan.Start && !l.sandbox.inbox.HasWorker():
+		// Recoveries take turns. Hundreds at once, as after a reboot, would all be slow and leave the engine no time for requests.
+		l.sandbox.watchdog.Idle()
+		select {
+		case l.recoveries <- struct{}{}:
+			defer func() { <-l.recoveries }()
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return l.steps.Run(ctx, step, &l.record.Record, l.sandbox.probes.Latest.Get().Agent)
+}
+
+func (l *loop) drain(ctx context.Context, container string) {
+	ctx, cancel := l.sandbox.watchdog.WithTimeout(ctx, drainTimeout)
+	defer cancel()
+	l.timeline.observer.Drain(ctx, l.sandbox.Identity, container)
+}
+
+// saveAndPublish saves before it publishes, so that callers do not act on a state that a crash
+// could undo. If the store fails it publishes all the same, since recovery and deletes must not wait for it.
+func (l *loop) saveAndPublish(ctx context.Context) error {
+	event := l.timeline.noteStatus(&l.record, l.record.Status(l.facts), l.facts)
+	err := l.saver.save(ctx, &l.record)
+	if err != nil {
+		l.log.Error("cannot save the sandbox's record", "error", err)
+	}
+	l.timeline.emit(event)
+	l.publish()
+	if err == nil && l.record.IsDeleted() {
+		l.releaseName()
 	}
 	return err
 }
 
-// rest waits for a reason to make another pass.
-func (b *box) rest(ctx context.Context, until time.Time) {
-	var alarm <-chan time.Time
-	if !until.IsZero() {
-		timer := time.NewTimer(time.Until(until))
-		defer timer.Stop()
-		alarm = timer.C
+// publish emits the events before it replaces the view, so that whoever sees a state can find its cause.
+func (l *loop) publish() {
+	h, status := l.sandbox, l.record.Status(l.facts)
+	l.timeline.status(&l.record, status, l.facts)
+	if status.State == proto.StateRunning && h.view.Get().status.State != proto.StateRunning {
+		h.probes.Activity.Reset()
 	}
-	pool := b.poolWanted()
-	b.due.lift()
-	select {
-	case <-ctx.Done():
-	case <-b.wake:
-	case <-alarm:
-		b.stale.Store(true)
-	case pool <- struct{}{}:
-		b.slot = pool
-		b.stale.Store(true)
-	case task := <-b.tasks:
-		task()
-	}
+	next := &view{record: l.record.clone(), status: status, facts: l.facts, observed: l.observed}
+	h.view.Update(func(v **view) { *v = next })
 }
 
-// do runs a task on the loop, between two of its steps.
-func (b *box) do(ctx context.Context, verb string, task func() error) error {
-	result := make(chan error, 1)
-	select {
-	case b.tasks <- func() { result <- task() }:
-		return <-result
-	case <-b.retired:
-		return b.snapshot().standing.Refusal(verb, b.Name)
-	case <-b.m.life.Done():
-		return proto.CodeUnreachable.Errorf("cannot %s %s: the supervisor is shutting down", verb, b.Name)
-	case <-ctx.Done():
-		return context.Cause(ctx)
+// shutDown releases those who wait for the loop. Operations stay in the store for the next supervisor.
+func (l *loop) shutDown() {
+	h := l.sandbox
+	h.watchdog.Idle()
+	cause := proto.CodeUnreachable.Errorf("the supervisor is shutting down; %s runs on", h.Name).WithHint("ask again once it is back")
+	l.monitor.Disconnect(cause)
+	if !l.record.IsDeleted() {
+		h.inbox.Close(func(string) *proto.Error { return cause })
 	}
-}
-
-// expire ends a sandbox whose time or room is up, or says when to check again.
-func (b *box) expire(ctx context.Context) time.Time {
-	now := time.Now()
-	b.mu.Lock()
-	activity, busy, overrun := b.activity(b.view.standing.State), len(b.queue) > 0, b.overrun
-	due := b.record.Deadlines(activity)
-	seemsIdle := plan.Passed(due.Idle, now)
-	b.pulse.awaited, b.overrun = seemsIdle, nil // the next measure tells again, if need be
-	b.mu.Unlock()
-	if busy || b.facts.Err != nil {
-		return time.Time{}
+	for h.inbox.First() != nil {
+		h.inbox.Finish(cause)
 	}
-	req, ends := b.record.Expired(activity, now)
-	if !ends && overrun != nil {
-		req, ends = b.record.Curb(*overrun)
-	}
-	if ends {
-		if _, err := b.submit(ctx, Caller{Who: bySupervisor}, req, nil); err != nil {
-			b.log.Error("cannot end the sandbox", "reason", req.Why.Message, "error", err)
-		}
-		return now.Add(saveRetry)
-	}
-	if seemsIdle {
-		signal(b.probeNow)
-		due.Idle = time.Time{} // the answer wakes the loop
-	}
-	return due.First()
 }

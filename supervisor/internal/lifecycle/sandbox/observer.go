@@ -10,18 +10,13 @@ import (
 // An Identity names a sandbox in events, history and logs. It never changes.
 type Identity = agentconn.Identity
 
-// A Caller is who asked for a change.
-type Caller struct {
-	RequestID string
-	Who       string
-}
-
 // An Observer is told what happens to sandboxes. The calls come from the sandbox's
-// loop and its prober, so all but Drain must return promptly. They may read the Manager.
+// loop and its prober, so all but AgentUp and Drain must return promptly. They may read the Manager.
 type Observer interface {
 	// Event gets each entry of a timeline, with every field but Seq filled in.
 	Event(event proto.Event)
-	// AgentUp is called once for each link to an agent, when it first answers.
+	// AgentUp is called once for each connection to an agent, when it first answers. The sandbox
+	// takes no calls until it returns, so it may prepare the run, for some seconds at most.
 	// [agentconn.Agent.Context] ends when the agent is gone. A pause does not end it.
 	AgentUp(agent *agentconn.Agent)
 	// Probed gets each answer to a probe. diskUsed is the latest measure against a soft limit, or zero.

@@ -6,12 +6,14 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/inbox"
 )
 
 // The files have every field set that a release has stored, those of a rebuild under way
 // included. Add new fields to them, and never change one.
 func TestEveryStoredFieldIsStillRead(t *testing.T) {
-	for file, body := range map[string]any{"testdata/sandbox.json": new(stored), "testdata/operation.json": new(job)} {
+	for file, body := range map[string]any{"testdata/sandbox.json": new(stored), "testdata/operation.json": new(inbox.Operation)} {
 		text, err := os.ReadFile(file)
 		if err == nil {
 			err = json.Unmarshal(text, body)

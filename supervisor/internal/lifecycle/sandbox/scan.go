@@ -9,71 +9,84 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/spec"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
 )
 
 const (
-	lookTimeout = 30 * time.Second
-	// blindRetry is the time between looks at an engine that does not answer.
-	blindRetry = 2 * time.Second
-	// rescanPause gathers a burst of changes to unknown containers into one look.
-	rescanPause = time.Second
-	// readyWait bounds how long sandboxes that are slow to answer hold up a supervisor's start.
-	readyWait = 2 * time.Second
+	// rescanDelay gathers a burst of changes to unknown containers into one scan.
+	rescanDelay = time.Second
+	// readyTimeout bounds how long sandboxes that are slow to answer delay a supervisor's start.
+	readyTimeout = 2 * time.Second
 )
 
-// changed takes the engine's word that a sandbox, or with no name any, may have changed.
+// Ready is closed once the engine has first been asked, whatever it answered.
+func (m *Manager) Ready() <-chan struct{} { return m.ready }
+
+// EngineError says why the engine cannot be asked, or is nil.
+func (m *Manager) EngineError() error {
+	if err := m.engineErr.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// changed handles the engine's event that a sandbox may have changed. An empty name means that any may have.
 func (m *Manager) changed(name string) {
-	if b := m.current(name); b != nil {
-		b.look()
+	if h := m.sandboxes.get(name); h != nil {
+		h.reobserve()
 		return
 	}
 	if name == "" {
-		for _, b := range m.all() {
-			b.look()
+		for _, h := range m.sandboxes.all() {
+			h.reobserve()
 		}
 	}
-	signal(m.rescan)
+	m.rescan.Raise()
 }
 
-// scanForEver backs up the engine's events with full looks.
-func (m *Manager) scanForEver() {
-	m.scan()
-	m.awaitFirstLooks()
+// scanUntilDone lists all that the engine has at intervals, in case one of its events was missed.
+func (m *Manager) scanUntilDone(ctx context.Context) {
+	m.scan(ctx)
+	m.awaitFirstViews(ctx)
 	close(m.ready)
 	for {
 		period := m.config.ResyncInterval
 		if m.EngineError() != nil {
-			period = min(period, blindRetry)
+			period = min(period, retryInterval)
 		}
-		m.scanner.within(period + rescanPause)
+		m.watchdog.Expect(period + rescanDelay)
 		select {
-		case <-m.life.Done():
+		case <-ctx.Done():
 			return
 		case <-time.After(period):
 		case <-m.rescan:
-			if m.EngineError() == nil && !sleep(m.life, rescanPause) {
+			if m.EngineError() == nil && !wait.Sleep(ctx, rescanDelay) {
 				return
 			}
 		}
-		m.scan()
+		m.scan(ctx)
 	}
 }
 
-func (m *Manager) awaitFirstLooks() {
-	ctx, cancel := context.WithTimeout(m.life, readyWait)
+// awaitFirstViews waits until each sandbox has been observed, and probed if it runs.
+func (m *Manager) awaitFirstViews(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, readyTimeout)
 	defer cancel()
-	for _, b := range m.all() {
-		b.await(ctx, func() bool { return !b.view.lookedAt.IsZero() && (!b.view.probed || b.pulse.agent != plan.Awaited) })
+	for _, h := range m.sandboxes.all() {
+		h.changes.Until(ctx, func() bool {
+			v := h.view.Get()
+			c := v.facts.Current()
+			return v.observed > 0 && (c == nil || c.State != driver.Running || h.probes.Latest.Get().State != plan.Awaited)
+		})
 	}
 }
 
-// scan wakes the loops that are behind, and adopts what no record speaks of.
-func (m *Manager) scan() {
-	m.scanner.within(lookTimeout)
-	ctx, cancel := context.WithTimeout(m.life, lookTimeout)
-	seen, err := m.engine.List(ctx)
+// scan wakes the loops whose facts are out of date, and adopts what has no record.
+func (m *Manager) scan(ctx context.Context) {
+	limited, cancel := m.watchdog.WithTimeout(ctx, observeTimeout)
+	seen, err := m.engine.List(limited)
 	cancel()
-	if m.life.Err() != nil {
+	if ctx.Err() != nil {
 		return
 	}
 	if was := m.EngineError(); err != nil && was == nil {
@@ -82,83 +95,52 @@ func (m *Manager) scan() {
 		m.log.Info("the engine answers again")
 	}
 	m.engineErr.Store(&err)
-	for _, b := range m.all() {
-		if facts := b.snapshot().facts; (facts.Err == nil) != (err == nil) || err == nil && !alike(facts.Observation, seen[b.Name]) {
-			b.look()
+	for _, h := range m.sandboxes.all() {
+		if facts := h.view.Get().facts; (facts.Err == nil) != (err == nil) || err == nil && !sameObservation(facts.Observation, seen[h.Name]) {
+			h.reobserve()
 		}
 	}
 	for name := range seen {
-		if m.current(name) != nil {
+		if m.sandboxes.get(name) != nil {
 			continue
 		}
-		m.scanner.within(lookTimeout)
-		if _, err := m.adopt(m.life, name); err != nil && m.life.Err() == nil {
+		m.watchdog.Expect(observeTimeout)
+		if _, err := m.adopt(ctx, name); err != nil && ctx.Err() == nil {
 			m.log.Error("cannot adopt a sandbox", "name", name, "error", err)
 		}
 	}
 }
 
-func alike(a, b driver.Observation) bool {
+func sameObservation(a, b driver.Observation) bool {
 	same := func(a, b *driver.Container) bool {
 		if a == nil || b == nil {
 			return a == b
 		}
-		return a.ID == b.ID && a.State == b.State && a.StartedAt.Equal(b.StartedAt) && a.Waiting == b.Waiting && a.IP == b.IP
+		return a.ID == b.ID && a.State == b.State && a.StartedAt.Equal(b.StartedAt) && a.Waiting == b.Waiting && a.IP == b.IP && a.Limits == b.Limits
 	}
 	return same(a.Primary, b.Primary) && slices.EqualFunc(a.Backups, b.Backups, same) && (a.Volume == nil) == (b.Volume == nil)
 }
 
-// adopt makes a record for whatever the engine has under a name that is free here, and
-// reports whether it had anything. It looks afresh, since a delete may have just ended.
+// adopt makes a record for whatever the engine has under a name that is free here, and reports
+// whether it had anything. It asks the engine again, because a delete may have just ended.
 func (m *Manager) adopt(ctx context.Context, name string) (exists bool, err error) {
-	look, cancel := context.WithTimeout(ctx, lookTimeout)
+	limited, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
-	seen, err := m.engine.Observe(look, name)
+	seen, err := m.engine.Observe(limited, name)
 	if err != nil || seen.Empty() {
 		return false, err
 	}
-	facts := plan.Facts{Now: time.Now(), Observation: seen}
-	record := plan.Adopt(facts)
+	record := stored{Record: plan.Adopt(plan.Facts{Now: time.Now(), Observation: seen}), Adopted: true}
 	if _, err := m.find(record.ID); record.ID == "" || err == nil {
 		record.ID, record.RunID = ident.New(spec.IDPrefix), ident.New("run")
 	}
-	b := m.newBox(stored{Record: record, Adopted: true})
-	if !m.enrol(b) {
+	h := m.newHandle(record)
+	if !m.sandboxes.reserve(h) {
 		return true, nil
 	}
-	if err := b.save(ctx, nil); err != nil {
-		b.log.Error("cannot record an adopted sandbox yet", "error", err)
+	if err := m.db.Save(ctx, record.row()); err != nil {
+		m.log.Error("cannot record an adopted sandbox yet", "name", name, "error", err)
 	}
-	m.launch(b)
+	m.launch(h)
 	return true, nil
-}
-
-// enrol gives a sandbox its name, unless that is taken.
-func (m *Manager) enrol(b *box) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.boxes[b.Name] != nil {
-		return false
-	}
-	m.boxes[b.Name], m.boxes[b.ID] = b, b
-	return true
-}
-
-func (m *Manager) dismiss(b *box) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.boxes[b.ID] == b {
-		delete(m.boxes, b.Name)
-		delete(m.boxes, b.ID)
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
 }

@@ -55,7 +55,7 @@ func (r *Recorder) salvageIfDue(ctx context.Context, id string) {
 		r.unsalvaged[id] = dead // for the next reader
 		r.mu.Unlock()
 	} else if err != nil {
-		r.Logger().Info("cannot read the agent's own log files, so its last lines may be missing",
+		SandboxLogger(r.log, r.archive).Info("cannot read the agent's own log files, so its last lines may be missing",
 			"sandbox", dead.box.Name, "sandbox_id", id, "run_id", dead.box.RunID, "error", err)
 	}
 	r.archive.Rest(id)

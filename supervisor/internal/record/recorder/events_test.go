@@ -33,14 +33,18 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func open(t testing.TB) *Recorder {
+func open(t testing.TB) *Recorder { return openWith(t, nil) }
+
+func openWith(t testing.TB, sandboxes Sandboxes) *Recorder {
 	t.Helper()
 	db, err := store.Open(t.Context(), t.TempDir())
 	must(t, err)
-	r, err := Open(DefaultConfig(), db, nil, slog.New(slog.DiscardHandler))
+	archive, err := OpenLogs(DefaultConfig(), db)
 	must(t, err)
+	r := New(DefaultConfig(), db, archive, nil, sandboxes, nil, slog.New(slog.DiscardHandler))
 	t.Cleanup(func() {
 		r.Close()
+		archive.Close()
 		must(t, db.Close())
 	})
 	return r

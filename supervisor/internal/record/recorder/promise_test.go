@@ -16,8 +16,7 @@ type oneSandbox struct{ Sandboxes }
 func (oneSandbox) List(proto.SandboxQuery) []proto.Sandbox { return []proto.Sandbox{{Name: "box"}} }
 
 func TestPromisedMetrics(t *testing.T) {
-	r := open(t)
-	r.Attach(oneSandbox{}, nil)
+	r := openWith(t, oneSandbox{})
 	// These series exist only once there is something to show.
 	r.metrics.countEvent(&proto.Event{Type: proto.EventRecovered})
 	r.metrics.countEvent(&proto.Event{Type: proto.EventOperationSucceeded, Operation: &proto.Operation{}})

@@ -61,15 +61,13 @@ type History func(ctx context.Context, sandboxID string, q proto.TimelineQuery) 
 
 // A Recorder is a [sandbox.Observer].
 type Recorder struct {
-	config  Config
-	db      *store.Store
-	archive *logs.Archive
-	channel logs.Channel
-	engine  Engine
-	log     *slog.Logger
-	metrics *metrics
-
-	// These two are set by Attach.
+	config    Config
+	db        *store.Store
+	archive   *logs.Archive
+	channel   logs.Channel
+	engine    Engine
+	log       *slog.Logger
+	metrics   *metrics
 	sandboxes Sandboxes
 	history   History
 
@@ -90,29 +88,25 @@ type Recorder struct {
 
 var _ sandbox.Observer = (*Recorder)(nil)
 
-// Open makes a recorder that keeps its logs in the store's directory.
-func Open(config Config, db *store.Store, engine Engine, log *slog.Logger) (*Recorder, error) {
-	archive, err := logs.Open(filepath.Join(db.Dir(), "logs"), logs.Budget{Sandbox: config.SandboxLogBudget, Total: config.TotalLogBudget})
-	if err != nil {
-		return nil, err
-	}
+// OpenLogs opens the logs that a recorder keeps in the store's directory. The caller closes them after the recorder.
+func OpenLogs(config Config, db *store.Store) (*logs.Archive, error) {
+	return logs.Open(filepath.Join(db.Dir(), "logs"), logs.Budget{Sandbox: config.SandboxLogBudget, Total: config.TotalLogBudget})
+}
+
+// SandboxLogger returns a logger that also copies each line with a sandbox_id to that sandbox's supervisor.log.
+func SandboxLogger(log *slog.Logger, archive *logs.Archive) *slog.Logger {
+	return slog.New(slog.NewMultiHandler(log.Handler(), archive.Handler()))
+}
+
+// New returns a recorder, which starts to record once it is given to [sandbox.Manager.Run].
+func New(config Config, db *store.Store, archive *logs.Archive, engine Engine, sandboxes Sandboxes, history History, log *slog.Logger) *Recorder {
 	r := &Recorder{
-		config: config, db: db, archive: archive, channel: logs.NewChannel(config.LogRate), engine: engine, log: log,
+		config: config, db: db, archive: archive, channel: logs.NewChannel(config.LogRate), engine: engine, sandboxes: sandboxes, history: history, log: log,
 		live: map[string]*tracked{}, unsalvaged: map[string]silenced{},
 	}
 	r.closing, r.close = context.WithCancel(context.Background())
 	r.metrics = newMetrics(r)
-	return r, nil
-}
-
-// Logger returns a logger that also copies each line with a sandbox_id to that sandbox's supervisor.log.
-func (r *Recorder) Logger() *slog.Logger {
-	return slog.New(slog.NewMultiHandler(r.log.Handler(), r.archive.Handler()))
-}
-
-// Attach completes the recorder with the parts that are made after it. Call it before any of them runs.
-func (r *Recorder) Attach(sandboxes Sandboxes, history History) {
-	r.sandboxes, r.history = sandboxes, history
+	return r
 }
 
 // Run takes samples and applies retention until ctx ends.
@@ -170,7 +164,6 @@ func (r *Recorder) Close() {
 	r.followers.Wait()
 	r.flushEvents()
 	r.flushSamples()
-	r.archive.Close()
 }
 
 // Problems says what cannot be recorded now.

@@ -18,11 +18,10 @@ type statusErrors struct {
 func (s statusErrors) Status(id string) (proto.Sandbox, error) { return proto.Sandbox{}, s.of[id] }
 
 func TestRecordOfAnUnknownSandboxGoesWithItsLastLine(t *testing.T) {
-	r := open(t)
 	fates := map[string]error{"known": nil, "unreadable": proto.CodeStoreUnavailable, "orphan": proto.CodeSandboxNotFound}
-	r.Attach(statusErrors{of: fates}, nil)
+	r := openWith(t, statusErrors{of: fates})
 	for id := range fates {
-		r.Logger().Info("a line", "sandbox_id", id)
+		SandboxLogger(r.log, r.archive).Info("a line", "sandbox_id", id)
 		r.Event(proto.Event{SandboxID: id, Time: epoch})
 	}
 	for _, expired := range []bool{false, true} {
