@@ -141,7 +141,7 @@ var fieldKinds = sync.OnceValue(func() map[string]reflect.Kind {
 				t = t.Elem()
 			}
 			switch {
-			case name == "":
+			case name == "", t == reflect.TypeFor[proto.Step](): // A step contains itself, and repeats an error's hint.
 			case t.Kind() == reflect.Struct && t != reflect.TypeFor[time.Time]():
 				visit(t)
 			default:
