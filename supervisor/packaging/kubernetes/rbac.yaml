@@ -25,6 +25,10 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [patch]
+  # For update, which resizes a pod in place and notes the new limits on its claim.
+  - apiGroups: [""]
+    resources: [pods/resize, persistentvolumeclaims]
+    verbs: [patch]
   # For what an agent itself prints, such as a panic.
   - apiGroups: [""]
     resources: [pods/log]

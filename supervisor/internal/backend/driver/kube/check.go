@@ -24,7 +24,12 @@ type right struct {
 // forwarding is needed only outside the cluster.
 var forwarding = right{Verb: "create", Resource: pods, Subresource: "portforward"}
 
-// rights lists all that the driver asks of the API. A test holds the shipped Role to it.
+const resizeSubresource = "resize"
+
+// updateRights are needed only by Update. The Role of the first release lacks them.
+var updateRights = []right{{Verb: "patch", Resource: pods, Subresource: resizeSubresource}, {Verb: "patch", Resource: claims}}
+
+// rights lists all else that the driver asks of the API. A test holds the shipped Role to both lists.
 func rights(inCluster bool) []right {
 	all := []right{
 		{Verb: "patch", Resource: secrets},
@@ -55,16 +60,22 @@ func (d *Driver) Check(ctx context.Context) []proto.Check {
 	if err := d.ping(ctx); err != nil {
 		return []proto.Check{driver.Verdict("engine", "", d.failure("ask the API server", proto.CodeEngineUnreachable, err))}
 	}
+	rbac := driver.Verdict("rbac", "the supervisor has every right that it needs", d.checkRights(ctx, rights(d.inCluster)))
+	if rbac.Status == proto.CheckOK {
+		if rbac = driver.Verdict(rbac.Name, rbac.Message, d.checkRights(ctx, updateRights)); rbac.Status != proto.CheckOK {
+			rbac.Status, rbac.Message = proto.CheckWarning, rbac.Message+", so it cannot update sandboxes"
+		}
+	}
 	return []proto.Check{
 		driver.Verdict("engine", fmt.Sprintf("Kubernetes at %s, namespace %s, agents by %s", d.config.Host, d.options.KubeNamespace, way), nil),
-		driver.Verdict("rbac", "the supervisor has every right that it needs", d.checkRights(ctx)),
+		rbac,
 	}
 }
 
-func (d *Driver) checkRights(ctx context.Context) error {
+func (d *Driver) checkRights(ctx context.Context, needed []right) error {
 	var lacking []string
 	manifests := "rbac.yaml"
-	for _, r := range rights(d.inCluster) {
+	for _, r := range needed {
 		allowed, err := d.may(ctx, r)
 		if err != nil {
 			return d.failure("review the supervisor's rights", proto.CodeInternal, err)

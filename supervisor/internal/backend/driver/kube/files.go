@@ -93,7 +93,7 @@ func (d *Driver) visit(ctx context.Context, ref driver.Ref, path string, to purp
 		return v, nil
 	}
 
-	if c.Settings.Spec.Storage == proto.StorageEphemeral || !strings.HasPrefix(path+"/", proto.Workspace+"/") {
+	if c.Settings.Spec.Storage == proto.StorageEphemeral || !strings.HasPrefix(path+"/", c.Settings.Spec.WorkspacePath()+"/") {
 		return nil, unsupported("reach "+path+" of a sandbox that has no pod").
 			WithHint("only a persistent workspace outlives its pod; for a new pod: bulkhead start %s", ref.Sandbox)
 	}
@@ -124,6 +124,10 @@ func (o Options) visitor(secret *corev1.Secret, s driver.Settings, to purpose) *
 	}
 	pod := o.pod(secret, s)
 	pod.Name += randomSuffix()
+	if to == reading {
+		// The agent's image has none of the sandbox's files to fill a new volume with.
+		pod.Spec.InitContainers = pod.Spec.InitContainers[:1]
+	}
 	pod.Spec.ActiveDeadlineSeconds = new(int64(visitLimit.Seconds()))
 	mounts := pod.Spec.Containers[0].VolumeMounts
 	// The logs on the claim are the sandbox's, and a reader must change nothing.

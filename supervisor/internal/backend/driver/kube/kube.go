@@ -60,7 +60,10 @@ type Driver struct {
 	running sync.WaitGroup
 }
 
-var _ driver.Driver = (*Driver)(nil)
+var _ interface {
+	driver.Driver
+	driver.Updater
+} = (*Driver)(nil)
 
 // Resources of the API.
 const (

@@ -26,6 +26,13 @@ func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, err
 	if err := d.refuseSecondPrimary(ctx, ref); err != nil {
 		return ref, err
 	}
+	var err error
+	if s.Spec.Workspace, err = d.resolveWorkspace(ctx, s.Spec); err != nil {
+		return ref, err
+	}
+	if err := driver.CheckPaths(s.Spec); err != nil {
+		return ref, err
+	}
 	persistent := s.Spec.Storage != proto.StorageEphemeral
 	if persistent {
 		if err := d.create(ctx, d.core, claims, d.options.claim(s)); err != nil {
@@ -123,6 +130,9 @@ func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 
 // RemoveVolume implements [driver.Engine].
 func (d *Driver) RemoveVolume(ctx context.Context, sandbox string) error {
+	if err := d.deletePod(ctx, sandbox, d.options.workDirPodName(sandbox), 0); err != nil {
+		return err
+	}
 	seen, err := d.Observe(ctx, sandbox)
 	if err != nil || seen.Volume == nil {
 		return err
@@ -169,8 +179,7 @@ func stamp(at time.Time) *string { return new(at.UTC().Format(time.RFC3339Nano))
 
 // annotate removes the notes whose value is nil.
 func (d *Driver) annotate(ctx context.Context, ref driver.Ref, notes map[string]*string) error {
-	patch, _ := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": notes}}) // strings always encode
-	err := d.on(d.core.Patch(types.MergePatchType), secrets).Name(ref.ID).Body(patch).Timeout(callTimeout).Do(ctx).Error()
+	err := d.patchAnnotations(ctx, secrets, ref.ID, notes)
 	if apierrors.IsNotFound(err) {
 		return missing(ref)
 	}
@@ -189,6 +198,11 @@ func (d *Driver) annotate(ctx context.Context, ref driver.Ref, notes map[string]
 		}
 		return true
 	})
+}
+
+func (d *Driver) patchAnnotations(ctx context.Context, resource, name string, notes map[string]*string) error {
+	patch, _ := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": notes}}) // Strings always encode.
+	return d.on(d.core.Patch(types.MergePatchType), resource).Name(name).Body(patch).Timeout(callTimeout).Do(ctx).Error()
 }
 
 // create succeeds if the object is there already.

@@ -27,6 +27,9 @@ const (
 	noteParked  = "bulkhead.parked"
 )
 
+// noteUpdated holds, on a Secret or a claim, the settings of the latest Update. What they were made with cannot change.
+const noteUpdated = "bulkhead.updated"
+
 // Keys of a container's Secret, beside those of [envKey].
 const (
 	keyToken    = "token"
@@ -55,6 +58,8 @@ func (o Options) stem(sandbox string) string {
 }
 
 func (o Options) claimName(sandbox string) string { return o.stem(sandbox) + "-workspace" }
+
+func (o Options) workDirPodName(sandbox string) string { return o.stem(sandbox) + "-workdir" }
 
 func randomSuffix() string { return "-" + strings.ToLower(rand.Text()[:5]) }
 

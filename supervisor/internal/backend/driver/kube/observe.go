@@ -45,7 +45,8 @@ func (d *Driver) observation(sandbox string) driver.Observation {
 	}
 	var volumes []*driver.Volume
 	if claim := o.claims[d.options.claimName(sandbox)]; claim != nil {
-		volumes = append(volumes, &driver.Volume{Name: claim.Name, Settings: driver.ParseLabel(sandbox, claim.Annotations[driver.LabelSettings])})
+		settings := driver.ParseLabel(sandbox, claim.Annotations[driver.LabelSettings])
+		volumes = append(volumes, &driver.Volume{Name: claim.Name, Settings: updated(settings, claim.Annotations)})
 	}
 	return driver.Gather(containers, volumes, "")[sandbox]
 }
@@ -91,6 +92,7 @@ func describeRun(c *driver.Container, pod *corev1.Pod) {
 		c.State = driver.Stopping
 	case status.State.Running != nil && pod.Status.PodIP != "":
 		c.State, c.IP = driver.Running, pod.Status.PodIP
+		c.Limits = appliedLimits(pod, c.Limits)
 	default:
 		c.State, c.Waiting = driver.Pending, waitingOf(pod)
 	}
@@ -100,7 +102,7 @@ func settingsOf(secret *corev1.Secret) driver.Settings {
 	var s driver.Settings
 	_ = json.Unmarshal(secret.Data[keySettings], &s) // a damaged one must still be seen, to be deleted
 	s.Spec.Name = secret.Labels[driver.LabelSandbox]
-	return s
+	return updated(s, secret.Annotations)
 }
 
 func timeOf(text string) time.Time {
@@ -166,7 +168,11 @@ func endOf(pod *corev1.Pod) *driver.End {
 	for _, init := range pod.Status.InitContainerStatuses {
 		if failed := init.State.Terminated; failed != nil && failed.ExitCode != 0 {
 			last = failed
-			end.Message = "cannot copy the agent from " + init.Image + ": " + cmp.Or(failed.Message, failed.Reason)
+			doing := "copy the agent"
+			if init.Name == seedContainer {
+				doing = "fill the workspace"
+			}
+			end.Message = "cannot " + doing + " from " + init.Image + ": " + strings.TrimSpace(cmp.Or(failed.Message, failed.Reason))
 		}
 	}
 	if last != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,6 +17,13 @@ import (
 
 const (
 	sandboxContainer = "sandbox"
+	installContainer = "install-agent"
+	seedContainer    = "seed-workspace"
+
+	agentVolume      = "agent"
+	dataVolume       = "data"
+	workspaceSubPath = "workspace"
+
 	// agentPort is below the range for outgoing connections, and away from those that servers favour.
 	agentPort = 28471
 	// defaultCPUs is for a spec with no CPU limit, since a Guaranteed pod must have one.
@@ -26,68 +34,104 @@ const (
 // pod is one run of the container that secret stands for.
 func (o Options) pod(secret *corev1.Secret, s driver.Settings) *corev1.Pod {
 	volumes, mounts := o.storage(s.Spec)
-	agentMount := corev1.VolumeMount{Name: "agent", MountPath: path.Dir(driver.AgentPath)}
-	asRoot := &corev1.SecurityContext{RunAsUser: new(int64(0)), RunAsGroup: new(int64(0))}
-
-	install := corev1.Container{
-		Name:  "install-agent",
-		Image: o.AgentImage,
-		// The image's user is not known here, so the volumes are opened to any.
-		Args:                     []string{"install", driver.AgentPath, proto.Workspace, driver.LogDir},
-		VolumeMounts:             append([]corev1.VolumeMount{agentMount}, mounts...),
-		Resources:                guaranteed(s.Spec.Limits),
-		SecurityContext:          asRoot,
-		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	// The image's user is not known here, so new volumes are opened to any.
+	install := o.installer(s.Spec, driver.LogDir)
+	install.VolumeMounts = append(install.VolumeMounts, logMount)
+	var seeders []corev1.Container
+	switch {
+	case hasTmpfs(s.Spec, s.Spec.WorkspacePath()):
+	case s.Spec.Workspace == "":
+		// An agent image of the first release cannot copy the image's files, so the default workspace starts empty.
+		install.Args = append(install.Args, proto.Workspace)
+		install.VolumeMounts = append(install.VolumeMounts, workspaceMount(s.Spec))
+	default:
+		seeders = append(seeders, seeder(s.Spec))
 	}
 
-	agentMount.ReadOnly = true
 	sandbox := corev1.Container{
 		Name:            sandboxContainer,
 		Image:           s.Spec.Image,
 		ImagePullPolicy: pullPolicy(s.Spec.Pull),
 		Command:         []string{driver.AgentPath},
 		Env:             environment(secret.Name, s),
-		VolumeMounts:    append([]corev1.VolumeMount{agentMount}, mounts...),
+		VolumeMounts:    append([]corev1.VolumeMount{agentMount()}, mounts...),
 		Resources:       guaranteed(s.Spec.Limits),
 		// The kubelet's signal is SIGTERM, which the agent ignores.
 		Lifecycle: &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{driver.AgentPath, "stop"}}}},
 	}
 	args := []string{"--listen", "tcp://:" + strconv.Itoa(agentPort), "--stop-status", strconv.Itoa(exitStopped)}
 	if s.Spec.User != "" {
-		args, sandbox.SecurityContext = append(args, "--user", s.Spec.User), asRoot
+		args, sandbox.SecurityContext = append(args, "--user", s.Spec.User), asRoot()
 	}
-	for _, arg := range s.AgentArgs(args...) {
-		sandbox.Args = append(sandbox.Args, strings.ReplaceAll(arg, "$", "$$")) // the kubelet expands $(NAME)
-	}
+	sandbox.Args = literal(s.AgentArgs(args...)...)
+	return &corev1.Pod{ObjectMeta: o.ownedMeta(secret), Spec: podSpec(append([]corev1.Container{install}, seeders...), sandbox, volumes)}
+}
 
-	return &corev1.Pod{
-		ObjectMeta: o.ownedMeta(secret),
-		Spec: corev1.PodSpec{
-			InitContainers:                []corev1.Container{install},
-			Containers:                    []corev1.Container{sandbox},
-			Volumes:                       append(volumes, emptyDir(agentMount.Name, corev1.EmptyDirVolumeSource{})),
-			RestartPolicy:                 corev1.RestartPolicyNever, // recovery is the supervisor's
-			TerminationGracePeriodSeconds: new(int64(driver.StopGrace.Seconds())),
-			AutomountServiceAccountToken:  new(false),
-			EnableServiceLinks:            new(false),
-			SecurityContext:               &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}},
-		},
+func podSpec(initContainers []corev1.Container, main corev1.Container, volumes []corev1.Volume) corev1.PodSpec {
+	return corev1.PodSpec{
+		InitContainers:                initContainers,
+		Containers:                    []corev1.Container{main},
+		Volumes:                       append(volumes, emptyDir(agentVolume, corev1.EmptyDirVolumeSource{})),
+		RestartPolicy:                 corev1.RestartPolicyNever, // The supervisor does the recovery.
+		TerminationGracePeriodSeconds: new(int64(driver.StopGrace.Seconds())),
+		AutomountServiceAccountToken:  new(false),
+		EnableServiceLinks:            new(false),
+		SecurityContext:               &corev1.PodSecurityContext{SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault}},
 	}
+}
+
+// installer is the init container that copies the agent into the pod, and opens some directories to all users.
+func (o Options) installer(spec proto.Spec, open ...string) corev1.Container {
+	return corev1.Container{
+		Name:                     installContainer,
+		Image:                    o.AgentImage,
+		Args:                     append([]string{"install", driver.AgentPath}, open...),
+		VolumeMounts:             []corev1.VolumeMount{{Name: agentVolume, MountPath: path.Dir(driver.AgentPath)}},
+		Resources:                guaranteed(spec.Limits),
+		SecurityContext:          asRoot(),
+		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+	}
+}
+
+// literal keeps the kubelet from expanding $(NAME) in arguments.
+func literal(args ...string) []string {
+	escaped := make([]string, len(args))
+	for i, arg := range args {
+		escaped[i] = strings.ReplaceAll(arg, "$", "$$")
+	}
+	return escaped
+}
+
+func asRoot() *corev1.SecurityContext {
+	return &corev1.SecurityContext{RunAsUser: new(int64(0)), RunAsGroup: new(int64(0))}
+}
+
+func agentMount() corev1.VolumeMount {
+	return corev1.VolumeMount{Name: agentVolume, MountPath: path.Dir(driver.AgentPath), ReadOnly: true}
+}
+
+var logMount = corev1.VolumeMount{Name: dataVolume, SubPath: "logs", MountPath: driver.LogDir}
+
+func workspaceMount(spec proto.Spec) corev1.VolumeMount {
+	return corev1.VolumeMount{Name: dataVolume, SubPath: workspaceSubPath, MountPath: spec.WorkspacePath()}
 }
 
 // storage keeps the agent's logs beside the workspace, so that a pod's last records are
 // served by the next one.
 func (o Options) storage(spec proto.Spec) ([]corev1.Volume, []corev1.VolumeMount) {
-	data := emptyDir("data", corev1.EmptyDirVolumeSource{})
+	data := emptyDir(dataVolume, corev1.EmptyDirVolumeSource{})
 	if spec.Storage != proto.StorageEphemeral {
 		data.VolumeSource = corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: o.claimName(spec.Name)}}
 	}
-	volumes := []corev1.Volume{data}
-	mounts := []corev1.VolumeMount{{Name: data.Name, SubPath: "logs", MountPath: driver.LogDir}}
-	if !hasTmpfs(spec, proto.Workspace) {
-		mounts = append(mounts, corev1.VolumeMount{Name: data.Name, SubPath: "workspace", MountPath: proto.Workspace})
+	volumes, mounts := []corev1.Volume{data}, []corev1.VolumeMount{logMount}
+	if !hasTmpfs(spec, spec.WorkspacePath()) {
+		mounts = append(mounts, workspaceMount(spec))
 	}
-	for i, t := range spec.Tmpfs {
+	tmpfs := spec.Tmpfs
+	if spec.Limits.Shm > 0 {
+		tmpfs = append(slices.Clip(tmpfs), proto.Tmpfs{Path: driver.ShmDir, Size: spec.Limits.Shm})
+	}
+	for i, t := range tmpfs {
 		volume := emptyDir("tmpfs-"+strconv.Itoa(i), corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: size(t.Size)})
 		volumes, mounts = append(volumes, volume), append(mounts, corev1.VolumeMount{Name: volume.Name, MountPath: t.Path})
 	}
@@ -121,7 +165,7 @@ func guaranteed(limits proto.Limits) corev1.ResourceRequirements {
 	return corev1.ResourceRequirements{Requests: list, Limits: list}
 }
 
-// environment takes every value from the Secret, so that none shows in the pod.
+// environment takes every value of the spec's from the Secret, so that none shows in the pod.
 func environment(secret string, s driver.Settings) []corev1.EnvVar {
 	from := func(name, key string) corev1.EnvVar {
 		return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
@@ -131,6 +175,10 @@ func environment(secret string, s driver.Settings) []corev1.EnvVar {
 	env := []corev1.EnvVar{from(tokenVariable, keyToken)}
 	for i, name := range envNames(s) {
 		env = append(env, from(name, envKey(i)))
+	}
+	for _, entry := range s.CPUEnv() {
+		name, value, _ := strings.Cut(entry, "=")
+		env = append(env, corev1.EnvVar{Name: name, Value: value})
 	}
 	return env
 }

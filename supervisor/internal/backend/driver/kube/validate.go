@@ -12,9 +12,13 @@ func (*Driver) Validate(spec proto.Spec) ([]string, error) {
 	if err := refuse(spec); err != nil {
 		return nil, err
 	}
-	warnings := []string{"on Kubernetes a stop or crash replaces the pod: only " + proto.Workspace + " is kept"}
+	workspace := spec.WorkspacePath()
+	if workspace == proto.WorkspaceWorkDir {
+		workspace = "the image's WORKDIR"
+	}
+	warnings := []string{"on Kubernetes a stop or crash replaces the pod: only " + workspace + " is kept"}
 	if spec.Storage == proto.StorageEphemeral {
-		warnings[0] = "on Kubernetes a stop or crash replaces the pod: with ephemeral storage no file is kept, " + proto.Workspace + " included"
+		warnings[0] = "on Kubernetes a stop or crash replaces the pod: with ephemeral storage no file is kept, " + workspace + " included"
 	}
 	if spec.Network == proto.NetworkNone {
 		warnings = append(warnings, "--network none is a NetworkPolicy, which holds only if the cluster's network plugin enforces it")
@@ -36,6 +40,9 @@ func refuse(spec proto.Spec) error {
 		return unsupported("protect the agent in a pod with no memory limit").WithHint("give --memory")
 	case len(spec.Mounts) > 0:
 		return unsupported("mount a path of the supervisor's host").WithHint("leave out --mount, and copy the files in: bulkhead cp")
+	case spec.ImageCommand:
+		return unsupported("run the image's own command").
+			WithHint("Kubernetes does not tell an image's ENTRYPOINT: leave out --image-command, and give the command after -- and the check with --health-cmd")
 	case spec.Network != "" && spec.Network != proto.NetworkNone:
 		return unsupported("join a named network").WithHint("leave out --network for the cluster's network, or give --network none")
 	}
