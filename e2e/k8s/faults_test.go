@@ -3,7 +3,6 @@ package k8s
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"testing"
 
@@ -108,9 +107,7 @@ func (s scene) lostStore(t *testing.T) {
 	busy, stopped := s.create(t, proto.Spec{}), s.create(t, proto.Spec{Env: map[string]string{"KEY": "value"}})
 	finish, id := startWaiter(t, busy), busy.Info(t).ID
 	harness.Must(stopped.Stop(harness.Context(t)))(t)
-	s.sup.Stop(t)
-	harness.Check(t, os.RemoveAll(s.sup.StateDir))
-	s.sup.Start(t)
+	s.loseStore(t, func() {})
 
 	finish()
 	want(t, "id", busy.Info(t).ID, id)

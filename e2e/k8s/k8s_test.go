@@ -50,6 +50,8 @@ func TestKubernetes(t *testing.T) {
 		t.Run("unsupported", s.unsupported)
 		t.Run("pending", s.pending)
 		t.Run("rebuild", s.rebuild)
+		t.Run("workspace path", s.workspacePath)
+		t.Run("resize", s.resize)
 		t.Run("log rotation", s.logRotation)
 		t.Run("pod deletion", s.podDeletion)
 		t.Run("eviction", s.eviction)

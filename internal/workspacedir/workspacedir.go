@@ -22,8 +22,18 @@ var (
 	agentTrees    = []string{"/.bulkhead", "/var/log/bulkhead"}
 )
 
-// Check refuses a clean, absolute path that cannot be a workspace. described names the path in the error.
-func Check(dir, described string) error {
+// Check refuses a clean, absolute path that cannot be a workspace.
+func Check(dir string) error { return check(dir, dir) }
+
+// CheckWorkDir is Check for an image's WORKDIR.
+func CheckWorkDir(dir string) error { return check(dir, "the image's WORKDIR, "+dir+",") }
+
+// CheckResolved is Check for the path that links in the image make dir lead to.
+func CheckResolved(dir, resolved string) error {
+	return check(resolved, dir+", which leads to "+resolved+" in the image,")
+}
+
+func check(dir, described string) error {
 	within := func(trees []string) bool {
 		return slices.ContainsFunc(trees, func(tree string) bool { return strings.HasPrefix(dir+"/", tree+"/") })
 	}

@@ -39,6 +39,10 @@ func run(argv []string) (status int, err error) {
 		return 0, daemon.StopInit()
 	case len(args) == 2 && args[0] == "copy":
 		return 0, files.CopyOnce(args[1])
+	case len(args) == 3 && args[0] == "seed":
+		return 0, daemon.Seed(args[1], args[2])
+	case len(args) == 2 && args[0] == "workdir":
+		return 0, daemon.WriteWorkDir(args[1])
 	case len(args) >= 2 && args[0] == "install":
 		return 0, errors.Join(daemon.Install(args[1]), daemon.OpenToAll(args[2:]))
 	}

@@ -81,6 +81,9 @@ Usage:
   bulkhead-agent install DEST [DIR...]
                                copy this program to DEST, and let any user write to each DIR
   bulkhead-agent copy ROOT     save or restore files for a supervisor, in its helper container
+  bulkhead-agent seed DIR DEST
+                               copy DIR to a new volume's directory DEST, once
+  bulkhead-agent workdir FILE  write the working directory to FILE
   bulkhead-agent --version
 
 Example:

@@ -106,7 +106,7 @@ func ParseWorkspace(text string) (string, error) {
 			WithHint("give an absolute path, like --workspace /testbed, or --workspace workdir for the image's WORKDIR")
 	}
 	dir := path.Clean(text)
-	return dir, workspacedir.Check(dir, dir)
+	return dir, workspacedir.Check(dir)
 }
 
 // Override returns base with each limit that is set in change.

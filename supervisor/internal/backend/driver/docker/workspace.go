@@ -3,7 +3,6 @@ package docker
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io/fs"
 	"path"
 	"strings"
@@ -20,17 +19,16 @@ import (
 
 // resolveWorkspace returns the real path, in an image, of the workspace that a spec names.
 func (d *Driver) resolveWorkspace(ctx context.Context, spec proto.Spec, image imageInfo) (string, error) {
-	dir, described := spec.Workspace, spec.Workspace
+	dir := spec.Workspace
 	if dir == proto.WorkspaceWorkDir {
 		// With no WORKDIR, commands start in the default workspace.
 		dir = path.Join("/", cmp.Or(image.WorkingDir, proto.Workspace))
-		described = fmt.Sprintf("the image's WORKDIR, %s,", dir)
+		if err := workspacedir.CheckWorkDir(dir); err != nil {
+			return "", err
+		}
 	}
 	if dir == "" || dir == proto.Workspace {
 		return dir, nil
-	}
-	if err := workspacedir.Check(dir, described); err != nil {
-		return "", err
 	}
 	resolved, known := d.realPaths.get(image.id, dir)
 	if !known {
@@ -40,7 +38,7 @@ func (d *Driver) resolveWorkspace(ctx context.Context, spec proto.Spec, image im
 		}
 		d.realPaths.put(image.id, dir, resolved)
 	}
-	return resolved, workspacedir.Check(resolved, fmt.Sprintf("%s, which leads to %s in the image,", dir, resolved))
+	return resolved, workspacedir.CheckResolved(dir, resolved)
 }
 
 // followLinks resolves the links in a path of an image. The engine shows an image's files only through

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"time"
 
@@ -57,7 +56,7 @@ func (d *Driver) resolveWorkspace(ctx context.Context, spec proto.Spec) (string,
 	if dir == "/" {
 		return proto.Workspace, nil // The image has no WORKDIR, so commands start in the default workspace.
 	}
-	return dir, workspacedir.Check(dir, fmt.Sprintf("the image's WORKDIR, %s,", dir))
+	return dir, workspacedir.CheckWorkDir(dir)
 }
 
 // readWorkDir runs the image in a pod of its own, because the API tells nothing of an image's settings.
