@@ -9,10 +9,10 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// Below noRoom the next writes may fail. Below littleRoom, one image or log budget could bring that.
+// Below minFreeSpace the next writes may fail. Below lowFreeSpace, one more image or log could use up the rest.
 const (
-	noRoom     = 32 << 20
-	littleRoom = 1 << 30
+	minFreeSpace = 32 << 20
+	lowFreeSpace = 1 << 30
 )
 
 // Verdict makes a check that passes with a message, or fails with an error and its hint.
@@ -29,18 +29,18 @@ func CheckRoom(name, dir, fix string) (proto.Check, error) {
 	if err := unix.Statfs(dir, &disk); err != nil {
 		return proto.Check{}, fmt.Errorf("cannot measure %s: %w", dir, err)
 	}
-	return room(name, dir, fix, &disk), nil
+	return freeSpaceCheck(name, dir, fix, &disk), nil
 }
 
-func room(name, dir, fix string, disk *unix.Statfs_t) proto.Check {
+func freeSpaceCheck(name, dir, fix string, disk *unix.Statfs_t) proto.Check {
 	free := int64(disk.Bavail) * disk.Bsize
 	check := proto.Check{Name: name, Status: proto.CheckFailed, Message: fmt.Sprintf("%s has only %s free", dir, human.Size(free)), Hint: fix}
 	switch {
 	case disk.Files > 0 && disk.Ffree == 0:
 		check.Message, check.Hint = dir+" has no free inodes", "remove files from that file system"
-	case free >= littleRoom:
+	case free >= lowFreeSpace:
 		check.Status, check.Message, check.Hint = proto.CheckOK, fmt.Sprintf("%s has %s free", dir, human.Size(free)), ""
-	case free >= noRoom:
+	case free >= minFreeSpace:
 		check.Status = proto.CheckWarning
 	}
 	return check

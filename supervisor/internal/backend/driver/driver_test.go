@@ -76,14 +76,14 @@ func TestGatherPutsTheNewestBackupFirst(t *testing.T) {
 	}
 }
 
-func TestRoom(t *testing.T) {
+func TestFreeSpace(t *testing.T) {
 	for disk, want := range map[unix.Statfs_t]proto.CheckStatus{
-		{Bsize: 1, Bavail: littleRoom}:           proto.CheckOK,
-		{Bsize: 1, Bavail: noRoom}:               proto.CheckWarning,
-		{Bsize: 1, Bavail: noRoom - 1}:           proto.CheckFailed,
-		{Bsize: 1, Bavail: littleRoom, Files: 1}: proto.CheckFailed,
+		{Bsize: 1, Bavail: lowFreeSpace}:           proto.CheckOK,
+		{Bsize: 1, Bavail: minFreeSpace}:           proto.CheckWarning,
+		{Bsize: 1, Bavail: minFreeSpace - 1}:       proto.CheckFailed,
+		{Bsize: 1, Bavail: lowFreeSpace, Files: 1}: proto.CheckFailed,
 	} {
-		if got := room("disk", "/", "make room", &disk); got.Status != want || (got.Hint == "") != (want == proto.CheckOK) {
+		if got := freeSpaceCheck("disk", "/", "make room", &disk); got.Status != want || (got.Hint == "") != (want == proto.CheckOK) {
 			t.Errorf("got %+v, want %s", got, want)
 		}
 	}

@@ -22,7 +22,7 @@ type Observation struct {
 // Empty reports whether nothing exists.
 func (o Observation) Empty() bool { return o.Primary == nil && len(o.Backups) == 0 && o.Volume == nil }
 
-// A State is where a container stands.
+// A State is a container's state.
 type State string
 
 // States. A Created container has never run. A Pending one was started and does not run
@@ -36,7 +36,7 @@ const (
 	Exited   State = "exited"
 )
 
-// A Container is ours by both its labels and its name.
+// A Container is one that has both our labels and our name.
 type Container struct {
 	Ref
 	// Name is the engine's name for it.
@@ -86,7 +86,7 @@ func (c *Container) NotRun() []string {
 }
 
 // An End is the evidence of how a container's last run ended. Several facts can hold at
-// once; they are listed from the most telling to the least.
+// once; the earlier a field is listed, the more it counts.
 type End struct {
 	// At is the time of the engine's return, if the engine or its host was lost.
 	At time.Time
@@ -117,7 +117,7 @@ type Volume struct {
 	Settings Settings
 }
 
-// Gather sorts a driver's findings by sandbox.
+// Gather groups containers and volumes by sandbox.
 func Gather(containers []*Container, volumes []*Volume, boot string) map[string]Observation {
 	all := map[string]Observation{}
 	slices.SortFunc(containers, func(a, b *Container) int { return b.ParkedAt.Compare(a.ParkedAt) })

@@ -25,10 +25,10 @@ const (
 	ShmDir    = "/dev/shm"
 )
 
-// StopSignal is SIGRTMIN+3. The agent leaves on it, and so can ignore a stray SIGTERM.
+// StopSignal is SIGRTMIN+3. The agent exits on it, and so can ignore a stray SIGTERM.
 const StopSignal = 37
 
-// StopGrace is a grace for Stop in which the agent can end its commands and leave by itself.
+// StopGrace is a grace for Stop in which the agent can end its commands and exit by itself.
 const StopGrace = 10 * time.Second
 
 // commandGrace is the part of StopGrace that commands get.
@@ -84,7 +84,7 @@ func (s Settings) CPUEnv() (env []string) {
 // may hold a secret: the environment and the commands.
 func (s Settings) Label() string {
 	s.Spec.Env, s.Spec.Command, s.Spec.HealthCommand = nil, nil, ""
-	text, _ := json.Marshal(s) // plain data always encodes
+	text, _ := json.Marshal(s) // Plain data always encodes.
 	return string(text)
 }
 

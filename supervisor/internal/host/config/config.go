@@ -73,7 +73,7 @@ type Environment struct {
 
 // ThisProcess describes the running process.
 func ThisProcess() Environment {
-	executable, _ := os.Executable() // without it, the agent is looked for in the working directory
+	executable, _ := os.Executable() // Without it, the agent is looked for in the working directory.
 	return Environment{Getenv: os.Getenv, Root: os.Geteuid() == 0, Executable: executable, File: SystemFile}
 }
 
@@ -136,7 +136,7 @@ func AddFlags(flags *pflag.FlagSet) {
 func Load(flags *pflag.FlagSet, env Environment) (*Config, error) {
 	c := defaults(env)
 	settings := c.settings()
-	named, _ := flags.GetString("config") // AddFlags declared it
+	named, _ := flags.GetString("config") // AddFlags declared it.
 	named = cmp.Or(named, env.Getenv("BULKHEAD_CONFIG"))
 	text, err := readText(cmp.Or(named, env.File))
 	switch {
@@ -148,7 +148,7 @@ func Load(flags *pflag.FlagSet, env Environment) (*Config, error) {
 	case named != "" || !errors.Is(err, fs.ErrNotExist):
 		return nil, proto.CodeInvalidRequest.Errorf("cannot read the config file: %w", err).WithHint("pass --config with a file that this user may read")
 	}
-	here := place{home: env.Getenv("HOME")}
+	here := pathBase{home: env.Getenv("HOME")}
 	for _, s := range settings {
 		if text := env.Getenv(s.variable()); strings.TrimSpace(text) != "" {
 			values := []string{text}

@@ -40,7 +40,7 @@ type document struct {
 	name     string
 	parser   unstable.Parser
 	settings []setting
-	at       place
+	at       pathBase
 }
 
 func applyFile(settings []setting, name string, text []byte, env Environment) error {
@@ -53,7 +53,7 @@ func applyFile(settings []setting, name string, text []byte, env Environment) er
 		return proto.CodeInvalidRequest.Errorf("%s: %s", name, strings.TrimPrefix(err.Error(), "toml: ")).
 			WithHint(`write each setting once, like key = "value", with plain spaces, and straight quotes around all but a bare number`)
 	}
-	d := &document{name: name, settings: settings, at: place{dir: filepath.Dir(name), home: env.Getenv("HOME")}}
+	d := &document{name: name, settings: settings, at: pathBase{dir: filepath.Dir(name), home: env.Getenv("HOME")}}
 	d.parser.Reset(text)
 	for table := ""; d.parser.NextExpression(); {
 		var err error
@@ -69,7 +69,7 @@ func applyFile(settings []setting, name string, text []byte, env Environment) er
 	return d.parser.Error()
 }
 
-// key returns a node's dotted key, and where it stands.
+// key returns a node's dotted key, and its file and line.
 func (d *document) key(node *unstable.Node) (key, where string) {
 	var parts []string
 	for it := node.Key(); it.Next(); {

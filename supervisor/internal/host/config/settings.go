@@ -27,14 +27,14 @@ type setting struct {
 	usage string
 }
 
-// A parser stores text in a field. One that is no list gets exactly one value.
+// A parser stores text in a field. Unless it takes a list, it gets exactly one value.
 type parser struct {
 	list bool
-	set  func(at place, values []string) error
+	set  func(at pathBase, values []string) error
 }
 
-// A place is what a relative path starts from.
-type place struct{ dir, home string }
+// A pathBase has the directories from which a relative path and ~/ start.
+type pathBase struct{ dir, home string }
 
 func (c *Config) settings() []setting {
 	box, rec, kube := &c.Sandbox, &c.Recorder, &c.Kubernetes
@@ -108,8 +108,8 @@ func (s setting) variable() string {
 	return "BULKHEAD_" + strings.ToUpper(strings.ReplaceAll(s.key, ".", "_"))
 }
 
-// apply sets values, which were given at where.
-func (s setting) apply(where string, at place, values []string) error {
+// apply stores values. where names their source in an error.
+func (s setting) apply(where string, at pathBase, values []string) error {
 	err := errors.New("want one value, not a list")
 	if s.list || len(values) == 1 {
 		err = s.set(at, values)
@@ -123,7 +123,7 @@ func (s setting) apply(where string, at place, values []string) error {
 }
 
 func value[T any](field *T, parse func(string) (T, error)) parser {
-	return parser{set: func(_ place, values []string) (err error) {
+	return parser{set: func(_ pathBase, values []string) (err error) {
 		*field, err = parse(strings.TrimSpace(values[0]))
 		return err
 	}}
@@ -198,7 +198,7 @@ func parseDisk(text string) (int64, error) {
 	return bytes, err
 }
 
-// parseGroup lets the default pass, which applies only where it exists.
+// parseGroup does not look up the default group, since that applies only on hosts that have it.
 func parseGroup(name string) (string, error) {
 	if name == "" || name == DefaultGroup {
 		return name, nil
@@ -217,7 +217,7 @@ func parseNamespace(text string) (string, error) {
 	return text, nil
 }
 
-func (p place) resolve(name string) (string, error) {
+func (p pathBase) resolve(name string) (string, error) {
 	if rest, found := strings.CutPrefix(name, "~/"); found {
 		name = filepath.Join(p.home, rest)
 	}
@@ -231,7 +231,7 @@ func (p place) resolve(name string) (string, error) {
 }
 
 func path(field *string) parser {
-	return parser{set: func(at place, values []string) (err error) {
+	return parser{set: func(at pathBase, values []string) (err error) {
 		*field, err = at.resolve(strings.TrimSpace(values[0]))
 		return err
 	}}
@@ -243,7 +243,7 @@ type Address struct{ Network, Address string }
 func (a Address) String() string { return a.Network + "://" + a.Address }
 
 func addresses(field *[]Address) parser {
-	return parser{list: true, set: func(at place, values []string) error {
+	return parser{list: true, set: func(at pathBase, values []string) error {
 		if *field = nil; len(values) == 0 {
 			return errors.New("the list is empty")
 		}
@@ -260,13 +260,13 @@ func addresses(field *[]Address) parser {
 	}}
 }
 
-func parseAddress(at place, text string) (Address, error) {
+func parseAddress(at pathBase, text string) (Address, error) {
 	if name, found := strings.CutPrefix(text, "unix://"); found || strings.HasPrefix(text, "/") {
 		name, err := at.resolve(name)
 		return Address{"unix", name}, err
 	}
 	hostPort := strings.TrimSuffix(strings.TrimPrefix(text, "tcp://"), "/")
-	host, port, _ := net.SplitHostPort(hostPort) // the port is then empty
+	host, port, _ := net.SplitHostPort(hostPort) // After an error the port is empty, which is refused below.
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil || strings.Contains(host, "/") {
 		return Address{}, proto.CodeInvalidRequest.Errorf("cannot read %q as an address", text).
 			WithHint("write it as unix:///PATH or tcp://HOST:PORT; tls_cert turns TLS on")

@@ -1,4 +1,4 @@
-// Package service is how a supervisor sits on its host: its sockets, its log, and its word to systemd.
+// Package service connects a supervisor to its host: it opens the listeners, sets up the log and notifies systemd.
 package service
 
 import (
@@ -106,7 +106,7 @@ func removeStale(ctx context.Context, path string) {
 	if err == nil {
 		_ = conn.Close()
 	} else if errors.Is(err, unix.ECONNREFUSED) {
-		_ = os.Remove(path) // if it stays, listening says so
+		_ = os.Remove(path) // If this fails, the listen that follows reports it.
 	}
 }
 

@@ -20,7 +20,7 @@ func Logger(level slog.Level, asJSON bool) *slog.Logger {
 	if asJSON {
 		return slog.New(slog.NewJSONHandler(os.Stderr, &slog.HandlerOptions{Level: level}))
 	}
-	journaled, _ := journal.StderrIsJournalStream() // if that cannot be told, it is not
+	journaled, _ := journal.StderrIsJournalStream() // An error counts as no.
 	return slog.New(newLineHandler(os.Stderr, level, journaled))
 }
 

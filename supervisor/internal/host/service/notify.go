@@ -10,7 +10,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 )
 
-// statusInterval is how often the status is looked at where there is no watchdog to set the pace.
+// statusInterval is the time between status lines when systemd has no watchdog.
 const statusInterval = 10 * time.Second
 
 // Vitals are what systemd is told about.
@@ -36,7 +36,7 @@ func Notify(ctx context.Context, vitals Vitals, log *slog.Logger) {
 		return
 	}
 	interval := statusInterval
-	if limit, _ := daemon.SdWatchdogEnabled(false); limit > 0 { // a malformed limit is none
+	if limit, _ := daemon.SdWatchdogEnabled(false); limit > 0 { // A malformed limit counts as none.
 		interval = limit / 4
 	}
 	ticker := time.NewTicker(interval)

@@ -20,7 +20,7 @@ type agentBinary struct {
 	// copy is what new containers mount.
 	copy string
 
-	mu sync.Mutex // held while copying
+	mu sync.Mutex // mu is held while copying.
 }
 
 // checkAgent refuses an agent that would not start in every image.
@@ -64,7 +64,7 @@ func (a *agentBinary) install(path string) error {
 	return nil
 }
 
-// copyProgram carries the modification time over, to recognise the copy by.
+// copyProgram keeps the modification time, by which install recognises an up-to-date copy.
 func copyProgram(from, to string) error {
 	source, err := os.Open(from)
 	if err != nil {

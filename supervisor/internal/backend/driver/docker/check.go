@@ -19,7 +19,7 @@ import (
 // Check tests what the driver needs of the engine and the host.
 func (d *Driver) Check(ctx context.Context) []proto.Check {
 	agent := driver.Verdict("agent", d.agent.source+" is static", d.tryAgent())
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
 	reply, err := d.engine.Info(ctx, client.InfoOptions{})
 	if err != nil {

@@ -48,9 +48,9 @@ func (d *Driver) Commit(ctx context.Context, ref driver.Ref, image string) (prot
 	if err != nil {
 		return proto.Image{}, d.failure("commit the container", proto.CodeInternal, err)
 	}
-	defer d.engine.ImageRemove(context.WithoutCancel(ctx), draft.ID, client.ImageRemoveOptions{}) //nolint:errcheck // it has no name, so a prune takes it
+	defer d.engine.ImageRemove(context.WithoutCancel(ctx), draft.ID, client.ImageRemoveOptions{}) //nolint:errcheck // The draft has no name, so a prune removes it.
 
-	if err := d.reload(ctx, draft.ID, recast{tag: tag, settings: parent.Config}); err != nil {
+	if err := d.reload(ctx, draft.ID, imageRewriter{tag: tag, settings: parent.Config}); err != nil {
 		return proto.Image{}, d.failure("make the image "+tag, proto.CodeInternal, err)
 	}
 	made, err := d.engine.ImageInspect(ctx, tag)
@@ -62,7 +62,7 @@ func (d *Driver) Commit(ctx context.Context, ref driver.Ref, image string) (prot
 	return proto.Image{ID: made.ID, Ref: tag, Warnings: warnings}, d.failure("inspect the image "+tag, proto.CodeInternal, err)
 }
 
-func (d *Driver) reload(ctx context.Context, id string, r recast) error {
+func (d *Driver) reload(ctx context.Context, id string, r imageRewriter) error {
 	saved, err := d.engine.ImageSave(ctx, []string{id})
 	if err != nil {
 		return err

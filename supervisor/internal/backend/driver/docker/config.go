@@ -80,7 +80,7 @@ func (n names) settingsLabels(s driver.Settings) map[string]string {
 }
 
 func asJSON(list []string) string {
-	text, _ := json.Marshal(list) // strings always encode
+	text, _ := json.Marshal(list) // Strings always encode.
 	return string(text)
 }
 
@@ -94,7 +94,7 @@ func resources(limits proto.Limits) container.Resources {
 func (n names) hostConfig(s driver.Settings, agent, link string, quota bool) *container.HostConfig {
 	spec := s.Spec
 	host := &container.HostConfig{
-		Init:        new(false), // an engine can be set to put an init of its own first
+		Init:        new(false), // An engine can be configured to make its own init PID 1.
 		NetworkMode: container.NetworkMode(spec.Network),
 		LogConfig:   container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "512k", "max-file": "2"}},
 		Resources:   resources(spec.Limits),

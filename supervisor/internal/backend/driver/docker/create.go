@@ -82,7 +82,7 @@ func (d *Driver) createFailure(sandbox string, err error) error {
 		return proto.CodeStartFailed.Errorf("cannot create the container: Docker does not see %s", d.agent.copy).
 			WithHint("run the supervisor on the engine's host, with a state directory that has the same path for both")
 	case errdefs.IsInvalidArgument(err):
-		return proto.CodeInvalidRequest.Errorf("cannot create the container: %s", engineSays(err)).
+		return proto.CodeInvalidRequest.Errorf("cannot create the container: %s", engineMessage(err)).
 			WithHint("mend that setting and try again")
 	}
 	return d.failure("create the container", proto.CodeStartFailed, err)

@@ -65,7 +65,7 @@ func (d *Driver) volumeSize(ctx context.Context, m container.MountPoint) (int64,
 	return 0, proto.CodeInternal.Errorf("cannot measure the volume %s: Docker gives no size for it", m.Name)
 }
 
-// measureVolumes joins a measure that is under way, since older engines refuse a second.
+// measureVolumes shares a request that is under way, since older engines refuse a second one.
 func (d *Driver) measureVolumes(ctx context.Context) (client.DiskUsageResult, error) {
 	shared := d.measuring.DoChan("", func() (any, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), measureTimeout)
@@ -95,7 +95,7 @@ func treeSize(ctx context.Context, dir string) (size int64, err error) {
 			info, err = entry.Info()
 		}
 		if errors.Is(err, fs.ErrNotExist) {
-			return nil // the sandbox is at work
+			return nil // The sandbox removed the file during the walk.
 		}
 		if err != nil {
 			return err

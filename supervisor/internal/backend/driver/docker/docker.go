@@ -38,7 +38,7 @@ type Driver struct {
 	names     names
 	agent     *agentBinary
 	links     *links
-	memory    *memory
+	events    *eventCache
 	helpers   helpers
 	archives  *openArchives
 	realPaths pathCache
@@ -47,7 +47,7 @@ type Driver struct {
 	bootedAt time.Time
 	// noQuota is set once the engine has refused a disk quota.
 	noQuota atomic.Bool
-	// measuring lets sandboxes share one measure of the engine's volumes.
+	// measuring lets sandboxes share one request for the sizes of the engine's volumes.
 	measuring singleflight.Group
 }
 
@@ -85,7 +85,7 @@ func New(options Options) (*Driver, error) {
 		names:    names{namespace: options.Namespace},
 		agent:    &agentBinary{source: options.AgentBinary, copy: agentCopy},
 		links:    links,
-		memory:   newMemory(),
+		events:   newEventCache(),
 		archives: &openArchives{containers: map[string]*containerUse{}},
 	}
 	d.boot, d.bootedAt = thisBoot()
@@ -114,22 +114,22 @@ func (d *Driver) Close() error {
 	return d.engine.Close()
 }
 
-// failure gives an error of the engine its code. One that says nothing more specific gets otherwise.
+// failure gives an error of the engine a code. The code is otherwise if no more specific one applies.
 func (d *Driver) failure(doing string, otherwise proto.Code, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case errors.Is(err, context.Canceled):
 		return fmt.Errorf("cannot %s: %w", doing, err)
-	case lostEngine(err):
+	case isUnreachable(err):
 		return d.unreachable(err)
 	case errdefs.IsNotFound(err) && strings.Contains(err.Error(), "No such container"):
 		return proto.CodeSandboxMissing.Errorf("cannot %s: the container is gone", doing)
 	}
-	return otherwise.Errorf("cannot %s: %s", doing, engineSays(err))
+	return otherwise.Errorf("cannot %s: %s", doing, engineMessage(err))
 }
 
-func lostEngine(err error) bool {
+func isUnreachable(err error) bool {
 	return client.IsErrConnectionFailed(err) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
@@ -147,6 +147,6 @@ func (d *Driver) unreachable(err error) *proto.Error {
 		WithHint("start it (systemctl start docker), or give the supervisor the right DOCKER_HOST")
 }
 
-func engineSays(err error) string {
+func engineMessage(err error) string {
 	return strings.TrimSpace(strings.TrimPrefix(err.Error(), "Error response from daemon: "))
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-func TestClaimNeedsLabelsAndName(t *testing.T) {
+func TestIdentifyNeedsLabelsAndName(t *testing.T) {
 	n := names{namespace: "ns"}
 	for _, c := range []struct {
 		name   string
@@ -36,7 +36,7 @@ func TestClaimNeedsLabelsAndName(t *testing.T) {
 		{"/bulkhead.ns.box", nil, "not ours"},
 	} {
 		got := "not ours"
-		if _, at, ours := n.claim(c.name, c.labels); ours && at.IsZero() {
+		if _, at, ours := n.identify(c.name, c.labels); ours && at.IsZero() {
 			got = "primary"
 		} else if ours {
 			got = fmt.Sprint("backup ", at.Unix())
@@ -130,22 +130,22 @@ func TestJudge(t *testing.T) {
 	}
 }
 
-func TestMemoryDropsWhatIsOvertaken(t *testing.T) {
+func TestTheCacheDropsWhatAnEventMakesStale(t *testing.T) {
 	summary := container.Summary{ID: "id", Names: []string{"/name"}, State: container.StateRunning}
 	event := events.Message{Action: events.ActionStart, Actor: events.Actor{ID: "id"}}
 	for name, c := range map[string]struct {
-		during, after func(*memory)
+		during, after func(*eventCache)
 		kept          bool
 	}{
 		"nothing":             {kept: true},
-		"another's event":     {after: func(m *memory) { m.note(events.Message{Actor: events.Actor{ID: "other"}}) }, kept: true},
-		"a list with it":      {after: func(m *memory) { m.retain([]container.Summary{summary}, m.now()) }, kept: true},
-		"a list without it":   {after: func(m *memory) { m.retain(nil, m.now()) }},
-		"an event":            {after: func(m *memory) { m.note(event) }},
-		"an event meanwhile":  {during: func(m *memory) { m.note(event) }},
-		"a break in watching": {after: func(m *memory) { m.setWatching(false); m.setWatching(true) }},
+		"another's event":     {after: func(m *eventCache) { m.note(events.Message{Actor: events.Actor{ID: "other"}}) }, kept: true},
+		"a list with it":      {after: func(m *eventCache) { m.retain([]container.Summary{summary}, m.now()) }, kept: true},
+		"a list without it":   {after: func(m *eventCache) { m.retain(nil, m.now()) }},
+		"an event":            {after: func(m *eventCache) { m.note(event) }},
+		"an event meanwhile":  {during: func(m *eventCache) { m.note(event) }},
+		"a break in watching": {after: func(m *eventCache) { m.setWatching(false); m.setWatching(true) }},
 	} {
-		m := newMemory()
+		m := newEventCache()
 		m.setWatching(true)
 		before := m.now()
 		if c.during != nil {

@@ -73,7 +73,7 @@ func (d *Driver) endOf(ctx context.Context, raw container.InspectResponse) (*dri
 	if socket, err := os.Stat(strings.TrimPrefix(d.engine.DaemonHost(), "unix://")); err == nil {
 		e.engineStartedAt = socket.ModTime()
 	}
-	e.history, e.engineLostAt = d.memory.historyOf(raw.ID)
+	e.history, e.engineLostAt = d.events.historyOf(raw.ID)
 	if !e.diedAt.After(timeOf(raw.State.StartedAt)) {
 		if err := d.catchUp(ctx, raw.ID, &e.history); err != nil {
 			return nil, d.unreachable(err)
@@ -85,7 +85,7 @@ func (d *Driver) endOf(ctx context.Context, raw container.InspectResponse) (*dri
 // catchUp asks for the events of a container that the watch has not delivered yet.
 func (d *Driver) catchUp(ctx context.Context, id string, h *history) error {
 	past := d.engine.Events(ctx, client.EventsListOptions{
-		Since:   sinceEver,
+		Since:   sinceStart,
 		Until:   time.Now().Format(time.RFC3339Nano),
 		Filters: client.Filters{}.Add("container", id),
 	})

@@ -86,7 +86,7 @@ func (d *Driver) WriteArchive(ctx context.Context, ref driver.Ref, dir string, a
 		DestinationPath: dir, Content: source, AllowOverwriteDirWithFile: true,
 	})
 	if failed := source.failed.Load(); failed != nil {
-		return *failed // the client would blame the engine
+		return *failed // The client would report this as a failure of the engine.
 	}
 	if err != nil {
 		return d.copyFailure(ctx, ref, "write to "+dir, err)

@@ -45,7 +45,7 @@ func (d *Driver) rejoin(ctx context.Context, raw container.InspectResponse) bool
 	if _, err := d.engine.NetworkInspect(ctx, network.NetworkName(), client.NetworkInspectOptions{}); err != nil {
 		return false
 	}
-	_, _ = d.engine.NetworkDisconnect(ctx, network.NetworkName(), client.NetworkDisconnectOptions{Container: raw.ID, Force: true}) // connecting tells
+	_, _ = d.engine.NetworkDisconnect(ctx, network.NetworkName(), client.NetworkDisconnectOptions{Container: raw.ID, Force: true}) // If this fails, the connect below reports it.
 	_, err := d.engine.NetworkConnect(ctx, network.NetworkName(), client.NetworkConnectOptions{Container: raw.ID})
 	return err == nil
 }
@@ -74,7 +74,7 @@ func (d *Driver) restoreMounts(ctx context.Context, ref driver.Ref) (container.I
 		return raw, err
 	}
 	if agent := sourceOf(raw, driver.AgentPath); agent != "" {
-		// A sandbox comes back on the agent that it has, while the installed one is missing or half written.
+		// While the installed agent is missing or half written, a sandbox restarts with the copy that it has.
 		if err := d.agent.install(agent); err != nil && checkAgent(agent) != nil {
 			return raw, err
 		}
@@ -104,7 +104,7 @@ func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) 
 		seconds := int((grace + time.Second - 1) / time.Second)
 		_, err = d.engine.ContainerStop(ctx, ref.ID, client.ContainerStopOptions{Timeout: &seconds})
 	}
-	return d.unless(ctx, ref, "stop", err, func(c container.InspectResponse) bool { return !c.State.Running })
+	return d.unlessAlready(ctx, ref, "stop", err, func(c container.InspectResponse) bool { return !c.State.Running })
 }
 
 // Pause implements [driver.Pauser].
@@ -115,14 +115,14 @@ func (d *Driver) Pause(ctx context.Context, ref driver.Ref) error {
 	}
 	defer done()
 	_, err = d.engine.ContainerPause(ctx, ref.ID, client.ContainerPauseOptions{})
-	return d.unless(ctx, ref, "pause", err, func(c container.InspectResponse) bool { return c.State.Paused })
+	return d.unlessAlready(ctx, ref, "pause", err, func(c container.InspectResponse) bool { return c.State.Paused })
 }
 
 // Unpause implements [driver.Pauser].
 func (d *Driver) Unpause(ctx context.Context, ref driver.Ref) error {
 	defer d.archives.exclude(ref, "unpause")()
 	_, err := d.engine.ContainerUnpause(ctx, ref.ID, client.ContainerUnpauseOptions{})
-	return d.unless(ctx, ref, "unpause", err, func(c container.InspectResponse) bool { return !c.State.Paused })
+	return d.unlessAlready(ctx, ref, "unpause", err, func(c container.InspectResponse) bool { return !c.State.Paused })
 }
 
 // Park implements [driver.Engine].
@@ -138,14 +138,14 @@ func (d *Driver) Unpark(ctx context.Context, ref driver.Ref) error {
 func (d *Driver) rename(ctx context.Context, ref driver.Ref, name string) error {
 	defer d.archives.exclude(ref, "rename")()
 	_, err := d.engine.ContainerRename(ctx, ref.ID, client.ContainerRenameOptions{NewName: name})
-	return d.unless(ctx, ref, "rename", err, func(c container.InspectResponse) bool { return c.Name == "/"+name })
+	return d.unlessAlready(ctx, ref, "rename", err, func(c container.InspectResponse) bool { return c.Name == "/"+name })
 }
 
-// unless forgives a refusal if the container is already as wanted. Engines word those
-// refusals differently, so the container is looked at and the words are not.
-func (d *Driver) unless(ctx context.Context, ref driver.Ref, verb string, err error, wanted func(container.InspectResponse) bool) error {
-	if err != nil && !lostEngine(err) {
-		if raw, lookErr := d.inspect(ctx, ref.ID); lookErr == nil && wanted(raw) {
+// unlessAlready returns err unless the container is already as wanted. Engines word such
+// refusals differently, so it inspects the container instead of reading the message.
+func (d *Driver) unlessAlready(ctx context.Context, ref driver.Ref, verb string, err error, wanted func(container.InspectResponse) bool) error {
+	if err != nil && !isUnreachable(err) {
+		if raw, inspectErr := d.inspect(ctx, ref.ID); inspectErr == nil && wanted(raw) {
 			return nil
 		}
 	}
@@ -156,7 +156,7 @@ func (d *Driver) unless(ctx context.Context, ref driver.Ref, verb string, err er
 func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 	defer d.archives.exclude(ref, "remove")()
 	d.cutHelpers(ctx, ref)
-	raw, _ := d.inspect(ctx, ref.ID) // removing tells
+	raw, _ := d.inspect(ctx, ref.ID) // If this fails, the removal below reports it.
 	// RemoveVolumes takes only the nameless ones: the logs, and those that the image declares.
 	_, err := d.engine.ContainerRemove(ctx, ref.ID, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
 	if errdefs.IsConflict(err) && strings.Contains(err.Error(), "already in progress") {

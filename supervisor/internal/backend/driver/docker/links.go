@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// linkWait is several of an agent's longest pauses between dials.
+	// linkWait is how long Dial waits for an agent. It covers several of the agent's attempts to connect.
 	linkWait = 2 * time.Second
 	// startedMark is put in a link directory before each start. A running container whose
 	// directory lacks it has mounted an older one, which was since removed.
@@ -31,8 +31,8 @@ const (
 // its own, so that one which was renamed or started from outside cannot answer for another.
 type links struct {
 	root string
-	// claim is root, held open for its lock.
-	claim *os.File
+	// lock is the root directory, held open with an flock.
+	lock *os.File
 
 	mu    sync.Mutex
 	hosts map[string]*linkHost
@@ -46,21 +46,21 @@ type linkHost struct {
 }
 
 // openLinks keeps a second supervisor out of root, where it would take over the agents of
-// sandboxes with the same names. Unlike the claim on a namespace, this holds between containers.
+// sandboxes with the same names. Unlike the claim on a namespace, this also works between containers.
 func openLinks(root string) (*links, error) {
 	if err := makeLinkDir(root); err != nil {
 		return nil, err
 	}
-	claim, err := os.Open(root)
+	lock, err := os.Open(root)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the run directory: %w", err)
 	}
-	if errors.Is(unix.Flock(int(claim.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
-		_ = claim.Close()
+	if errors.Is(unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB), unix.EWOULDBLOCK) {
+		_ = lock.Close()
 		return nil, proto.CodeBusy.Errorf("cannot use the run directory %s: another supervisor is using it", filepath.Dir(root)).
 			WithHint("stop that supervisor, or give this one its own --namespace and --run-dir")
 	}
-	return &links{root: root, claim: claim, hosts: map[string]*linkHost{}}, nil
+	return &links{root: root, lock: lock, hosts: map[string]*linkHost{}}, nil
 }
 
 func (l *links) dirOf(sandbox string) string { return filepath.Join(l.root, sandbox) }
@@ -91,7 +91,7 @@ func (l *links) get(sandbox string) *linkHost {
 	return l.hosts[sandbox]
 }
 
-// listen serves a container in dir, in place of the sandbox's others, unless it does already.
+// listen opens the link of a container in dir, unless it is open. It closes that of the sandbox's previous container.
 func (l *links) listen(ref driver.Ref, dir string) (*linkHost, error) {
 	sandbox := ref.Sandbox
 	if dir == "" {
@@ -115,7 +115,7 @@ func (l *links) listen(ref driver.Ref, dir string) (*linkHost, error) {
 	if err != nil {
 		return nil, err
 	}
-	socket, _ := os.Lstat(path) // if it is gone already, it is not bound
+	socket, _ := os.Lstat(path) // If it is gone already, bound reports false.
 	l.hosts[sandbox] = &linkHost{Host: host, container: ref.ID, dir: dir, socket: socket}
 	return l.hosts[sandbox], nil
 }
@@ -132,7 +132,7 @@ func (h *linkHost) stale() bool {
 // drop removes the directory of a container that is gone. A label can be forged, so it must be one of ours.
 func (l *links) drop(sandbox, dir string) {
 	if filepath.Dir(dir) == l.dirOf(sandbox) {
-		_ = os.RemoveAll(dir) // or else it goes with the sandbox
+		_ = os.RemoveAll(dir) // If this fails, the directory is removed with the sandbox.
 	}
 }
 
@@ -153,7 +153,7 @@ func (l *links) closeAll() {
 		_ = host.Close()
 	}
 	clear(l.hosts)
-	_ = l.claim.Close()
+	_ = l.lock.Close()
 }
 
 // Dial implements [driver.Engine].
@@ -175,7 +175,7 @@ func (d *Driver) Dial(ctx context.Context, ref driver.Ref) (net.Conn, error) {
 	switch {
 	case err == nil:
 		if waited && host.stale() {
-			_ = host.markStarted() // someone else started it, with this directory
+			_ = host.markStarted() // The container was started from outside, with this directory.
 		}
 		return conn, nil
 	case errors.Is(err, context.DeadlineExceeded) && host.stale():

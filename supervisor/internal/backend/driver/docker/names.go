@@ -22,7 +22,7 @@ const (
 	labelUpdated = "bulkhead.updated-container"
 )
 
-// names says what the things of one namespace are called.
+// names makes the names and labels of one namespace's containers and volumes.
 type names struct{ namespace string }
 
 func (n names) container(sandbox string) string { return "bulkhead." + n.namespace + "." + sandbox }
@@ -49,9 +49,9 @@ func (n names) filter(sandbox string) client.Filters {
 	return filter
 }
 
-// claim says whose a container is, and when it was parked if it is a backup. Labels alone
+// identify says whose a container is, and when it was parked if it is a backup. Labels alone
 // do not make it ours: `docker commit` copies them into images that anyone may run.
-func (n names) claim(name string, labels map[string]string) (sandbox string, parkedAt time.Time, ours bool) {
+func (n names) identify(name string, labels map[string]string) (sandbox string, parkedAt time.Time, ours bool) {
 	sandbox = labels[driver.LabelSandbox]
 	if sandbox == "" || labels[driver.LabelNamespace] != n.namespace {
 		return "", time.Time{}, false

@@ -20,15 +20,15 @@ import (
 )
 
 const (
-	// lookTimeout keeps a stuck engine from holding up its observers for ever.
-	lookTimeout = 30 * time.Second
-	// inspectWidth is how many containers one look inspects at a time.
-	inspectWidth = 8
+	// observeTimeout keeps a stuck engine from blocking Observe and List for ever.
+	observeTimeout = 30 * time.Second
+	// parallelInspections is how many containers one List inspects at a time.
+	parallelInspections = 8
 )
 
 // Observe implements [driver.Engine].
 func (d *Driver) Observe(ctx context.Context, sandbox string) (driver.Observation, error) {
-	all, err := d.look(ctx, sandbox)
+	all, err := d.observe(ctx, sandbox)
 	seen := all[sandbox]
 	seen.Boot = d.boot
 	return seen, err
@@ -36,11 +36,11 @@ func (d *Driver) Observe(ctx context.Context, sandbox string) (driver.Observatio
 
 // List implements [driver.Engine]. It inspects only containers that have changed.
 func (d *Driver) List(ctx context.Context) (map[string]driver.Observation, error) {
-	return d.look(ctx, "")
+	return d.observe(ctx, "")
 }
 
-func (d *Driver) look(ctx context.Context, only string) (map[string]driver.Observation, error) {
-	ctx, cancel := context.WithTimeout(ctx, lookTimeout)
+func (d *Driver) observe(ctx context.Context, only string) (map[string]driver.Observation, error) {
+	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
 
 	var containers []*driver.Container
@@ -57,21 +57,21 @@ func (d *Driver) look(ctx context.Context, only string) (map[string]driver.Obser
 }
 
 func (d *Driver) containers(ctx context.Context, only string) ([]*driver.Container, error) {
-	before := d.memory.now()
+	before := d.events.now()
 	listed, err := d.engine.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: d.names.filter(only)})
 	if err != nil {
 		return nil, d.failure("list containers", proto.CodeEngineUnreachable, err)
 	}
 	if only == "" {
-		d.memory.retain(listed.Items, before)
+		d.events.retain(listed.Items, before)
 	}
 	found := make([]*driver.Container, len(listed.Items))
 	var inspections errgroup.Group
-	inspections.SetLimit(inspectWidth)
+	inspections.SetLimit(parallelInspections)
 	for i, summary := range listed.Items {
-		// The list can lag behind a change, so a look at one sandbox never trusts it.
+		// The engine's list can lag behind a change, so Observe never uses the cache.
 		if only == "" {
-			if found[i] = d.memory.unchanged(summary); found[i] != nil {
+			if found[i] = d.events.unchanged(summary); found[i] != nil {
 				continue
 			}
 		}
@@ -120,12 +120,12 @@ func (d *Driver) inspector(ctx context.Context, id string) func() (container.Ins
 
 // describe returns nil for a container that is not ours.
 func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, error) {
-	before := d.memory.now()
+	before := d.events.now()
 	raw, err := d.inspect(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	sandbox, parkedAt, ours := d.names.claim(raw.Name, raw.Config.Labels)
+	sandbox, parkedAt, ours := d.names.identify(raw.Name, raw.Config.Labels)
 	if !ours {
 		return nil, nil
 	}
@@ -153,7 +153,7 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 			return nil, err
 		}
 	}
-	d.memory.keep(c, raw.State.Status, before)
+	d.events.keep(c, raw.State.Status, before)
 	return c, nil
 }
 
@@ -186,7 +186,7 @@ func stateOf(status container.ContainerState) driver.State {
 }
 
 func timeOf(text string) time.Time {
-	at, _ := time.Parse(time.RFC3339Nano, text) // zero stands for never
+	at, _ := time.Parse(time.RFC3339Nano, text) // The zero time stands for never.
 	return at
 }
 

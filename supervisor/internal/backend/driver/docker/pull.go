@@ -51,7 +51,7 @@ func (d *Driver) Pull(ctx context.Context, image string, progress func(string)) 
 // credentialsFor reads the file anew each time, so that a `docker login` counts at once.
 func credentialsFor(host string) (string, error) {
 	if host == "docker.io" {
-		host = "https://index.docker.io/v1/" // the key under which `docker login` files it
+		host = "https://index.docker.io/v1/" // `docker login` stores Docker Hub's credentials under this key.
 	}
 	found, err := config.LoadDefaultConfigFile(io.Discard).GetAuthConfig(host)
 	if err != nil {
@@ -67,11 +67,11 @@ func credentialsFor(host string) (string, error) {
 }
 
 func (d *Driver) pullFailure(image, host string, err error) error {
-	said := engineSays(err)
+	said := engineMessage(err)
 	switch {
-	case lostEngine(err):
+	case isUnreachable(err):
 		return d.unreachable(err)
-	case errdefs.IsNotFound(err) || strings.Contains(said, "manifest unknown"): // an error in mid-stream has only its text
+	case errdefs.IsNotFound(err) || strings.Contains(said, "manifest unknown"): // An error in mid-stream has no type.
 		return proto.CodeImageNotFound.Errorf("cannot pull %s: %s", image, said).
 			WithHint("check the name and tag; for a private image, run as the supervisor's user: docker login %s", host)
 	case errdefs.IsUnauthorized(err) || errdefs.IsPermissionDenied(err) || strings.Contains(said, "unauthorized") || strings.Contains(said, "no basic auth"):

@@ -12,8 +12,8 @@ import (
 
 const (
 	rewatchPause = 250 * time.Millisecond
-	// sinceEver asks for all the past events that the engine still holds, which is 256 at most.
-	sinceEver = "1"
+	// sinceStart asks for all the past events that the engine still holds, which is 256 at most.
+	sinceStart = "1"
 )
 
 // Watch implements [driver.Engine].
@@ -33,20 +33,20 @@ func (d *Driver) Watch(ctx context.Context, changed func(sandbox string)) {
 func (d *Driver) follow(ctx context.Context, changed func(sandbox string)) {
 	filter := d.names.filter("").Add("type", string(events.ContainerEventType)).
 		Add("event", "create", "start", "kill", "oom", "die", "pause", "unpause", "rename", "update", "destroy")
-	stream := d.engine.Events(ctx, client.EventsListOptions{Since: sinceEver, Filters: filter})
-	d.memory.setWatching(true)
+	stream := d.engine.Events(ctx, client.EventsListOptions{Since: sinceStart, Filters: filter})
+	d.events.setWatching(true)
 	changed("")
 	for {
 		select {
 		case event := <-stream.Messages:
-			d.memory.note(event)
-			// A kill or an OOM is evidence for later. If it changes the state, another event says so.
+			d.events.note(event)
+			// A kill or an OOM only helps to explain an end. If it changes the state, another event follows.
 			sandbox := event.Actor.Attributes[driver.LabelSandbox]
 			if sandbox != "" && event.Action != events.ActionKill && event.Action != events.ActionOOM {
 				changed(sandbox)
 			}
-		case <-stream.Err: //nolint:errcheck // the look that follows finds the cause, and reports it
-			d.memory.setWatching(false)
+		case <-stream.Err: //nolint:errcheck // The List that follows reports the cause.
+			d.events.setWatching(false)
 			if ctx.Err() == nil {
 				changed("")
 			}

@@ -76,7 +76,7 @@ func (d *Driver) checkRights(ctx context.Context, needed []right) error {
 	var lacking []string
 	manifests := "rbac.yaml"
 	for _, r := range needed {
-		allowed, err := d.may(ctx, r)
+		allowed, err := d.isAllowed(ctx, r)
 		if err != nil {
 			return d.failure("review the supervisor's rights", proto.CodeInternal, err)
 		}
@@ -94,8 +94,8 @@ func (d *Driver) checkRights(ctx context.Context, needed []right) error {
 	return nil
 }
 
-// may speaks JSON, which spares the program a third API group.
-func (d *Driver) may(ctx context.Context, r right) (bool, error) {
+// isAllowed encodes the review as JSON itself, so that the program need not link a third API group.
+func (d *Driver) isAllowed(ctx context.Context, r right) (bool, error) {
 	var review struct {
 		Spec struct {
 			Attributes right `json:"resourceAttributes"`
@@ -106,7 +106,7 @@ func (d *Driver) may(ctx context.Context, r right) (bool, error) {
 	}
 	r.Namespace = d.options.KubeNamespace
 	review.Spec.Attributes = r
-	body, _ := json.Marshal(review) // plain data always encodes
+	body, _ := json.Marshal(review) // Plain data always encodes.
 	reply, err := d.core.Post().AbsPath("/apis/authorization.k8s.io/v1/selfsubjectaccessreviews").Timeout(callTimeout).
 		SetHeader("Content-Type", runtime.ContentTypeJSON).SetHeader("Accept", runtime.ContentTypeJSON).Body(body).DoRaw(ctx)
 	if err == nil {

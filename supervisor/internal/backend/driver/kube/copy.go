@@ -16,7 +16,7 @@ func (d *Driver) Copy(ctx context.Context, ref driver.Ref, job treecopy.Job, arc
 	if job.Action == treecopy.Restore {
 		to = writing
 	}
-	v, err := d.visit(ctx, ref, job.Dir, to)
+	v, err := d.openFiles(ctx, ref, job.Dir, to)
 	if err != nil {
 		return nil, err
 	}
@@ -26,8 +26,8 @@ func (d *Driver) Copy(ctx context.Context, ref driver.Ref, job treecopy.Job, arc
 		output, err = driver.CopyByAgent(ctx, conn, v.token, job, archive)
 	}
 	if err != nil {
-		v.leave()
+		v.close()
 		return nil, err
 	}
-	return visitReader{output, v}, nil
+	return accessReader{output, v}, nil
 }

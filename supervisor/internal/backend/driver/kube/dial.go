@@ -68,7 +68,7 @@ func (d *Driver) forward(ctx context.Context, pod *corev1.Pod) (net.Conn, error)
 		conn net.Conn
 		err  error
 	}
-	// Once connected, the library heeds no context.
+	// Once it has connected, the library ignores the context.
 	opened := make(chan outcome)
 	go func() {
 		conn, err := d.openForward(ctx, pod.Name)
@@ -93,7 +93,7 @@ func (d *Driver) openForward(ctx context.Context, pod string) (net.Conn, error) 
 	if err != nil {
 		return nil, err
 	}
-	url := d.on(d.core.Post(), pods).Name(pod).SubResource("portforward").URL()
+	url := d.inNamespace(d.core.Post(), pods).Name(pod).SubResource("portforward").URL()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url.String(), nil)
 	if err != nil {
 		return nil, err
@@ -106,7 +106,7 @@ func (d *Driver) openForward(ctx context.Context, pod string) (net.Conn, error) 
 	failures, err := openStream(tunnel, corev1.StreamTypeError)
 	var data httpstream.Stream
 	if err == nil {
-		_ = failures.Close() // our direction only
+		_ = failures.Close() // This closes only our direction.
 		data, err = openStream(tunnel, corev1.StreamTypeData)
 	}
 	if err != nil {

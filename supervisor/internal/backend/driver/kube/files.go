@@ -20,40 +20,40 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// visitLimit ends a visitor's pod that a supervisor left behind as it died.
-const visitLimit = 6 * time.Hour
+// helperLifetime ends a helper pod that a supervisor left behind as it died.
+const helperLifetime = 6 * time.Hour
 
 // ReadArchive implements [driver.Files].
 func (d *Driver) ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error) {
-	v, err := d.visit(ctx, ref, path, reading)
+	v, err := d.openFiles(ctx, ref, path, reading)
 	if err != nil {
 		return nil, err
 	}
 	archive, err := v.agent.Download(ctx, proto.FileQuery{Path: path, User: v.reader})
 	if err != nil {
-		v.leave()
+		v.close()
 		return nil, err
 	}
-	return visitReader{archive, v}, nil
+	return accessReader{archive, v}, nil
 }
 
-type visitReader struct {
+type accessReader struct {
 	io.ReadCloser
-	visit *visit
+	access *fileAccess
 }
 
-func (r visitReader) Close() error {
-	defer r.visit.leave()
+func (r accessReader) Close() error {
+	defer r.access.close()
 	return r.ReadCloser.Close()
 }
 
 // WriteArchive implements [driver.Files]. The sandbox's user owns all that it makes.
 func (d *Driver) WriteArchive(ctx context.Context, ref driver.Ref, dir string, archive io.Reader) error {
-	v, err := d.visit(ctx, ref, dir, writing)
+	v, err := d.openFiles(ctx, ref, dir, writing)
 	if err != nil {
 		return err
 	}
-	defer v.leave()
+	defer v.close()
 	return v.agent.Upload(ctx, proto.FileQuery{Path: dir}, archive)
 }
 
@@ -64,31 +64,31 @@ const (
 	writing
 )
 
-// A visit is a way to a container's files. Kubernetes has none but a running process: the
-// sandbox's own agent, or else one in a pod that is started for the purpose.
-type visit struct {
+// A fileAccess is an agent that can reach a container's files, since Kubernetes has no API for them. It is the
+// sandbox's own agent, or else one in a helper pod that is started for the purpose.
+type fileAccess struct {
 	agent      *client.Agent
 	pod, token string
 	// reader is the user who can read most.
 	reader string
-	leave  func()
+	close  func()
 }
 
-func (d *Driver) visit(ctx context.Context, ref driver.Ref, path string, to purpose) (*visit, error) {
+func (d *Driver) openFiles(ctx context.Context, ref driver.Ref, path string, to purpose) (*fileAccess, error) {
 	secret, c, err := d.find(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	v := &visit{pod: ref.ID, token: c.Token}
+	v := &fileAccess{pod: ref.ID, token: c.Token}
 	v.agent, err = client.NewAgent("tcp://pod:0", client.WithToken(c.Token),
 		client.WithDialer(func(ctx context.Context) (net.Conn, error) { return d.dialPod(ctx, ref.Sandbox, v.pod) }))
 	if err != nil {
 		return nil, err
 	}
-	v.leave = v.agent.Close
+	v.close = v.agent.Close
 	if c.State == driver.Running {
 		if c.Settings.Spec.User != "" {
-			v.reader = "0" // only then is the agent known to be root
+			v.reader = "0" // Only then is the agent known to be root.
 		}
 		return v, nil
 	}
@@ -97,26 +97,26 @@ func (d *Driver) visit(ctx context.Context, ref driver.Ref, path string, to purp
 		return nil, unsupported("reach "+path+" of a sandbox that has no pod").
 			WithHint("only a persistent workspace outlives its pod; for a new pod: bulkhead start %s", ref.Sandbox)
 	}
-	visitor := d.options.visitor(secret, c.Settings, to)
-	v.pod = visitor.Name
-	v.leave = func() {
+	helper := d.options.helperPod(secret, c.Settings, to)
+	v.pod = helper.Name
+	v.close = func() {
 		v.agent.Close()
-		_ = d.deletePod(context.WithoutCancel(ctx), ref.Sandbox, v.pod, driver.StopGrace) // it has a deadline and an owner
+		_ = d.deletePod(context.WithoutCancel(ctx), ref.Sandbox, v.pod, driver.StopGrace) // If this fails, the pod ends at its deadline.
 	}
-	if err = d.launch(ctx, secret, visitor); err == nil {
-		err = d.awaitVisitor(ctx, ref.Sandbox, v.pod)
+	if err = d.launch(ctx, secret, helper); err == nil {
+		err = d.awaitHelper(ctx, ref.Sandbox, v.pod)
 	}
 	if err != nil {
-		v.leave()
+		v.close()
 		return nil, err
 	}
 	return v, nil
 }
 
-// visitor is the sandbox's pod with no main command. A reader runs the agent's image, as
+// helperPod is the sandbox's pod with no main command. A reader runs the agent's image, as
 // root, so that a workspace can be saved when its own image no longer starts. A writer
 // needs the sandbox's image, which says who its user is.
-func (o Options) visitor(secret *corev1.Secret, s driver.Settings, to purpose) *corev1.Pod {
+func (o Options) helperPod(secret *corev1.Secret, s driver.Settings, to purpose) *corev1.Pod {
 	s.Spec.Command, s.Spec.Env, s.Spec.Tmpfs = nil, nil, nil
 	s.Spec.Limits = proto.Limits{Memory: 128 << 20, CPUs: min(cmp.Or(s.Spec.Limits.CPUs, defaultCPUs), 0.5)}
 	if to == reading {
@@ -128,7 +128,7 @@ func (o Options) visitor(secret *corev1.Secret, s driver.Settings, to purpose) *
 		// The agent's image has none of the sandbox's files to fill a new volume with.
 		pod.Spec.InitContainers = pod.Spec.InitContainers[:1]
 	}
-	pod.Spec.ActiveDeadlineSeconds = new(int64(visitLimit.Seconds()))
+	pod.Spec.ActiveDeadlineSeconds = new(int64(helperLifetime.Seconds()))
 	mounts := pod.Spec.Containers[0].VolumeMounts
 	// The logs on the claim are the sandbox's, and a reader must change nothing.
 	mounts = slices.DeleteFunc(mounts, func(m corev1.VolumeMount) bool { return m.MountPath == driver.LogDir })
@@ -139,9 +139,9 @@ func (o Options) visitor(secret *corev1.Secret, s driver.Settings, to purpose) *
 	return pod
 }
 
-func (d *Driver) awaitVisitor(ctx context.Context, sandbox, name string) error {
+func (d *Driver) awaitHelper(ctx context.Context, sandbox, name string) error {
 	var run driver.Container
-	err := d.settle(ctx, sandbox, "a pod that can reach its workspace", func(o *objects) bool {
+	err := d.waitUntil(ctx, sandbox, "a pod that can reach its workspace", func(o *objects) bool {
 		run = driver.Container{State: driver.Stopping}
 		if pod := o.pods[name]; pod != nil {
 			describeRun(&run, pod)
@@ -161,14 +161,14 @@ func (d *Driver) awaitVisitor(ctx context.Context, sandbox, name string) error {
 // Console implements [driver.Files]. This is the only use of the kubelet's log, which
 // holds no output of any command. It does not tell the two streams apart.
 func (d *Driver) Console(ctx context.Context, ref driver.Ref, after time.Time) ([]driver.ConsoleLine, error) {
-	request := d.on(d.core.Get(), pods).Name(ref.ID).SubResource("log").Timeout(callTimeout).
+	request := d.inNamespace(d.core.Get(), pods).Name(ref.ID).SubResource("log").Timeout(callTimeout).
 		Param("container", sandboxContainer).Param("timestamps", "true")
 	if !after.IsZero() {
 		request = request.Param("sinceTime", after.UTC().Format(time.RFC3339))
 	}
 	log, err := request.Stream(ctx)
 	if apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) {
-		return nil, nil // the pod is gone, or has not started
+		return nil, nil // The pod is gone, or has not started.
 	}
 	if err != nil {
 		return nil, d.failure("read the agent's output", proto.CodeInternal, err)

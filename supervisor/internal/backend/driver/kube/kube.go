@@ -113,7 +113,7 @@ func (d *Driver) connect() error {
 	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
 	config.ContentType = runtime.ContentTypeProtobuf
 	config.UserAgent = "bulkhead-supervisor/" + version.String()
-	config.QPS = -1 // the supervisor bounds its operations, and the server has its own fair queues
+	config.QPS = -1 // The supervisor bounds its operations, and the server has its own fair queues.
 	d.config = config
 
 	transport, err := rest.HTTPClientFor(config)
@@ -132,8 +132,8 @@ func groupClient(config rest.Config, transport *http.Client, path string, group 
 	return rest.RESTClientForConfigAndClient(&config, transport)
 }
 
-// on aims a request at a resource of our Kubernetes namespace.
-func (d *Driver) on(request *rest.Request, resource string) *rest.Request {
+// inNamespace directs a request to a resource of our Kubernetes namespace.
+func (d *Driver) inNamespace(request *rest.Request, resource string) *rest.Request {
 	return request.Namespace(d.options.KubeNamespace).Resource(resource)
 }
 
@@ -147,7 +147,7 @@ func (d *Driver) Close() error {
 	return nil
 }
 
-// failure gives an error of the API its code. A refusal that says nothing more specific gets otherwise.
+// failure gives an error of the API a code. The code is otherwise if no more specific one applies.
 func (d *Driver) failure(doing string, otherwise proto.Code, err error) error {
 	var refusal apierrors.APIStatus
 	switch {

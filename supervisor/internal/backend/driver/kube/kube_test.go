@@ -62,7 +62,7 @@ func TestNamesAreValidAndApart(t *testing.T) {
 	seen := map[string]bool{}
 	for _, namespace := range []string{"one", "two"} {
 		for _, sandbox := range []string{"a-b", "a_b", "A.b", strings.Repeat("x", 62) + "1", strings.Repeat("x", 62) + "2"} {
-			stem := Options{Namespace: namespace}.stem(sandbox)
+			stem := Options{Namespace: namespace}.namePrefix(sandbox)
 			if problems := validation.IsDNS1123Label(stem + randomSuffix() + randomSuffix()); len(problems) > 0 || seen[stem] {
 				t.Errorf("%s of %s gives %s: taken %v, %v", sandbox, namespace, stem, seen[stem], problems)
 			}
@@ -79,7 +79,7 @@ func TestPolicySelectsOnlyItsOwnPods(t *testing.T) {
 	selects := func(pod *corev1.Pod) bool {
 		return pod.Labels[labelContainer] == policy.PodSelector.MatchLabels[labelContainer]
 	}
-	if !selects(o.pod(mine, s)) || !selects(o.visitor(mine, s, reading)) || selects(o.pod(other, s)) {
+	if !selects(o.pod(mine, s)) || !selects(o.helperPod(mine, s, reading)) || selects(o.pod(other, s)) {
 		t.Errorf("the selector is %v", policy.PodSelector)
 	}
 	if len(policy.Egress) > 0 || len(policy.PolicyTypes) != 2 || len(policy.Ingress) != 1 {
@@ -102,13 +102,13 @@ func TestDescribe(t *testing.T) {
 	deleted := func(p *corev1.Pod) { p.DeletionTimestamp = new(at(100)) }
 	untold := func(p *corev1.Pod) { p.Status.Phase = corev1.PodRunning }
 	evicted := func(p *corev1.Pod) { p.Status.Reason = "Evicted" }
-	started := map[string]string{noteStarted: *stamp(time.Unix(1, 0))}
-	stopped := map[string]string{noteStarted: started[noteStarted], noteStopped: *stamp(time.Unix(2, 0))}
+	started := map[string]string{annotationStarted: *stamp(time.Unix(1, 0))}
+	stopped := map[string]string{annotationStarted: started[annotationStarted], annotationStopped: *stamp(time.Unix(2, 0))}
 
 	for name, c := range map[string]struct {
-		notes     map[string]string
-		pod, last *corev1.Pod
-		want      string
+		annotations map[string]string
+		pod, last   *corev1.Pod
+		want        string
 	}{
 		"new":                      {want: "created"},
 		"unscheduled":              {started, &corev1.Pod{}, nil, "pending"},
@@ -125,7 +125,7 @@ func TestDescribe(t *testing.T) {
 		"node went down":           {started, ended(255, "Unknown"), nil, "exited restarted"},
 		"failed with no status":    {started, &corev1.Pod{Status: corev1.PodStatus{Phase: corev1.PodFailed}}, nil, "exited"},
 	} {
-		seen := describe(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: c.notes}}, c.pod, c.last)
+		seen := describe(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Annotations: c.annotations}}, c.pod, c.last)
 		got := string(seen.State)
 		if end := seen.End; end != nil {
 			for fact, holds := range map[string]bool{" stopped": end.Stopped, " preempted": end.Preempted, " oom": end.OOM, " restarted": end.EngineRestarted} {
@@ -143,8 +143,8 @@ func TestDescribe(t *testing.T) {
 // Objects in a cluster outlive the release that made them, so these names never change.
 func TestObjectsOfTheFirstReleaseAreRecognised(t *testing.T) {
 	d := &Driver{options: Options{Namespace: "default"}, view: newView()}
-	meta := func(name string, notes map[string]string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Name: name, Annotations: notes, Labels: map[string]string{"bulkhead.namespace": "default", "bulkhead.sandbox": "My_Box"}}
+	meta := func(name string, annotations map[string]string) metav1.ObjectMeta {
+		return metav1.ObjectMeta{Name: name, Annotations: annotations, Labels: map[string]string{"bulkhead.namespace": "default", "bulkhead.sandbox": "My_Box"}}
 	}
 	const stem, settings = "my-box-7e42c74749", `{"id":"sb-1","run_id":"run-1","spec":{"image":"i","env":{"KEY":"value"}}}`
 	data := map[string][]byte{"token": []byte("t"), "settings": []byte(settings), "env-0": []byte("value")}

@@ -17,8 +17,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// settleTimeout is how long the cluster has to carry out a change, beyond any grace.
-const settleTimeout = time.Minute
+// changeTimeout is how long the cluster has to carry out a change, beyond any grace.
+const changeTimeout = time.Minute
 
 // Create implements [driver.Engine].
 func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, error) {
@@ -44,7 +44,7 @@ func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, err
 		return ref, d.failure("create the sandbox's Secret", proto.CodeStartFailed, err)
 	}
 	ref.ID = secret.Name
-	return ref, d.settle(ctx, ref.Sandbox, "its Secret and claim to show", func(o *objects) bool {
+	return ref, d.waitUntil(ctx, ref.Sandbox, "its Secret and claim to show", func(o *objects) bool {
 		return o.secrets[ref.ID] != nil && (!persistent || o.claims[d.options.claimName(ref.Sandbox)] != nil)
 	})
 }
@@ -68,14 +68,14 @@ func (d *Driver) Start(ctx context.Context, ref driver.Ref) error {
 	}
 	now := stamp(time.Now())
 	pod := d.options.pod(secret, c.Settings)
-	pod.Annotations = map[string]string{noteStarted: *now}
+	pod.Annotations = map[string]string{annotationStarted: *now}
 	if err := d.launch(ctx, secret, pod); err != nil {
 		return err
 	}
-	return d.annotate(ctx, ref, map[string]*string{noteStarted: now, noteStopped: nil})
+	return d.annotate(ctx, ref, map[string]*string{annotationStarted: now, annotationStopped: nil})
 }
 
-// launch makes sure of the policy at each start, so that no pod runs without it.
+// launch creates the network policy at each start, so that no pod runs without it.
 func (d *Driver) launch(ctx context.Context, secret *corev1.Secret, pod *corev1.Pod) error {
 	spec := settingsOf(secret).Spec
 	if spec.Network == proto.NetworkNone {
@@ -86,19 +86,19 @@ func (d *Driver) launch(ctx context.Context, secret *corev1.Secret, pod *corev1.
 	if err := d.create(ctx, d.core, pods, pod); err != nil {
 		return d.failure("create the pod", proto.CodeStartFailed, err)
 	}
-	return d.settle(ctx, spec.Name, "its pod to show", func(o *objects) bool {
-		last := o.last[pod.Name] // it may have come and gone
-		return o.pods[pod.Name] != nil || last != nil && last.Annotations[noteStarted] == pod.Annotations[noteStarted]
+	return d.waitUntil(ctx, spec.Name, "its pod to show", func(o *objects) bool {
+		last := o.last[pod.Name] // The pod may have started and been deleted already.
+		return o.pods[pod.Name] != nil || last != nil && last.Annotations[annotationStarted] == pod.Annotations[annotationStarted]
 	})
 }
 
-// Stop implements [driver.Engine]. The note comes first: it tells this deletion from a stranger's.
+// Stop implements [driver.Engine]. It annotates the Secret first, which tells this deletion apart from an eviction.
 func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) error {
 	_, c, err := d.find(ctx, ref)
 	if err != nil || c.State == driver.Created {
 		return err
 	}
-	if err := d.annotate(ctx, ref, map[string]*string{noteStopped: stamp(time.Now())}); err != nil {
+	if err := d.annotate(ctx, ref, map[string]*string{annotationStopped: stamp(time.Now())}); err != nil {
 		return err
 	}
 	return d.deletePod(ctx, ref.Sandbox, ref.ID, grace)
@@ -106,7 +106,7 @@ func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) 
 
 // Park implements [driver.Engine].
 func (d *Driver) Park(ctx context.Context, ref driver.Ref, at time.Time) error {
-	return d.annotate(ctx, ref, map[string]*string{noteParked: stamp(at.Truncate(time.Second))})
+	return d.annotate(ctx, ref, map[string]*string{annotationParked: stamp(at.Truncate(time.Second))})
 }
 
 // Unpark implements [driver.Engine].
@@ -114,7 +114,7 @@ func (d *Driver) Unpark(ctx context.Context, ref driver.Ref) error {
 	if err := d.refuseSecondPrimary(ctx, ref); err != nil {
 		return err
 	}
-	return d.annotate(ctx, ref, map[string]*string{noteParked: nil})
+	return d.annotate(ctx, ref, map[string]*string{annotationParked: nil})
 }
 
 // Remove implements [driver.Engine]. The Secret goes last, so a pod that lingers is still seen.
@@ -125,7 +125,7 @@ func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 	if err := d.delete(ctx, secrets, ref.ID, &metav1.DeleteOptions{}); err != nil {
 		return d.failure("delete the sandbox's Secret", proto.CodeInternal, err)
 	}
-	return d.settle(ctx, ref.Sandbox, "its Secret to go", func(o *objects) bool { return o.secrets[ref.ID] == nil })
+	return d.waitUntil(ctx, ref.Sandbox, "its Secret to go", func(o *objects) bool { return o.secrets[ref.ID] == nil })
 }
 
 // RemoveVolume implements [driver.Engine].
@@ -140,7 +140,7 @@ func (d *Driver) RemoveVolume(ctx context.Context, sandbox string) error {
 	if err := d.delete(ctx, claims, seen.Volume.Name, &metav1.DeleteOptions{}); err != nil {
 		return d.failure("delete the claim", proto.CodeInternal, err)
 	}
-	return d.settle(ctx, sandbox, "its claim to go", func(o *objects) bool { return o.claims[seen.Volume.Name] == nil })
+	return d.waitUntil(ctx, sandbox, "its claim to go", func(o *objects) bool { return o.claims[seen.Volume.Name] == nil })
 }
 
 // deletePod waits until the kubelet has confirmed the end. It never forces: a pod on a
@@ -150,11 +150,11 @@ func (d *Driver) deletePod(ctx context.Context, sandbox, name string, grace time
 	if err := d.view.read(ctx, func() { pod = d.view.of(sandbox).pods[name] }); err != nil || pod == nil {
 		return err
 	}
-	seconds := max(int64(grace.Seconds()), 1) // zero would force
+	seconds := max(int64(grace.Seconds()), 1) // A grace of zero would force the deletion.
 	if err := d.delete(ctx, pods, name, &metav1.DeleteOptions{GracePeriodSeconds: &seconds}); err != nil {
 		return d.failure("delete the pod", proto.CodeInternal, err)
 	}
-	return d.settle(ctx, sandbox, "its pod to end on "+pod.Spec.NodeName, func(o *objects) bool { return o.pods[name] == nil })
+	return d.waitUntil(ctx, sandbox, "its pod to end on "+pod.Spec.NodeName, func(o *objects) bool { return o.pods[name] == nil })
 }
 
 // find returns a container's Secret and description.
@@ -177,21 +177,21 @@ func missing(ref driver.Ref) error {
 
 func stamp(at time.Time) *string { return new(at.UTC().Format(time.RFC3339Nano)) }
 
-// annotate removes the notes whose value is nil.
-func (d *Driver) annotate(ctx context.Context, ref driver.Ref, notes map[string]*string) error {
-	err := d.patchAnnotations(ctx, secrets, ref.ID, notes)
+// annotate removes the annotations whose value is nil.
+func (d *Driver) annotate(ctx context.Context, ref driver.Ref, annotations map[string]*string) error {
+	err := d.patchAnnotations(ctx, secrets, ref.ID, annotations)
 	if apierrors.IsNotFound(err) {
 		return missing(ref)
 	}
 	if err != nil {
 		return d.failure("annotate the sandbox's Secret", proto.CodeInternal, err)
 	}
-	return d.settle(ctx, ref.Sandbox, "its Secret to change", func(o *objects) bool {
+	return d.waitUntil(ctx, ref.Sandbox, "its Secret to change", func(o *objects) bool {
 		secret := o.secrets[ref.ID]
 		if secret == nil {
 			return true
 		}
-		for key, want := range notes {
+		for key, want := range annotations {
 			if got, ok := secret.Annotations[key]; ok != (want != nil) || ok && got != *want {
 				return false
 			}
@@ -200,14 +200,14 @@ func (d *Driver) annotate(ctx context.Context, ref driver.Ref, notes map[string]
 	})
 }
 
-func (d *Driver) patchAnnotations(ctx context.Context, resource, name string, notes map[string]*string) error {
-	patch, _ := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": notes}}) // Strings always encode.
-	return d.on(d.core.Patch(types.MergePatchType), resource).Name(name).Body(patch).Timeout(callTimeout).Do(ctx).Error()
+func (d *Driver) patchAnnotations(ctx context.Context, resource, name string, annotations map[string]*string) error {
+	patch, _ := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": annotations}}) // Strings always encode.
+	return d.inNamespace(d.core.Patch(types.MergePatchType), resource).Name(name).Body(patch).Timeout(callTimeout).Do(ctx).Error()
 }
 
 // create succeeds if the object is there already.
 func (d *Driver) create(ctx context.Context, group *rest.RESTClient, resource string, object runtime.Object) error {
-	err := d.on(group.Post(), resource).Body(object).Timeout(callTimeout).Do(ctx).Error()
+	err := d.inNamespace(group.Post(), resource).Body(object).Timeout(callTimeout).Do(ctx).Error()
 	if apierrors.IsAlreadyExists(err) {
 		return nil
 	}
@@ -216,16 +216,16 @@ func (d *Driver) create(ctx context.Context, group *rest.RESTClient, resource st
 
 // delete succeeds if the object is gone already.
 func (d *Driver) delete(ctx context.Context, resource, name string, options *metav1.DeleteOptions) error {
-	err := d.on(d.core.Delete(), resource).Name(name).Body(options).Timeout(callTimeout).Do(ctx).Error()
+	err := d.inNamespace(d.core.Delete(), resource).Name(name).Body(options).Timeout(callTimeout).Do(ctx).Error()
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	return err
 }
 
-// settle waits until the view shows a change, so that the next observation does too.
-func (d *Driver) settle(ctx context.Context, sandbox, what string, done func(*objects) bool) error {
-	wait, cancel := context.WithTimeout(ctx, driver.StopGrace+settleTimeout)
+// waitUntil waits until the view shows a change, so that the next observation does too.
+func (d *Driver) waitUntil(ctx context.Context, sandbox, what string, done func(*objects) bool) error {
+	wait, cancel := context.WithTimeout(ctx, driver.StopGrace+changeTimeout)
 	defer cancel()
 	err := d.view.await(wait, func() bool { return done(d.view.of(sandbox)) })
 	if err != nil && errors.Is(wait.Err(), context.DeadlineExceeded) {

@@ -22,13 +22,13 @@ import (
 
 // Annotations of a container's Secret, each a time. A pod has the first too.
 const (
-	noteStarted = "bulkhead.started"
-	noteStopped = "bulkhead.stopped"
-	noteParked  = "bulkhead.parked"
+	annotationStarted = "bulkhead.started"
+	annotationStopped = "bulkhead.stopped"
+	annotationParked  = "bulkhead.parked"
 )
 
-// noteUpdated holds, on a Secret or a claim, the settings of the latest Update. What they were made with cannot change.
-const noteUpdated = "bulkhead.updated"
+// annotationUpdated holds, on a Secret or a claim, the settings of the latest Update. What they were made with cannot change.
+const annotationUpdated = "bulkhead.updated"
 
 // Keys of a container's Secret, beside those of [envKey].
 const (
@@ -44,9 +44,9 @@ const labelContainer = "bulkhead.container"
 // supervisorLabels select the pods that may reach a sandbox that has no network.
 var supervisorLabels = map[string]string{"app.kubernetes.io/name": "bulkhead-supervisor"}
 
-// stem starts the names of a sandbox's objects. Those allow fewer characters than a
+// namePrefix starts the names of a sandbox's objects. Those allow fewer characters than a
 // sandbox's name does, so a hash tells similar names apart.
-func (o Options) stem(sandbox string) string {
+func (o Options) namePrefix(sandbox string) string {
 	readable := strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' {
 			return r
@@ -57,9 +57,9 @@ func (o Options) stem(sandbox string) string {
 	return fmt.Sprintf("%.36s-%x", readable, sum[:5])
 }
 
-func (o Options) claimName(sandbox string) string { return o.stem(sandbox) + "-workspace" }
+func (o Options) claimName(sandbox string) string { return o.namePrefix(sandbox) + "-workspace" }
 
-func (o Options) workDirPodName(sandbox string) string { return o.stem(sandbox) + "-workdir" }
+func (o Options) workDirPodName(sandbox string) string { return o.namePrefix(sandbox) + "-workdir" }
 
 func randomSuffix() string { return "-" + strings.ToLower(rand.Text()[:5]) }
 
@@ -69,7 +69,7 @@ func (o Options) meta(name, sandbox string) metav1.ObjectMeta {
 	}}
 }
 
-// ownedMeta is for what must not outlive a container's Secret.
+// ownedMeta makes the Secret own an object, so that the cluster deletes the two together.
 func (o Options) ownedMeta(secret *corev1.Secret) metav1.ObjectMeta {
 	meta := o.meta(secret.Name, secret.Labels[driver.LabelSandbox])
 	meta.Labels[labelContainer] = secret.Name
@@ -83,14 +83,14 @@ func envKey(index int) string { return "env-" + strconv.Itoa(index) }
 func envNames(s driver.Settings) []string { return slices.Sorted(maps.Keys(s.Spec.Env)) }
 
 func (o Options) secret(s driver.Settings) *corev1.Secret {
-	settings, _ := json.Marshal(s) // plain data always encodes
+	settings, _ := json.Marshal(s) // Plain data always encodes.
 	data := map[string][]byte{keyToken: []byte(rand.Text()), keySettings: settings}
 	for i, name := range envNames(s) {
 		data[envKey(i)] = []byte(s.Spec.Env[name])
 	}
 	return &corev1.Secret{
-		ObjectMeta: o.meta(o.stem(s.Spec.Name)+randomSuffix(), s.Spec.Name),
-		Immutable:  new(true), // which spares the kubelet a watch
+		ObjectMeta: o.meta(o.namePrefix(s.Spec.Name)+randomSuffix(), s.Spec.Name),
+		Immutable:  new(true), // The kubelet does not have to watch an immutable Secret.
 		Data:       data,
 	}
 }

@@ -34,12 +34,12 @@ func (d *Driver) List(ctx context.Context) (map[string]driver.Observation, error
 	return all, err
 }
 
-// observation needs the view locked.
+// observation must be called with the view locked.
 func (d *Driver) observation(sandbox string) driver.Observation {
 	o := d.view.of(sandbox)
 	var containers []*driver.Container
 	for name, secret := range o.secrets {
-		if strings.HasPrefix(name, d.options.stem(sandbox)+"-") {
+		if strings.HasPrefix(name, d.options.namePrefix(sandbox)+"-") {
 			containers = append(containers, describe(secret, o.pods[name], o.last[name]))
 		}
 	}
@@ -51,13 +51,13 @@ func (d *Driver) observation(sandbox string) driver.Observation {
 	return driver.Gather(containers, volumes, "")[sandbox]
 }
 
-// describe takes a container's pod, and the last telling state of it or of the one before. Both may be nil.
+// describe takes a container's pod, and the last state that shows how that pod or the one before it ended. Both may be nil.
 func describe(secret *corev1.Secret, pod, last *corev1.Pod) *driver.Container {
 	c := &driver.Container{
 		Ref:       driver.Ref{Sandbox: secret.Labels[driver.LabelSandbox], ID: secret.Name},
 		Name:      secret.Name,
-		StartedAt: timeOf(secret.Annotations[noteStarted]),
-		ParkedAt:  timeOf(secret.Annotations[noteParked]),
+		StartedAt: timeOf(secret.Annotations[annotationStarted]),
+		ParkedAt:  timeOf(secret.Annotations[annotationParked]),
 		Settings:  settingsOf(secret),
 		Token:     string(secret.Data[keyToken]),
 	}
@@ -65,7 +65,7 @@ func describe(secret *corev1.Secret, pod, last *corev1.Pod) *driver.Container {
 	if c.Limits.Disk > 0 {
 		c.DiskEnforcement = proto.DiskQuota
 	}
-	stoppedAt := timeOf(secret.Annotations[noteStopped])
+	stoppedAt := timeOf(secret.Annotations[annotationStopped])
 	switch {
 	case pod != nil:
 		describeRun(c, pod)
@@ -83,12 +83,12 @@ func describe(secret *corev1.Secret, pod, last *corev1.Pod) *driver.Container {
 }
 
 func describeRun(c *driver.Container, pod *corev1.Pod) {
-	c.StartedAt = timeOf(pod.Annotations[noteStarted])
+	c.StartedAt = timeOf(pod.Annotations[annotationStarted])
 	status := sandboxStatus(pod)
 	switch {
 	case endedByItself(pod):
 		c.State, c.End = driver.Exited, endOf(pod)
-	case pod.DeletionTimestamp != nil || status.State.Terminated != nil: // the reason comes with the phase
+	case pod.DeletionTimestamp != nil || status.State.Terminated != nil: // The kubelet reports the reason later, with the phase.
 		c.State = driver.Stopping
 	case status.State.Running != nil && pod.Status.PodIP != "":
 		c.State, c.IP = driver.Running, pod.Status.PodIP
@@ -100,13 +100,13 @@ func describeRun(c *driver.Container, pod *corev1.Pod) {
 
 func settingsOf(secret *corev1.Secret) driver.Settings {
 	var s driver.Settings
-	_ = json.Unmarshal(secret.Data[keySettings], &s) // a damaged one must still be seen, to be deleted
+	_ = json.Unmarshal(secret.Data[keySettings], &s) // A damaged Secret must still be listed, so that it can be deleted.
 	s.Spec.Name = secret.Labels[driver.LabelSandbox]
 	return updated(s, secret.Annotations)
 }
 
 func timeOf(text string) time.Time {
-	at, _ := time.Parse(time.RFC3339Nano, text) // zero stands for never
+	at, _ := time.Parse(time.RFC3339Nano, text) // The zero time stands for never.
 	return at
 }
 
@@ -176,10 +176,10 @@ func endOf(pod *corev1.Pod) *driver.End {
 		}
 	}
 	if last != nil {
-		end.At, end.ExitCode, end.Message = latest(last.FinishedAt.Time), int(last.ExitCode), cmp.Or(end.Message, last.Message)
+		end.At, end.ExitCode, end.Message = endOfSecond(last.FinishedAt.Time), int(last.ExitCode), cmp.Or(end.Message, last.Message)
 	}
 	if end.ExitCode == exitStopped {
-		end.ExitCode = 0 // as on any other engine
+		end.ExitCode = 0 // Other engines report an orderly stop as 0.
 	}
 	if disruption := condition(pod, corev1.DisruptionTarget, corev1.ConditionTrue); disruption != nil {
 		end.Preempted, end.Message = true, "the pod was evicted: "+cmp.Or(disruption.Message, disruption.Reason)
@@ -200,9 +200,9 @@ func endOf(pod *corev1.Pod) *driver.End {
 	return end
 }
 
-// latest is the end of the second that the API gives, so that a command which began in
+// endOfSecond is the end of the second that the API gives, so that a command which began in
 // that second does not seem to come after it.
-func latest(second time.Time) time.Time {
+func endOfSecond(second time.Time) time.Time {
 	if second.IsZero() {
 		return second
 	}

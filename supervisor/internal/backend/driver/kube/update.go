@@ -36,15 +36,15 @@ func (d *Driver) Update(ctx context.Context, ref driver.Ref, settings driver.Set
 			return err
 		}
 	}
-	notes, claim := map[string]*string{noteUpdated: new(settings.Label())}, d.options.claimName(ref.Sandbox)
-	if err := d.patchAnnotations(ctx, claims, claim, notes); err != nil && !apierrors.IsNotFound(err) {
+	annotations, claim := map[string]*string{annotationUpdated: new(settings.Label())}, d.options.claimName(ref.Sandbox)
+	if err := d.patchAnnotations(ctx, claims, claim, annotations); err != nil && !apierrors.IsNotFound(err) {
 		return d.failure("annotate the claim", proto.CodeInternal, err)
 	}
-	if err := d.annotate(ctx, ref, notes); err != nil {
+	if err := d.annotate(ctx, ref, annotations); err != nil {
 		return err
 	}
-	return d.settle(ctx, ref.Sandbox, "its claim to change", func(o *objects) bool {
-		return o.claims[claim] == nil || o.claims[claim].Annotations[noteUpdated] == *notes[noteUpdated]
+	return d.waitUntil(ctx, ref.Sandbox, "its claim to change", func(o *objects) bool {
+		return o.claims[claim] == nil || o.claims[claim].Annotations[annotationUpdated] == *annotations[annotationUpdated]
 	})
 }
 
@@ -62,7 +62,7 @@ func (d *Driver) resize(ctx context.Context, ref driver.Ref, from, to proto.Limi
 		return d.failure("resize the pod", proto.CodeInternal, err)
 	}
 	var refusal *corev1.PodCondition
-	err = d.settle(ctx, ref.Sandbox, "its node to resize the pod", func(o *objects) bool {
+	err = d.waitUntil(ctx, ref.Sandbox, "its node to resize the pod", func(o *objects) bool {
 		pod := o.pods[ref.ID]
 		if pod == nil || hasEnded(pod) {
 			return true
@@ -94,7 +94,7 @@ func (d *Driver) requestResize(ctx context.Context, ref driver.Ref, limits proto
 	patch.Spec.Containers = []corev1.Container{{Name: sandboxContainer, Resources: guaranteed(limits)}}
 	body, _ := json.Marshal(patch) // Plain data always encodes.
 	var pod corev1.Pod
-	err = d.on(d.core.Patch(types.StrategicMergePatchType), pods).Name(ref.ID).SubResource(resizeSubresource).Body(body).Timeout(callTimeout).Do(ctx).Into(&pod)
+	err = d.inNamespace(d.core.Patch(types.StrategicMergePatchType), pods).Name(ref.ID).SubResource(resizeSubresource).Body(body).Timeout(callTimeout).Do(ctx).Into(&pod)
 	return pod.Generation, err
 }
 
@@ -129,7 +129,7 @@ func appliedLimits(pod *corev1.Pod, limits proto.Limits) proto.Limits {
 
 // updated applies the latest Update, if the annotations hold one.
 func updated(s driver.Settings, annotations map[string]string) driver.Settings {
-	if label, ok := annotations[noteUpdated]; ok {
+	if label, ok := annotations[annotationUpdated]; ok {
 		return s.Updated(driver.ParseLabel(s.Spec.Name, label))
 	}
 	return s

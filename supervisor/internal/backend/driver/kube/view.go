@@ -14,7 +14,7 @@ import (
 type view struct {
 	mu        sync.Mutex
 	sandboxes map[string]*objects
-	// known is false until the first attempt to follow the cluster has an outcome.
+	// known is false until the first attempt to watch the cluster has succeeded or failed.
 	known bool
 	// lost says why the view is not current.
 	lost error
@@ -41,7 +41,7 @@ func newObjects() *objects {
 	}
 }
 
-// of returns nothing but empty maps for a sandbox that is not there.
+// of returns empty objects for a sandbox that has none.
 func (v *view) of(sandbox string) *objects {
 	if o := v.sandboxes[sandbox]; o != nil {
 		return o
@@ -91,7 +91,7 @@ func put[T any](all map[string]T, name string, object T, exists bool) {
 	}
 }
 
-// reset empties a lost view, for new informers to fill.
+// reset empties the view after an outage, so that new informers can fill it.
 func (v *view) reset() {
 	v.mu.Lock()
 	defer v.mu.Unlock()
@@ -101,9 +101,9 @@ func (v *view) reset() {
 func (v *view) setLost(cause error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	turned := !v.known || (v.lost == nil) != (cause == nil)
+	flipped := !v.known || (v.lost == nil) != (cause == nil)
 	v.known, v.lost = true, cause
-	if turned {
+	if flipped {
 		v.announce("")
 	}
 }

@@ -13,11 +13,11 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// memory holds what the event stream has said, and the descriptions that it has not overtaken.
-type memory struct {
+// An eventCache holds each container's latest events, and its description until an event makes that stale.
+type eventCache struct {
 	mu         sync.Mutex
-	containers map[string]*remembered
-	// clock ticks at each event, and dates the descriptions.
+	containers map[string]*cachedContainer
+	// clock counts events. A description is stale if the clock has passed the value at which it was made.
 	clock uint64
 	// watchedSince is the clock when the stream was last opened or lost.
 	watchedSince uint64
@@ -25,7 +25,7 @@ type memory struct {
 	lostAt       time.Time
 }
 
-type remembered struct {
+type cachedContainer struct {
 	history
 	changed     uint64
 	description *driver.Container
@@ -59,16 +59,16 @@ func (h *history) note(event events.Message) {
 	}
 }
 
-func newMemory() *memory { return &memory{containers: map[string]*remembered{}} }
+func newEventCache() *eventCache { return &eventCache{containers: map[string]*cachedContainer{}} }
 
-func (m *memory) of(id string) *remembered {
+func (m *eventCache) of(id string) *cachedContainer {
 	if m.containers[id] == nil {
-		m.containers[id] = &remembered{}
+		m.containers[id] = &cachedContainer{}
 	}
 	return m.containers[id]
 }
 
-func (m *memory) note(event events.Message) {
+func (m *eventCache) note(event events.Message) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.clock++
@@ -81,7 +81,7 @@ func (m *memory) note(event events.Message) {
 	r.note(event)
 }
 
-func (m *memory) setWatching(watching bool) {
+func (m *eventCache) setWatching(watching bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.watching && !watching {
@@ -91,16 +91,16 @@ func (m *memory) setWatching(watching bool) {
 	m.watching, m.watchedSince = watching, m.clock
 }
 
-// now is taken before an inspection, and given to keep after it.
-func (m *memory) now() uint64 {
+// now returns the clock. Read it before an inspection, and pass it to keep afterwards.
+func (m *eventCache) now() uint64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.clock
 }
 
-func (m *memory) keep(c *driver.Container, status container.ContainerState, described uint64) {
+func (m *eventCache) keep(c *driver.Container, status container.ContainerState, described uint64) {
 	if c.State == driver.Stopping {
-		return // its last event may have come already, and nothing would then drop it
+		return // Its last event may have come already, and then nothing would remove the entry.
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -110,18 +110,18 @@ func (m *memory) keep(c *driver.Container, status container.ContainerState, desc
 
 // retain forgets the containers that a full list lacks, whose last event may have been
 // missed. One that had an event since the list was asked for is too new to be in it.
-func (m *memory) retain(listed []container.Summary, asked uint64) {
+func (m *eventCache) retain(listed []container.Summary, asked uint64) {
 	exists := make(map[string]bool, len(listed))
 	for _, summary := range listed {
 		exists[summary.ID] = true
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	maps.DeleteFunc(m.containers, func(id string, r *remembered) bool { return !exists[id] && r.changed <= asked })
+	maps.DeleteFunc(m.containers, func(id string, r *cachedContainer) bool { return !exists[id] && r.changed <= asked })
 }
 
 // unchanged returns the kept description, if neither an event nor the summary says otherwise.
-func (m *memory) unchanged(summary container.Summary) *driver.Container {
+func (m *eventCache) unchanged(summary container.Summary) *driver.Container {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	r := m.containers[summary.ID]
@@ -132,7 +132,7 @@ func (m *memory) unchanged(summary container.Summary) *driver.Container {
 	return r.description
 }
 
-func (m *memory) historyOf(id string) (h history, engineLostAt time.Time) {
+func (m *eventCache) historyOf(id string) (h history, engineLostAt time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if r := m.containers[id]; r != nil {

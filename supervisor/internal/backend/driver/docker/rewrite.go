@@ -14,8 +14,8 @@ import (
 // maxDocument is above the size of any manifest or image configuration.
 const maxDocument = 4 << 20
 
-// A recast gives the one image of a `docker save` archive a name and other settings.
-type recast struct {
+// An imageRewriter gives the one image of a `docker save` archive a name and other settings.
+type imageRewriter struct {
 	tag      string
 	settings *imagespec.DockerOCIImageConfig
 }
@@ -28,7 +28,7 @@ type savedManifest struct {
 
 // rewrite streams the layers through. The manifest, which names the configuration among
 // the other documents, can come last, so those are held until the end.
-func (r recast) rewrite(w io.Writer, saved io.Reader) error {
+func (r imageRewriter) rewrite(w io.Writer, saved io.Reader) error {
 	out := tar.NewWriter(w)
 	documents, err := copyLayers(out, tar.NewReader(saved))
 	if err != nil {
@@ -47,7 +47,7 @@ func (r recast) rewrite(w io.Writer, saved io.Reader) error {
 		image.Config = *r.settings
 	}
 	if n := len(image.History); n > 0 {
-		image.History[n-1].CreatedBy = "bulkhead commit" // it was the agent's command line
+		image.History[n-1].CreatedBy = "bulkhead commit" // The engine put the agent's command line here.
 	}
 	manifests[0].Config, manifests[0].RepoTags = "config.json", []string{r.tag}
 	return errors.Join(addJSON(out, "config.json", image), addJSON(out, "manifest.json", manifests), out.Close())
