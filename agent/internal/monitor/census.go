@@ -88,7 +88,7 @@ func (m *Monitor) count(due, needed bool) {
 	c.entries = nil
 	if snapshot, err := m.tree.Snapshot(); err == nil { // else the events name nobody
 		c.entries = m.tree.Measure(snapshot)
-		m.tree.Shield(c.entries)
+		m.tree.Demote(c.entries)
 		c.record(tallyOf(c.entries), reaped)
 	}
 	c.dueSince, c.next = time.Time{}, time.Now().Add(min(censusRest*time.Since(began), longestRest))

@@ -162,6 +162,7 @@ func (m *Monitor) sample(urgent bool) (active, news bool) {
 
 	var used time.Duration
 	if now.CPU, used = m.cgroup.cpu(); now.CPU != nil {
+		m.tree.NoteCPULimit(now.CPU.Limit)
 		now.CPU.Percent = m.meter.percent(now.Time, used)
 	}
 	// The cgroup may hold strangers, whose work is no reason to keep looking.

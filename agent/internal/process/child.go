@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 )
 
 // Usage is what processes have used.
@@ -20,11 +21,16 @@ type Usage struct {
 	Stored int64
 	// Sent counts bytes written to anything, pipes included.
 	Sent int64
+	// Faulted counts a page for each minor page fault, which is the only trace that writes to a mapped file leave.
+	Faulted int64
 }
 
 // Since returns what was added to the counters after earlier.
 func (u Usage) Since(earlier Usage) Usage {
-	return Usage{CPU: max(0, u.CPU-earlier.CPU), Stored: max(0, u.Stored-earlier.Stored), Sent: max(0, u.Sent-earlier.Sent)}
+	return Usage{
+		CPU: max(0, u.CPU-earlier.CPU), Stored: max(0, u.Stored-earlier.Stored),
+		Sent: max(0, u.Sent-earlier.Sent), Faulted: max(0, u.Faulted-earlier.Faulted),
+	}
 }
 
 // An Exit is how a process ended.
@@ -42,12 +48,12 @@ type Child struct {
 
 	user *User
 	tree *Tree
-	// secondShield is stopped at the exit, which spares a short command its cost.
-	secondShield *time.Timer
-	// Whoever sets settled first gives exit its value and closes done.
-	settled atomic.Bool
-	done    chan struct{}
-	exit    Exit
+	// oomRecheck is stopped at the exit, so that a short command does not pay for it.
+	oomRecheck *time.Timer
+	// The goroutine that sets resolved writes exit and closes done.
+	resolved atomic.Bool
+	done     chan struct{}
+	exit     Exit
 }
 
 // Done is closed once the process has ended and been reaped, or has been given up on.
@@ -61,16 +67,19 @@ func (c *Child) Wait() Exit {
 
 const blockSize = 512 // the unit of ru_oublock
 
+var pageSize = int64(unix.Getpagesize())
+
 func (c *Child) exited(exit reaper.Exit) {
-	c.secondShield.Stop()
-	c.tree.forget(c.PID)
-	if c.settled.Swap(true) {
+	c.oomRecheck.Stop()
+	c.tree.unregister(c.PID)
+	if c.resolved.Swap(true) {
 		return
 	}
 	c.exit = Exit{Code: exit.Status.ExitStatus(), Usage: Usage{
-		CPU:    time.Duration(exit.Usage.Utime.Nano() + exit.Usage.Stime.Nano()),
-		Stored: exit.Usage.Oublock * blockSize,
-		Sent:   exit.Sent,
+		CPU:     time.Duration(exit.Usage.Utime.Nano() + exit.Usage.Stime.Nano()),
+		Stored:  exit.Usage.Oublock * blockSize,
+		Sent:    exit.Sent,
+		Faulted: exit.Usage.Minflt * pageSize,
 	}}
 	if exit.Status.Signaled() {
 		c.exit.Signal = exit.Status.Signal()
@@ -83,12 +92,12 @@ func (c *Child) exited(exit reaper.Exit) {
 	close(c.done)
 }
 
-// Kill sends KILL to the process group that the child leads. If the child outlasts that,
-// as one does that sudo has put beyond the agent's reach, it is given up on.
+// Kill sends KILL to the process group that the child leads. If the child is still there after
+// killTimeout, because it is stuck in the kernel or the agent may not signal it, Wait returns without it.
 func (c *Child) Kill() {
 	_ = c.SignalGroup(unix.SIGKILL) // Tree.Kill lists what survives
-	time.AfterFunc(killPatience, func() {
-		if !c.settled.Swap(true) {
+	background.AfterFunc(killTimeout, func() {
+		if !c.resolved.Swap(true) {
 			c.exit = Exit{Code: 128 + int(unix.SIGKILL), Signal: unix.SIGKILL}
 			close(c.done)
 		}
@@ -117,7 +126,7 @@ func (c *Child) kill(target int, signal unix.Signal) error {
 func (c *Child) SetMark(mark Mark) error {
 	threads.Brief.Lock()
 	defer threads.Brief.Unlock()
-	if err := asPeer(c.user.UID, c.user.GID, func() error { return setMark(c.PID, mark) }); err != nil {
+	if err := asUser(c.user.UID, c.user.GID, func() error { return unix.Prlimit(c.PID, unix.RLIMIT_LOCKS, new(mark.limit()), nil) }); err != nil {
 		return fmt.Errorf("cannot mark process %d: %w", c.PID, err)
 	}
 	return nil

@@ -68,7 +68,7 @@ func explainStart(err error, path, dir string, u *User) error {
 	case errno == unix.EPERM && !u.IsAgent():
 		return proto.CodePermissionDenied.Errorf("cannot run as user %s: the agent runs as user %d and may not switch", u.Name, agentUID).
 			WithHint("leave the user out, or create the sandbox with that user")
-	case errno == unix.EACCES && asPeer(u.UID, u.GID, func() error { return unix.Access(dir, unix.X_OK) }) != nil:
+	case errno == unix.EACCES && asUser(u.UID, u.GID, func() error { return unix.Access(dir, unix.X_OK) }) != nil:
 		return proto.CodePermissionDenied.Errorf("cannot start in %.200q: user %s may not enter it", dir, u.Name).
 			WithHint("start in another directory, or as another user")
 	case statErr != nil && errno != unix.EACCES:

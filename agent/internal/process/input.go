@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -16,8 +17,8 @@ var ErrStdinClosed = proto.CodeStdinClosed.Errorf("cannot send input: the comman
 
 const (
 	ctrlD = "\x04"
-	// remindPeriod is how often a terminal's end of input is typed again.
-	remindPeriod = 500 * time.Millisecond
+	// repeatEOFPeriod is how often a terminal's end of input is typed again.
+	repeatEOFPeriod = 500 * time.Millisecond
 )
 
 // An Input feeds a pipe or terminal, one caller at a time.
@@ -26,11 +27,11 @@ type Input struct {
 	conn syscall.RawConn
 	// close is nil for a terminal, whose input ends with a key.
 	close func()
-	// turn is held while writing, and guards the rest.
-	turn    chan struct{}
+	// writing is a lock that a caller can stop waiting for. It guards the fields below.
+	writing chan struct{}
 	midLine bool
-	// ended is set from a terminal's end of input to its next write, and reminding while remind runs.
-	ended, reminding bool
+	// ended is set from a terminal's end of input to its next write, and repeatingEOF while repeatEOF runs.
+	ended, repeatingEOF bool
 }
 
 // TerminalInput returns the input of the terminal whose master is given.
@@ -38,35 +39,35 @@ func TerminalInput(master *os.File) *Input { return newInput(master, nil) }
 
 func newInput(file *os.File, closeFile func()) *Input {
 	conn, _ := file.SyscallConn() // fails only for a nil file
-	return &Input{file: file, conn: conn, close: closeFile, turn: make(chan struct{}, 1)}
+	return &Input{file: file, conn: conn, close: closeFile, writing: make(chan struct{}, 1)}
 }
 
 // Write returns once all of p is written, the input is closed or ctx ends.
 func (in *Input) Write(ctx context.Context, p []byte) error {
-	return in.inTurn(ctx, func() error { return in.write(ctx, p) })
+	return in.exclusively(ctx, func() error { return in.write(ctx, p) })
 }
 
 // Close ends the input after all that was written before.
 func (in *Input) Close(ctx context.Context) error {
-	return in.inTurn(ctx, func() error { return in.end(ctx) })
+	return in.exclusively(ctx, func() error { return in.end(ctx) })
 }
 
 // Feed writes p in the background, ahead of any later call, and then ends the input if last is set.
 func (in *Input) Feed(p []byte, last bool) {
-	in.turn <- struct{}{}
-	go func() {
-		defer func() { <-in.turn }()
+	in.writing <- struct{}{}
+	background.Go(func() {
+		defer func() { <-in.writing }()
 		// A command need not read its input.
 		if _ = in.write(context.Background(), p); last {
 			_ = in.end(context.Background())
 		}
-	}()
+	})
 }
 
-func (in *Input) inTurn(ctx context.Context, call func() error) error {
+func (in *Input) exclusively(ctx context.Context, call func() error) error {
 	select {
-	case in.turn <- struct{}{}:
-		defer func() { <-in.turn }()
+	case in.writing <- struct{}{}:
+		defer func() { <-in.writing }()
 		return call()
 	case <-ctx.Done():
 		return context.Cause(ctx)
@@ -78,7 +79,7 @@ func (in *Input) write(ctx context.Context, p []byte) error {
 		return nil
 	}
 	interrupted := make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
+	stop := background.AfterDone(ctx, func() {
 		defer close(interrupted)
 		_ = in.file.SetWriteDeadline(time.Unix(1, 0))
 	})
@@ -108,22 +109,22 @@ func (in *Input) end(ctx context.Context) error {
 		keys += ctrlD
 	}
 	err := in.write(ctx, []byte(keys))
-	if in.midLine, in.ended = false, err == nil; in.ended && !in.reminding {
-		in.reminding = true
-		go in.remind()
+	if in.midLine, in.ended = false, err == nil; in.ended && !in.repeatingEOF {
+		in.repeatingEOF = true
+		background.Go(in.repeatEOF)
 	}
 	return err
 }
 
-// remind keeps a terminal's input ended, as a pipe's stays, until more is written or
+// repeatEOF keeps a terminal's input ended, as a pipe's stays, until more is written or
 // the terminal closes. A Ctrl-D serves one read, and is lost if a line editor starts after it.
-func (in *Input) remind() {
+func (in *Input) repeatEOF() {
 	for again := true; again; {
-		time.Sleep(remindPeriod)
-		in.turn <- struct{}{}
-		// A terminal that is full has reminders enough.
+		time.Sleep(repeatEOFPeriod)
+		in.writing <- struct{}{}
+		// The write may fail on a full terminal, which already holds enough of them.
 		again = in.ended && Control(in.file, func(fd int) error { _, _ = syscall.Write(fd, []byte(ctrlD)); return nil }) == nil
-		in.reminding = again
-		<-in.turn
+		in.repeatingEOF = again
+		<-in.writing
 	}
 }

@@ -13,27 +13,41 @@ import (
 const Everything = ^Mark(0)
 
 const (
-	// killPatience is how long KILL may take. Only a process stuck in the kernel needs more.
-	killPatience = 10 * time.Second
-	// chaseRounds bounds a chase, which unrelated forks can keep going.
-	chaseRounds = 10000
+	// killTimeout is how long KILL may take. Only a process stuck in the kernel needs more.
+	killTimeout = 10 * time.Second
+	// maxCatchUpRounds bounds visitNewPIDs, which unrelated forks can keep going.
+	maxCatchUpRounds = 10000
 )
 
 // Terminate asks every process with the mark to end, and wakes those that are stopped.
 func (t *Tree) Terminate(mark Mark) {
-	// All are found before any is told, so that what they start in order to clean up is left to finish.
+	// All are found before any is signaled, so that what they start in order to clean up is left to finish.
 	found, _ := t.visit(mark, 0)
-	for _, signal := range []unix.Signal{unix.SIGTERM, unix.SIGCONT} {
-		for _, pid := range found {
-			_ = unix.Kill(pid, signal) // it has gone
+	t.Signal(found, unix.SIGTERM, unix.SIGCONT)
+}
+
+// Signal sends each signal in turn to all of the processes. Those that have gone are skipped.
+func (t *Tree) Signal(pids []int, signals ...unix.Signal) {
+	for _, signal := range signals {
+		for _, pid := range pids {
+			_ = unix.Kill(pid, signal)
 		}
 	}
+	t.signalWithSudo(forbidden(pids), signals...)
+}
+
+// forbidden returns the processes that the agent may not signal.
+func forbidden(pids []int) []int {
+	if agentUID == 0 {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(pids), func(pid int) bool { return unix.Kill(pid, 0) != unix.EPERM })
 }
 
 // Await waits until no process has the mark or ctx ends, and reports whether none has.
 func (t *Tree) Await(ctx context.Context, mark Mark) bool {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		if found, sure := t.visit(mark, 0); sure && len(found) == 0 {
+		if found, complete := t.visit(mark, 0); complete && len(found) == 0 {
 			return true
 		}
 		select {
@@ -45,13 +59,16 @@ func (t *Tree) Await(ctx context.Context, mark Mark) bool {
 }
 
 // Kill ends every process with the mark, and returns once they are gone. It lists
-// those that the kernel has not let go of in good time.
+// those that are still there after killTimeout.
 func (t *Tree) Kill(mark Mark) (survivors []int) {
-	deadline := time.Now().Add(killPatience)
+	deadline, sudoWorks := time.Now().Add(killTimeout), true
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		found, sure := t.visit(mark, unix.SIGKILL)
-		if sure && len(found) == 0 || time.Now().After(deadline) {
+		found, complete := t.visit(mark, unix.SIGKILL)
+		if complete && len(found) == 0 || time.Now().After(deadline) {
 			return found
+		}
+		if privileged := forbidden(found); sudoWorks && len(privileged) > 0 {
+			sudoWorks = t.signalWithSudo(privileged, unix.SIGKILL)
 		}
 		time.Sleep(pause)
 		// A fork storm takes each PID that a kill frees. Stopped processes free none.
@@ -60,13 +77,13 @@ func (t *Tree) Kill(mark Mark) (survivors []int) {
 }
 
 // visit sends signal, unless it is zero, to each process with the mark as it finds it.
-// It is sure if none can have slipped past.
-func (t *Tree) visit(mark Mark, signal unix.Signal) (found []int, sure bool) {
+// The list is complete if no process can have been missed.
+func (t *Tree) visit(mark Mark, signal unix.Signal) (found []int, complete bool) {
 	snapshot, err := t.Snapshot()
 	if err != nil {
 		return nil, false
 	}
-	take := func(pid int) {
+	add := func(pid int) {
 		found = append(found, pid)
 		if signal != 0 {
 			_ = unix.Kill(pid, signal) // it has gone
@@ -74,31 +91,31 @@ func (t *Tree) visit(mark Mark, signal unix.Signal) (found []int, sure bool) {
 	}
 	for i := range snapshot.Entries {
 		e := &snapshot.Entries[i]
-		meant := e.Mark == mark || mark == Everything && e.descends && (!e.Shell || signal != 0)
+		matches := e.Mark == mark || mark == Everything && e.descends && (!e.Shell || signal != 0)
 		// The agent's own dead children count, so that their PIDs are free when a kill returns.
-		if meant && (!e.Dead() || e.PPID == t.self) {
-			take(e.PID)
+		if matches && (!e.Dead() || e.PPID == t.self) {
+			add(e.PID)
 		}
 	}
-	sure = t.chase(snapshot.lastPID, mark, take)
+	complete = t.visitNewPIDs(snapshot.lastPID, mark, add)
 	slices.Sort(found)
-	return slices.Compact(found), sure
+	return slices.Compact(found), complete
 }
 
-// chase looks at each PID handed out after last, until it has caught up. A process
+// visitNewPIDs checks each PID handed out after last, until it has caught up. A process
 // that forks and exits over and over is gone before a scan of /proc comes to it, but
-// it cannot outrun this: checking a PID is far quicker than a fork.
-func (t *Tree) chase(last int, mark Mark, take func(pid int)) (caughtUp bool) {
+// checking a PID is far quicker than a fork.
+func (t *Tree) visitNewPIDs(last int, mark Mark, add func(pid int)) (caughtUp bool) {
 	t.scanning.Lock()
 	defer t.scanning.Unlock()
-	for range chaseRounds {
+	for range maxCatchUpRounds {
 		newest := t.lastPID()
 		if newest <= last {
 			return newest == last // else the numbers have wrapped around
 		}
 		for pid := last + 1; pid <= newest; pid++ {
-			if has := markOf(pid); has != 0 && (has == mark || mark == Everything) && t.isWorker(pid) {
-				take(pid)
+			if has := markOf(pid); has != 0 && (has == mark || mark == Everything) && t.isCommandProcess(pid) {
+				add(pid)
 			}
 		}
 		last = newest
@@ -106,7 +123,7 @@ func (t *Tree) chase(last int, mark Mark, take func(pid int)) (caughtUp bool) {
 	return false
 }
 
-// isWorker rules out threads, which have numbers too, of which the agent's wear its latest mark.
-func (t *Tree) isWorker(pid int) bool {
-	return unix.Tgkill(pid, pid, 0) != unix.ESRCH && !t.origin(pid).shell
+// isCommandProcess rules out sessions' shells, and threads, whose ids come from the same range.
+func (t *Tree) isCommandProcess(pid int) bool {
+	return unix.Tgkill(pid, pid, 0) != unix.ESRCH && !t.child(pid).shell
 }

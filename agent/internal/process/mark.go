@@ -2,6 +2,7 @@ package process
 
 import (
 	"errors"
+	"math"
 	"math/rand/v2"
 	"os"
 	"sync/atomic"
@@ -13,7 +14,7 @@ import (
 
 // A Mark tells which command a process descends from. It is carried as the soft
 // RLIMIT_LOCKS, which the kernel does not use and every child inherits: through
-// setsid, a double fork, an emptied environment and a change of user. Zero is no mark.
+// setsid, a double fork, an emptied environment, a change of user and sudo. Zero is no mark.
 type Mark uint64
 
 // The high bits of a mark are the agent's own, so that marks of two agents on one
@@ -23,25 +24,39 @@ const markCounterBits = 40
 var (
 	markPrefix = 1<<22 | rand.Uint64N(1<<22)
 	lastMark   atomic.Uint64
+	markLimit  = hardLimitForMarks()
 )
+
+// hardLimitForMarks returns the hard limit that goes with every mark.
+//
+// On Debian and its derivatives, the PAM module behind sudo, su and runuser resets all limits to
+// those of PID 1. A hard limit below PID 1's makes that one call fail, which the module only logs,
+// so the mark stays. Other distributions' module changes only the limits that are configured and
+// refuses the session if it cannot, so there the hard limit is left alone.
+func hardLimitForMarks() uint64 {
+	if unix.Access("/etc/debian_version", unix.F_OK) == nil {
+		return math.MaxInt64
+	}
+	return unix.RLIM_INFINITY
+}
 
 // NewMark returns a mark that no process has.
 func NewMark() Mark { return Mark(markPrefix<<markCounterBits | lastMark.Add(1)) }
 
-// setMark marks a process, or the agent itself if pid is zero.
-func setMark(pid int, mark Mark) error {
-	limit := unix.Rlimit{Cur: uint64(mark), Max: unix.RLIM_INFINITY}
-	if mark == 0 {
-		limit.Cur = unix.RLIM_INFINITY
-	}
-	return unix.Prlimit(pid, unix.RLIMIT_LOCKS, &limit, nil)
+func (m Mark) limit() unix.Rlimit { return unix.Rlimit{Cur: uint64(m), Max: markLimit} }
+
+// canMark is false if the container's own limit on file locks leaves no room for marks.
+func canMark() bool {
+	var own unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_LOCKS, &own) // fails only for a bad argument
+	return own.Max >= markLimit
 }
 
 // markOf returns the mark that a process carries, if it is one of this agent's.
 func markOf(pid int) Mark {
 	var limit unix.Rlimit
 	if err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit); errors.Is(err, unix.EPERM) {
-		// Another user's limits are closed to the call, but open in /proc.
+		// The call refuses to read another user's limits, but anyone may read them in /proc.
 		text, _ := os.ReadFile(procPath(pid, "limits"))
 		limit.Cur = uint64(threads.Field(text, "Max file locks"))
 	}

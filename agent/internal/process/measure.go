@@ -16,20 +16,20 @@ import (
 func (t *Tree) Measure(snapshot *Snapshot) []Entry {
 	entries := slices.Clone(snapshot.Entries)
 	for i := range entries {
-		// Taking the lock for each lets a kill go first.
-		t.scanning.Lock()
-		entries[i].measure()
-		t.scanning.Unlock()
+		t.measure(&entries[i])
 	}
 	return entries
 }
 
 // measure leaves zeros for a process that has gone or hides its counters.
-func (e *Entry) measure() {
+// It takes the lock for one process at a time, so that a kill need not wait for all.
+func (t *Tree) measure(e *Entry) {
+	t.scanning.Lock()
+	defer t.scanning.Unlock()
 	var owner unix.Stat_t
 	_ = unix.Stat(procPath(e.PID, ""), &owner)
 	e.UID = int(owner.Uid)
-	_ = asPeer(e.UID, int(owner.Gid), func() error {
+	_ = asUser(e.UID, int(owner.Gid), func() error {
 		text, err := os.ReadFile(procPath(e.PID, "io"))
 		e.Usage.Stored, e.Usage.Sent = threads.Field(text, "write_bytes:"), threads.Field(text, "wchar:")
 		return err

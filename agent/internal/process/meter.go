@@ -21,7 +21,7 @@ func (c *Child) Meter() *Meter {
 	threads.Brief.Lock()
 	defer threads.Brief.Unlock()
 	m := &Meter{user: c.user}
-	_ = asPeer(c.user.UID, c.user.GID, func() error {
+	_ = asUser(c.user.UID, c.user.GID, func() error {
 		m.stat, _ = os.Open(procPath(c.PID, "stat"))
 		m.io, _ = os.Open(procPath(c.PID, "io"))
 		return nil
@@ -29,21 +29,22 @@ func (c *Child) Meter() *Meter {
 	return m
 }
 
-// Read leaves out memory, which is no counter.
+// Read leaves out memory, which is not a counter.
 func (m *Meter) Read() (usage Usage) {
 	threads.Brief.Lock()
 	defer threads.Brief.Unlock()
 	var buffer [512]byte
 	n, _ := m.stat.ReadAt(buffer[:], 0)
-	// After the name, which may hold anything, come the state, ten more fields and four times.
-	const firstTime, times = 11, 4
+	// After the name, which may hold anything, come the state and six more fields, four counts of faults and four times.
+	const ownFaults, childFaults, firstTime, times = 7, 8, 11, 4
 	if fields := bytes.Fields(buffer[bytes.LastIndexByte(buffer[:n], ')')+1 : n]); len(fields) >= firstTime+times {
+		usage.Faulted = (threads.Field(fields[ownFaults], "") + threads.Field(fields[childFaults], "")) * pageSize
 		for _, field := range fields[firstTime:][:times] {
 			ticks, _ := strconv.Atoi(string(field))
 			usage.CPU += time.Duration(ticks) * clockTick
 		}
 	}
-	_ = asPeer(m.user.UID, m.user.GID, func() error {
+	_ = asUser(m.user.UID, m.user.GID, func() error {
 		n, _ = m.io.ReadAt(buffer[:], 0)
 		usage.Stored, usage.Sent = threads.Field(buffer[:n], "write_bytes:"), threads.Field(buffer[:n], "wchar:")
 		return nil

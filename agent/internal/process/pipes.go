@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// A new pipe holds 64 KiB. These are the sizes of one in a crowd, and of a busy one.
+	// A new pipe holds 64 KiB. These are the sizes of one among many, and of a busy one.
 	narrowPipe = narrowRead
 	widePipe   = 256 << 10
 
@@ -25,8 +25,8 @@ type pipeSizer struct {
 	wide   atomic.Int64
 }
 
-// narrowInCrowd takes the children's ends of new pipes. A terminal has no size, and stays as it is.
-func (r *pipeSizer) narrowInCrowd(open int64, ends []*os.File) {
+// narrowIfMany takes the children's ends of new pipes. A terminal has no size, and stays as it is.
+func (r *pipeSizer) narrowIfMany(open int64, ends []*os.File) {
 	for _, end := range ends {
 		if end != nil && open > r.budget()/budgetPerUsualPipe {
 			_, _ = unix.FcntlInt(end.Fd(), unix.F_SETPIPE_SZ, narrowPipe)
@@ -34,7 +34,7 @@ func (r *pipeSizer) narrowInCrowd(open int64, ends []*os.File) {
 	}
 }
 
-// widen reports whether the pipe has taken one of the wide places.
+// widen reports whether the budget allowed one more wide pipe.
 func (r *pipeSizer) widen(fd uintptr) bool {
 	if r.wide.Add(1) > r.budget()/budgetPerWidePipe {
 		r.wide.Add(-1)

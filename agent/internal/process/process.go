@@ -51,7 +51,7 @@ func (s *Spawner) start(spec Spec, stdio Stdio) (*Process, error) {
 	defer closeAll(theirs)
 	p := &Process{}
 	if err == nil {
-		s.pipes.narrowInCrowd(s.descriptors.held.Load(), theirs[1:])
+		s.pipes.narrowIfMany(s.descriptors.held.Load(), theirs[1:])
 		files := theirs
 		files[0], files[2] = cmp.Or(theirs[0], stdio.StdinFile), cmp.Or(theirs[2], theirs[1])
 		if spec.Terminal = stdio.Terminal != nil; spec.Terminal {
@@ -103,12 +103,12 @@ func (p *Process) connect(ours [3]*os.File, stdio *Stdio, sizer *pipeSizer, clos
 // Unblock is called to make the writers stop waiting, once such a child can no longer flood them.
 func (p *Process) Flush(unblock func()) {
 	for _, pump := range p.pumps {
-		pump.brake.Lock()
+		pump.pause.Lock()
 	}
 	unblock()
 	for _, pump := range p.pumps {
 		pump.Switch(io.Discard)
-		pump.brake.Unlock()
+		pump.pause.Unlock()
 	}
 	if p.input != nil && p.terminal == nil {
 		p.input.close()

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 )
 
 const (
@@ -35,8 +36,8 @@ type Pump struct {
 	// sizer is set for a pipe, which may be widened.
 	sizer *pipeSizer
 
-	// brake is held to keep the pump from starting another read.
-	brake sync.Mutex
+	// pause is held to keep the pump from starting another read.
+	pause sync.Mutex
 	// mu is held from a read to the end of its write, so bytes stay in order.
 	mu      sync.Mutex
 	sink    io.Writer
@@ -52,15 +53,15 @@ func NewPump(file *os.File, sink io.Writer, ended func()) *Pump {
 func newPump(file *os.File, sink io.Writer, ended func(), sizer *pipeSizer) *Pump {
 	conn, _ := file.SyscallConn() // fails only for a nil file
 	p := &Pump{conn: conn, sink: sink, done: make(chan struct{}), sizer: sizer}
-	go func() {
+	background.Go(func() {
 		defer close(p.done)
-		defer p.giveUpWidth()
+		defer p.releaseWidePipe()
 		defer ended()
 		for err := error(nil); err == nil; {
 			if conn.Read(func(fd uintptr) bool {
-				p.brake.Lock()
+				p.pause.Lock()
 				p.mu.Lock()
-				p.brake.Unlock()
+				p.pause.Unlock()
 				defer p.mu.Unlock()
 				_, err = p.move(fd)
 				return !errors.Is(err, unix.EAGAIN)
@@ -68,7 +69,7 @@ func newPump(file *os.File, sink io.Writer, ended func(), sizer *pipeSizer) *Pum
 				return
 			}
 		}
-	}()
+	})
 	return p
 }
 
@@ -89,7 +90,7 @@ func (p *Pump) move(fd uintptr) (int, error) {
 	return n, err
 }
 
-func (p *Pump) giveUpWidth() {
+func (p *Pump) releaseWidePipe() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.widened {
@@ -104,7 +105,7 @@ func (p *Pump) Switch(next io.Writer) {
 	defer p.mu.Unlock()
 	_ = p.conn.Control(func(fd uintptr) { // a closed file has nothing left
 		if _, err := p.move(fd); err != nil {
-			return // as a rule nothing is left, and the size need not be asked for
+			return // usually nothing is left, which saves asking for the size
 		}
 		for left := capacity(fd); left > 0; {
 			n, err := p.move(fd)

@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/forkexec"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
@@ -47,10 +48,9 @@ type Spawner struct {
 	dir         string
 	user        *User
 	agentHome   string
-	null        *os.File
 	descriptors descriptorBudget
 	pipes       *pipeSizer
-	// gate is one wide, since the agent wears a child's mark while it forks.
+	// gate lets one goroutine at a time block in a fork or a lookup, which bounds the threads that they need.
 	gate *threads.Gate
 }
 
@@ -68,9 +68,6 @@ func NewSpawner(r *reaper.Reaper, defaults Defaults, budget memory.Size) (*Spawn
 	}
 	if s.Tree, err = newTree(r); err != nil {
 		return nil, err
-	}
-	if s.null, err = os.OpenFile(os.DevNull, os.O_RDWR, 0); err != nil {
-		return nil, fmt.Errorf("cannot give commands an empty input: %w", err)
 	}
 	s.descriptors.limit = int64(DescriptorLimit() / 2)
 	return s, s.chooseDir(defaults.Dir, cmp.Or(defaults.Workspace, proto.Workspace))
@@ -160,13 +157,13 @@ type Spec struct {
 	Terminal bool
 	// Console puts the process in the foreground of the agent's own terminal, descriptor 0.
 	Console bool
-	// Shell is for a session's shell. It wears each command's mark in turn, but is
-	// no part of any: ending a command spares it, and it does not count as work.
+	// Shell is for a session's shell. It carries each command's mark in turn, but
+	// belongs to none: ending a command spares it, and it does not count as work.
 	Shell bool
 }
 
 // Spawn starts a process that leads a session of its own, with default signal
-// handling, and first in line for the OOM killer.
+// handling, and that the OOM killer picks before the agent.
 func (s *Spawner) Spawn(ctx context.Context, spec Spec) (child *Child, err error) {
 	err = s.gate.Do(ctx, func() error {
 		child, err = s.spawn(&spec)
@@ -192,30 +189,29 @@ func (s *Spawner) spawn(spec *Spec) (*Child, error) {
 	return child, nil
 }
 
-func (s *Spawner) fork(child *Child, path, dir string, spec *Spec) (err error) {
-	attr := &syscall.ProcAttr{Dir: dir, Env: spec.Env, Sys: &syscall.SysProcAttr{
-		Setsid:     !spec.Console,
-		Setctty:    spec.Terminal,
-		Foreground: spec.Console,
-		Credential: credential(spec.User),
-	}}
+func (s *Spawner) fork(child *Child, path, dir string, spec *Spec) error {
+	attr := &forkexec.Attr{
+		Path: path, Argv: spec.Argv, Env: spec.Env, Dir: dir, Credential: credential(spec.User),
+		Foreground: spec.Console, Terminal: spec.Terminal, Idle: s.Tree.cpuScarce.Load(),
+		// The child has the mark before its exec, so not even its first fork can escape it.
+		Limits: map[int]unix.Rlimit{unix.RLIMIT_LOCKS: spec.Mark.limit()},
+	}
 	for _, file := range spec.Files {
-		attr.Files = append(attr.Files, cmp.Or(file, s.null).Fd())
+		attr.Files = append(attr.Files, int(cmp.Or(file, s.Tree.null).Fd()))
 	}
-	// The child inherits the mark, so not even its first fork can escape it.
-	if err := setMark(0, spec.Mark); err != nil {
-		return proto.CodeUnsupported.Errorf("cannot mark a command's processes: %v", err).
-			WithHint("start the container with no limit on file locks (ulimit -x)")
-	}
-	_, err = s.reaper.Start(reaper.Fork{
-		Path: path, Argv: spec.Argv, Attr: attr,
+	_, err := s.reaper.Start(reaper.Fork{
+		Attr: attr,
 		Started: func(pid int) {
 			child.PID = pid
-			s.Tree.adopt(pid, spec)
-			child.secondShield = s.Tree.shieldNew(pid, spec.Mark)
+			s.Tree.register(pid, spec)
+			child.oomRecheck = s.Tree.raiseNewOOMScores(pid, spec.Mark)
 		},
 		Exited: child.exited,
 	})
+	if errors.Is(err, unix.EPERM) && !canMark() {
+		return proto.CodeUnsupported.Errorf("cannot mark a command's processes: the container has a limit on file locks").
+			WithHint("start the container with no limit on file locks (ulimit -x)")
+	}
 	return err
 }
 

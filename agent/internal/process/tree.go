@@ -17,26 +17,28 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 )
 
-// A Tree is the processes that the agent answers for: all in its PID namespace when
+// A Tree is the processes that the agent is responsible for: all in its PID namespace when
 // it is PID 1, and otherwise only its descendants. Looking at it starts no process.
 type Tree struct {
 	self   int
 	proc   procfs.FS
 	reaper *reaper.Reaper
 	// loadavg ends with the PID that was handed out last.
-	loadavg *threads.KernelFile
-	peak    atomic.Int64
+	loadavg   *threads.KernelFile
+	null      *os.File
+	peak      atomic.Int64
+	cpuScarce atomic.Bool
 
 	mu       sync.Mutex
-	children map[int]origin
+	children map[int]childInfo
 
 	// scanning lets one goroutine at a time read /proc, and guards latest.
 	scanning sync.Mutex
 	latest   *Snapshot
 }
 
-// An origin is what the agent knows of a child that it started.
-type origin struct {
+// A childInfo is what the agent knows of a child that it started.
+type childInfo struct {
 	mark  Mark
 	shell bool
 }
@@ -59,6 +61,8 @@ type Entry struct {
 	OwnCPU time.Duration
 
 	session int
+	// idle is true for a process that runs as SCHED_IDLE.
+	idle bool
 	// descends is false for the agent, and for what the engine started beside it.
 	descends bool
 }
@@ -81,33 +85,37 @@ func newTree(r *reaper.Reaper) (*Tree, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot see the sandbox's processes: %w", err)
 	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, fmt.Errorf("cannot give commands an empty input: %w", err)
+	}
 	return &Tree{
-		self: os.Getpid(), proc: proc, reaper: r, loadavg: threads.OpenKernelFile("/proc/loadavg"),
-		children: map[int]origin{}, latest: &Snapshot{},
+		self: os.Getpid(), null: null, proc: proc, reaper: r, loadavg: threads.OpenKernelFile("/proc/loadavg"),
+		children: map[int]childInfo{}, latest: &Snapshot{},
 	}, nil
 }
 
-func (t *Tree) adopt(pid int, spec *Spec) {
+func (t *Tree) register(pid int, spec *Spec) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.children[pid] = origin{mark: spec.Mark, shell: spec.Shell}
+	t.children[pid] = childInfo{mark: spec.Mark, shell: spec.Shell}
 }
 
-func (t *Tree) forget(pid int) {
+func (t *Tree) unregister(pid int) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.children, pid)
 }
 
-func (t *Tree) origin(pid int) origin {
+func (t *Tree) child(pid int) childInfo {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.children[pid]
 }
 
-// ownPeak is the agent's peak memory in KiB. It asks the kernel only if what it knows is below rival.
-func (t *Tree) ownPeak(rival int64) int64 {
-	if rival > t.peak.Load() {
+// ownPeak is the agent's peak memory in KiB. It asks the kernel only if what it knows is below other.
+func (t *Tree) ownPeak(other int64) int64 {
+	if other > t.peak.Load() {
 		var own unix.Rusage
 		_ = unix.Getrusage(unix.RUSAGE_SELF, &own) // fails only for a bad argument
 		t.peak.Store(own.Maxrss + peakSlack)
@@ -156,7 +164,7 @@ const clockTick = 10 * time.Millisecond
 func entryOf(stat *procfs.ProcStat) Entry {
 	return Entry{
 		PID: stat.PID, PPID: stat.PPID, Name: stat.Comm, State: stat.State, Threads: stat.NumThreads,
-		session: stat.Session, OwnCPU: time.Duration(stat.UTime+stat.STime) * clockTick,
+		session: stat.Session, idle: stat.Policy == unix.SCHED_IDLE, OwnCPU: time.Duration(stat.UTime+stat.STime) * clockTick,
 		Usage: Usage{
 			CPU:    time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * clockTick,
 			Memory: int64(stat.ResidentMemory()),
@@ -198,15 +206,15 @@ func (t *Tree) attribute(entries []Entry) []Entry {
 	return kept
 }
 
-// mark falls back on family for a process that has reset its limits, as su and sudo do.
+// mark gives a process that has reset its limits the mark of its parent, or else of its session's leader.
 func (t *Tree) mark(e *Entry, inherited Mark) {
-	if e.Shell = t.origin(e.PID).shell; e.Shell {
+	if e.Shell = t.child(e.PID).shell; e.Shell {
 		return
 	}
 	if e.Mark = markOf(e.PID); e.Mark == 0 {
 		e.Mark = inherited
 	}
-	if leader := t.origin(e.session); e.Mark == 0 && !leader.shell {
+	if leader := t.child(e.session); e.Mark == 0 && !leader.shell {
 		e.Mark = leader.mark
 	}
 }

@@ -84,10 +84,10 @@ func parseID(text string) (int, bool) {
 	return int(id), err == nil
 }
 
-// asPeer runs call with the real and file system ids of another user, on this thread
+// asUser runs call with the real and file system ids of another user, on this thread
 // alone. Root in a container lacks the capabilities to read the counters or set the
 // limits of another user's process, but may become that user.
-func asPeer(uid, gid int, call func() error) error {
+func asUser(uid, gid int, call func() error) error {
 	if agentUID != 0 || uid == agentUID && gid == agentGID {
 		return call()
 	}

@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"sync"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/forkexec"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 )
@@ -65,9 +64,7 @@ func (r *Reaper) Close() {
 
 // A Fork describes a child.
 type Fork struct {
-	Path string
-	Argv []string
-	Attr *syscall.ProcAttr
+	Attr *forkexec.Attr
 	// Started runs before the child can be reaped, so its pid is still its own.
 	Started func(pid int)
 	// Exited must not block.
@@ -78,11 +75,7 @@ type Fork struct {
 func (r *Reaper) Start(fork Fork) (pid int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// A child gets the signal mask of the thread that forks it, which has that of the agent's own parent.
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	_ = unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil) // fails only for a bad argument
-	if pid, err = syscall.ForkExec(fork.Path, fork.Argv, fork.Attr); err != nil {
+	if pid, err = forkexec.Start(fork.Attr); err != nil {
 		return 0, err
 	}
 	r.waiting[pid] = fork.Exited
