@@ -35,7 +35,7 @@ func (s *Server) execStream(c *Call) error {
 	if err != nil {
 		return refuse(c, socket, err)
 	}
-	started, reader, err := s.Commands.Start(c.Context(), *req, true)
+	started, reader, err := s.Commands.Start(c.Context(), *req, s.Sessions, true)
 	if err != nil {
 		return refuse(c, socket, err)
 	}

@@ -11,7 +11,7 @@ func (s *Server) exec(c *Call) error {
 	if err := c.Decode(&req); err != nil {
 		return err
 	}
-	ended, result, err := s.Commands.Exec(c.Context(), req)
+	ended, result, err := s.Commands.Exec(c.Context(), req, s.Sessions)
 	if err != nil {
 		return err
 	}
@@ -25,7 +25,7 @@ func (s *Server) detach(c *Call) error {
 	if err := c.Decode(&req); err != nil {
 		return err
 	}
-	started, err := s.Commands.Detach(c.Context(), req)
+	started, err := s.Commands.Detach(c.Context(), req, s.Sessions)
 	if err != nil {
 		return err
 	}

@@ -173,7 +173,7 @@ func TestOtherWorkPushesOutNeitherADetachedResultNorALingeringCommand(t *testing
 	lingering, old := must(a.Exec(ctx, sh("sleep 600 &")))(t).ID, must(a.Exec(ctx, sh("echo old")))(t).ID
 	eventually(t, "the background child", func() bool { return a.server.Health().Running == 1 })
 	run := func(req proto.ExecRequest) {
-		ended, _, err := commands.Exec(ctx, req)
+		ended, _, err := commands.Exec(ctx, req, nil)
 		commands.Release(must(ended, err)(t), true)
 	}
 	for range 8 {
@@ -216,7 +216,7 @@ func TestOldOutputGivesWayToNew(t *testing.T) {
 	run := func() *command.Command {
 		req := sh("head -c 15M /dev/zero")
 		req.MaxOutput = 15 << 20
-		c, _, err := a.server.Commands.Start(t.Context(), req, false)
+		c, _, err := a.server.Commands.Start(t.Context(), req, nil, false)
 		<-must(c, err)(t).Done()
 		return c
 	}

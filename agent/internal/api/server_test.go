@@ -60,8 +60,9 @@ func must[T any](value T, err error) func(*testing.T) T {
 func startAgent(t *testing.T, token string, mounted Handler) *testAgent {
 	t.Helper()
 	logs := journal.Open(journal.Config{Dir: t.TempDir(), Budget: journal.DefaultBudget})
-	watcher := monitor.New(monitor.Config{Threshold: monitor.DefaultThreshold}, spawner.Tree, logs)
-	commands := command.NewRegistry(command.Config{Spawner: spawner, Monitor: watcher, Journal: logs, Memory: budgetSize, Token: token})
+	labels := new(monitor.Labels)
+	watcher := monitor.New(monitor.Config{Threshold: monitor.DefaultThreshold}, spawner.Tree, logs, labels)
+	commands := command.NewRegistry(command.Config{Spawner: spawner, Monitor: watcher, Labels: labels, Journal: logs, Memory: budgetSize, Token: token})
 	a := &testAgent{server: New(Services{Commands: commands, Monitor: watcher, Journal: logs, Spawner: spawner}, token, Fallback{mounted, (*Call).fail})}
 	dir := must(os.MkdirTemp("", "api"))(t)
 	a.socket = filepath.Join(dir, "s")

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,20 +15,25 @@ import (
 // DefaultGrace is the time between TERM and KILL.
 const DefaultGrace = 1500 * time.Millisecond
 
-// stuckPatience is how long a kill waits for the result of a command whose own process has survived it.
-const stuckPatience = 2 * time.Second
+const (
+	// resultTimeout is how long a kill waits for the result of a command whose own process has survived it.
+	resultTimeout = 2 * time.Second
+	// maxKilledListed is how many processes the reply to a kill describes.
+	maxKilledListed = 32
+)
 
-// decide settles the outcome of a command that the agent is about to end. It returns
-// nil if the command has exited, or if its ending has been decided before.
-func (c *Command) decide(outcome proto.Outcome, message string) (*live, *ending) {
+// decide fixes the outcome of a command that the agent is about to end. It returns no
+// ending if the command has exited, or if its ending has been decided before.
+func (c *Command) decide(e ending) (*live, *ending) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	l := c.live
 	if l == nil || isClosed(l.exited) || l.ending != nil {
 		return l, nil
 	}
-	l.ending = &ending{outcome: outcome, message: message, done: make(chan struct{})}
-	l.abandon()
+	e.done = make(chan struct{})
+	l.ending = &e
+	l.cancelStart()
 	return l, l.ending
 }
 
@@ -44,9 +50,15 @@ func (c *Command) interrupt(l *live, force bool) {
 
 // end ends the command and all its descendants: TERM, and after grace, KILL. It
 // returns once they are gone, with the PIDs of any that are not.
-func (c *Command) end(outcome proto.Outcome, message string, grace time.Duration) (survivors []int) {
+func (c *Command) end(e ending, grace time.Duration) (survivors []int) {
 	tree := c.registry.tree
-	l, decided := c.decide(outcome, message)
+	l, decided := c.decide(e)
+	if decided != nil {
+		defer func() {
+			decided.survivors = survivors
+			close(decided.done)
+		}()
+	}
 	c.interrupt(l, false)
 	tree.Terminate(c.mark)
 
@@ -57,18 +69,28 @@ func (c *Command) end(outcome proto.Outcome, message string, grace time.Duration
 		c.interrupt(l, true)
 		survivors = tree.Kill(c.mark)
 	}
-	if decided != nil {
-		decided.survivors = survivors
-		close(decided.done)
-	}
 	return survivors
 }
 
-// Kill ends the command and all its descendants, even if it has ended itself, and returns once they are gone.
-func (c *Command) Kill(req proto.KillRequest) error {
-	if req.Grace < 0 {
-		return invalid("cannot kill with a negative grace period").WithHint("leave it out for %v", DefaultGrace)
+// Kill ends the command and all its descendants, even if it has ended itself. It returns
+// once they are gone, with the command as it then stands and the processes that were ended.
+func (c *Command) Kill(req proto.KillRequest) (*proto.Command, error) {
+	switch {
+	case req.Grace < 0:
+		return nil, invalid("cannot kill with a negative grace period").WithHint("leave it out for %v", DefaultGrace)
+	case !slices.Contains([]proto.Limit{"", proto.LimitMemory, proto.LimitPIDs, proto.LimitDisk}, req.Limit):
+		return nil, invalid("cannot kill for the limit %.40q", req.Limit).WithHint("use memory, pids or disk, or leave it out")
 	}
+	killed, count := c.registry.monitor.ProcessesOf(c.mark, maxKilledListed)
+	if err := c.kill(req); err != nil {
+		return nil, err
+	}
+	described := c.Describe()
+	described.Killed, described.KilledCount = killed, count
+	return described, nil
+}
+
+func (c *Command) kill(req proto.KillRequest) error {
 	grace, message := DefaultGrace, "the command was killed on request"
 	if req.Grace > 0 {
 		grace = req.Grace.Duration()
@@ -76,14 +98,14 @@ func (c *Command) Kill(req proto.KillRequest) error {
 	if req.Reason != "" {
 		message = "the command was killed: " + human.Cut(req.Reason, 500)
 	}
-	survivors := c.end(proto.OutcomeCanceled, message, grace)
+	survivors := c.end(ending{outcome: proto.OutcomeCanceled, message: message, limit: req.Limit}, grace)
 	if len(survivors) == 0 {
 		<-c.done
 		return nil
 	}
 	select {
 	case <-c.done:
-	case <-time.After(stuckPatience):
+	case <-time.After(resultTimeout):
 	}
 	return proto.CodeDeadline.Errorf("cannot kill command %s: %s", c.id, survivorsMessage(survivors)).
 		WithHint("they are stuck in the kernel or belong to another user; stop and start the sandbox")
@@ -108,7 +130,7 @@ func (c *Command) running(ctx context.Context) (*live, error) {
 // Signal signals the command as a terminal would. One that is still queued is canceled instead.
 func (c *Command) Signal(ctx context.Context, signal unix.Signal) error {
 	if c.Describe().State == proto.CommandQueued && c.session != "" {
-		return c.Kill(proto.KillRequest{Reason: "it was sent " + signalName(signal) + " before its turn came"})
+		return c.kill(proto.KillRequest{Reason: "it was sent " + signalName(signal) + " before its turn came"})
 	}
 	l, err := c.running(ctx)
 	if err != nil {

@@ -15,14 +15,14 @@ import (
 )
 
 const (
-	mostPatterns   = 64
-	longestPattern = 1 << 10
-	// mostInstructions bounds the compiled patterns, which a repeat count can make a thousand times their text.
-	mostInstructions = 20000
+	maxPatterns    = 64
+	maxPatternSize = 1 << 10
+	// maxInstructions bounds the compiled patterns, which a repeat count can make a thousand times their text.
+	maxInstructions = 20000
 	// expectWindow is the most output that one reply holds.
 	expectWindow = 1 << 20
-	// longestMatch is how far back a pattern is tried again when more output comes.
-	longestMatch = 32 << 10
+	// maxMatchSize is how far back a pattern is tried again when more output comes.
+	maxMatchSize = 32 << 10
 )
 
 // Expect reads a command's output until a pattern matches, the command ends or the time is up.
@@ -58,15 +58,15 @@ func compile(req *proto.ExpectRequest) ([]*regexp.Regexp, error) {
 		return nil, invalid("cannot read the stream %.40q", req.Stream).WithHint("use stdout or stderr")
 	case req.Offset < 0 || req.Timeout < 0:
 		return nil, invalid("cannot read output with a negative offset or timeout").WithHint("leave it out for zero")
-	case len(req.Patterns) > mostPatterns || slices.ContainsFunc(req.Patterns, func(p string) bool { return len(p) > longestPattern }):
-		return nil, proto.CodeTooLarge.Errorf("cannot wait for more than %d patterns, or for one of more than %d bytes", mostPatterns, longestPattern)
+	case len(req.Patterns) > maxPatterns || slices.ContainsFunc(req.Patterns, func(p string) bool { return len(p) > maxPatternSize }):
+		return nil, proto.CodeTooLarge.Errorf("cannot wait for more than %d patterns, or for one of more than %d bytes", maxPatterns, maxPatternSize)
 	}
 	patterns := make([]*regexp.Regexp, len(req.Patterns))
 	size := 0
 	for i, text := range req.Patterns {
 		parsed, err := syntax.Parse(text, syntax.Perl)
 		if err == nil {
-			if size += instructions(parsed); size > mostInstructions {
+			if size += instructions(parsed); size > maxInstructions {
 				return nil, proto.CodeTooLarge.Errorf("cannot wait for patterns as large as %.100q", text).WithHint("use smaller repeat counts")
 			}
 			patterns[i], err = regexp.Compile(text)
@@ -124,7 +124,7 @@ func (s *search) run(ctx context.Context, reader *output.Reader) (ended bool, er
 			s.offset, s.skipped = s.offset+chunk.Gap.Bytes, s.skipped+chunk.Gap.Bytes
 			continue
 		}
-		if s.text = s.text[:had+chunk.N]; s.match(max(0, had-longestMatch)) {
+		if s.text = s.text[:had+chunk.N]; s.match(max(0, had-maxMatchSize)) {
 			return false, nil
 		}
 		if ctx.Err() != nil {

@@ -2,7 +2,6 @@ package command
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"maps"
 	"os"
@@ -14,9 +13,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
-
-// longestArgument is the kernel's limit on one word of argv.
-const longestArgument = 128<<10 - 1
 
 // A forker runs each job as a process of its own.
 type forker struct {
@@ -34,7 +30,11 @@ func (f forker) Start(ctx context.Context, job *Job) (Execution, error) {
 	}
 	spec := process.Spec{Argv: req.Argv, Env: f.environ(req, user), Dir: req.Cwd, User: user, Mark: job.Mark}
 	if len(req.Argv) == 0 {
-		if spec.Argv, spec.Files, err = f.shellFor(ctx, req.Script); err != nil {
+		shell, err := f.spawner.Shell(ctx)
+		if err == nil {
+			err = passScript(&spec, shell, req.Script)
+		}
+		if err != nil {
 			return nil, err
 		}
 		for _, file := range spec.Files {
@@ -72,24 +72,6 @@ func (f forker) environ(req *proto.ExecRequest, user *process.User) (env []strin
 		env = append(env, "TERM=xterm")
 	}
 	return env
-}
-
-// shellFor returns the command that runs script. One too long for an argument goes in a file in memory.
-func (f forker) shellFor(ctx context.Context, script string) ([]string, []*os.File, error) {
-	shell, err := f.spawner.Shell(ctx)
-	if err != nil || len(script) <= longestArgument {
-		return []string{shell, "-c", "--", script}, nil, err
-	}
-	fd, err := unix.MemfdCreate("script", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, nil, fmt.Errorf("cannot hold a long script: %w", err)
-	}
-	file := os.NewFile(uintptr(fd), "script")
-	if _, err := file.WriteString(script); err != nil {
-		_ = file.Close()
-		return nil, nil, fmt.Errorf("cannot hold a long script: %w", err)
-	}
-	return []string{shell, "/proc/self/fd/3"}, []*os.File{file}, nil
 }
 
 // forked is a job that runs as a process.

@@ -22,14 +22,14 @@ type Main struct {
 	Console bool
 }
 
-// StartMain starts the main command, which is remembered for good.
+// StartMain starts the main command, which is never forgotten.
 func (r *Registry) StartMain(main Main) (*Command, error) {
-	l, err := r.prepare(context.Background(), proto.ExecRequest{Argv: main.Argv})
+	l, err := r.prepare(context.Background(), proto.ExecRequest{Argv: main.Argv}, nil)
 	if err != nil {
 		return nil, err
 	}
-	stdout := r.journal.Lines(proto.MainCommandID, proto.Stdout, maskLines(r.hidden))
-	stderr := r.journal.Lines(proto.MainCommandID, proto.Stderr, maskLines(r.hidden))
+	stdout := r.journal.Lines(proto.MainCommandID, proto.Stdout, maskLines(r.secrets))
+	stderr := r.journal.Lines(proto.MainCommandID, proto.Stderr, maskLines(r.secrets))
 	main.Stdout, main.Stderr = tee(stdout, main.Stdout), tee(stderr, main.Stderr)
 	l.runner = forker{spawner: r.spawner, main: main, flushed: func() { stdout.Flush(); stderr.Flush() }}
 	l.id, l.label.ID, l.job.ID = proto.MainCommandID, proto.MainCommandID, proto.MainCommandID
@@ -64,7 +64,7 @@ func (r *Registry) Stop(grace time.Duration) {
 		if c == main {
 			continue
 		}
-		if _, e := c.decide(proto.OutcomeCanceled, "the command was canceled because the sandbox is stopping"); e != nil {
+		if _, e := c.decide(ending{outcome: proto.OutcomeCanceled, message: "the command was canceled because the sandbox is stopping"}); e != nil {
 			decided = append(decided, e)
 		}
 	}
@@ -84,7 +84,7 @@ func (r *Registry) Stop(grace time.Duration) {
 	for _, e := range decided {
 		close(e.done)
 	}
-	ctx, cancel = context.WithTimeout(context.Background(), stuckPatience)
+	ctx, cancel = context.WithTimeout(context.Background(), resultTimeout)
 	defer cancel()
 	for _, c := range running {
 		_ = await(ctx, c.done) // the agent exits either way

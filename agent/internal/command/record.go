@@ -39,19 +39,19 @@ func (c *Command) record(message string) *proto.LogRecord {
 }
 
 // resultRecord takes a result with its output.
-func (c *Command) resultRecord(result proto.Result, hidden secret.Set) *proto.LogRecord {
+func (c *Command) resultRecord(result proto.Result, secrets secret.Set) *proto.LogRecord {
 	if c.noRecord {
 		result = secret.Withheld(result)
 	}
-	result.Stdout, result.StdoutTail = excerpt(hidden, result.Stdout, result.StdoutTail, result.StdoutBytes)
-	result.Stderr, result.StderrTail = excerpt(hidden, result.Stderr, result.StderrTail, result.StderrBytes)
+	result.Stdout, result.StdoutTail = excerpt(secrets, result.Stdout, result.StdoutTail, result.StdoutBytes)
+	result.Stderr, result.StderrTail = excerpt(secrets, result.Stderr, result.StderrTail, result.StderrBytes)
 	result.Truncated = result.Truncated || max(result.StdoutBytes, result.StderrBytes) > loggedFirst
-	result.Message = hidden.Mask(result.Message)
+	result.Message = secrets.Mask(result.Message)
 	if result.Error != nil {
 		result.Error = &proto.Error{Code: result.Error.Code, Message: result.Message, Hint: result.Error.Hint}
 	}
 	record := c.record(human.Cut(cmp.Or(result.Message, "command ended"), loggedFirst))
-	record.Command, record.Result, record.Duration = hidden.MaskShortened(record.Command), &result, result.Duration
+	record.Command, record.Result, record.Duration = secrets.MaskShortened(record.Command), &result, result.Duration
 	if result.Message != "" {
 		record.Level = proto.LevelWarn
 	}

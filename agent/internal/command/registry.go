@@ -13,6 +13,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/internal/digest"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
@@ -24,6 +25,8 @@ import (
 type Config struct {
 	Spawner *process.Spawner
 	Monitor *monitor.Monitor
+	// Labels is the table that the monitor was given.
+	Labels  *monitor.Labels
 	Journal *journal.Journal
 	Memory  memory.Size
 	// Token is kept out of the logs.
@@ -34,39 +37,35 @@ type Config struct {
 // commands, but for one thing: a Result's output is always the bytes as they were
 // written, and its Encoding only says how the caller wants them sent.
 type Registry struct {
-	spawner  *process.Spawner
-	tree     *process.Tree
-	monitor  *monitor.Monitor
-	journal  *journal.Journal
-	memory   *memory.Budget
-	budget   *memory.Share
-	hidden   secret.Set
-	sessions Runner
+	spawner *process.Spawner
+	tree    *process.Tree
+	monitor *monitor.Monitor
+	journal *journal.Journal
+	memory  *memory.Budget
+	budget  *memory.Share
+	secrets secret.Set
+	labels  *monitor.Labels
 
 	mu       sync.Mutex
 	byID     map[string]*Command
 	byMark   map[process.Mark]*Command
 	running  map[*Command]struct{}
-	archive  archive
+	ended    endedCommands
 	main     *Command
 	stopping bool
 }
 
-// NewRegistry returns an empty registry, and has the monitor name processes by it.
+// NewRegistry returns an empty registry.
 func NewRegistry(config Config) *Registry {
 	r := &Registry{
-		spawner: config.Spawner, tree: config.Spawner.Tree, monitor: config.Monitor, journal: config.Journal,
-		hidden: secret.Set{}.With(config.Token),
-		byID:   map[string]*Command{}, byMark: map[process.Mark]*Command{}, running: map[*Command]struct{}{},
+		spawner: config.Spawner, tree: config.Spawner.Tree, monitor: config.Monitor, labels: config.Labels, journal: config.Journal,
+		secrets: secret.Set{}.With(config.Token),
+		byID:    map[string]*Command{}, byMark: map[process.Mark]*Command{}, running: map[*Command]struct{}{},
 	}
 	r.memory = memory.NewBudget(config.Memory, r.reclaim)
 	r.budget = r.memory.Output
-	r.monitor.SetLabels(r.label)
 	return r
 }
-
-// SetSessions gives the runner of commands that name a session. Call it before any command is run.
-func (r *Registry) SetSessions(runner Runner) { r.sessions = runner }
 
 // Budget bounds what is held for commands, and for those who read their output.
 func (r *Registry) Budget() *memory.Share { return r.budget }
@@ -82,7 +81,7 @@ func WithRequestID(ctx context.Context, id string) context.Context {
 }
 
 // prepare checks a request and builds its command.
-func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest) (*launch, error) {
+func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest, sessions Runner) (*launch, error) {
 	if err := check(&req, r.memory.Size()/2); err != nil {
 		return nil, err
 	}
@@ -90,24 +89,24 @@ func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest) (*launch,
 	if err != nil {
 		return nil, err
 	}
-	l := &launch{runner: forker{spawner: r.spawner}, hidden: r.hidden.WithEnv(req.Env), weight: weight(&req)}
+	l := &launch{runner: forker{spawner: r.spawner}, secrets: r.secrets.WithEnv(req.Env), memoryCost: memoryCost(&req)}
 	if req.Session != "" {
-		if l.runner = r.sessions; l.runner == nil {
+		if l.runner = sessions; l.runner == nil {
 			return nil, proto.CodeUnsupported.Errorf("cannot run a command in a session: this agent has none")
 		}
 	}
 	if req.ID == "" {
 		req.ID = ident.New("cmd")
 	}
-	l.live = &live{placed: make(chan struct{}), started: make(chan struct{}), exited: make(chan struct{})}
-	l.ctx, l.live.abandon = context.WithCancel(context.Background())
+	l.live = &live{accepted: make(chan struct{}), started: make(chan struct{}), exited: make(chan struct{})}
+	l.ctx, l.live.cancelStart = context.WithCancel(context.Background())
 	l.Command = &Command{
 		registry: r, id: req.ID, text: human.CommandText(&req), session: req.Session, terminal: req.Terminal != nil,
 		encoding: req.Encoding, noRecord: req.NoRecord, digest: digest.Of(&req), mark: process.NewMark(), startedAt: time.Now(),
 		output: output.NewLog(cmp.Or(req.MaxOutput, proto.DefaultMaxOutput), r.budget), done: make(chan struct{}), live: l.live,
 	}
 	l.requestID, _ = ctx.Value(requestIDKey{}).(string)
-	l.label = monitor.Label{ID: l.id, Text: l.hidden.MaskShortened(l.text), Private: req.NoRecord || len(req.Env) > 0 || req.Session != ""}
+	l.label = monitor.Label{ID: l.id, Text: l.secrets.MaskShortened(l.text), Private: req.NoRecord || len(req.Env) > 0 || req.Session != ""}
 	req.Stdin = ""
 	l.job = &Job{ID: l.id, Request: &req, Stdin: stdin, Mark: l.mark, Output: l.output}
 	return l, nil
@@ -115,7 +114,7 @@ func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest) (*launch,
 
 // admit registers l's command, or returns the one that had its id first. Either is held.
 func (r *Registry) admit(l *launch) (*Command, error) {
-	if !r.budget.Take(l.weight) {
+	if !r.budget.Take(l.memoryCost) {
 		return nil, proto.CodeBusy.Errorf("cannot run the command: running commands and calls hold all the memory that the agent allows itself, %s of it for input and output", human.Size(r.budget.Used())).
 			WithHint("wait for some to end, or kill some")
 	}
@@ -125,7 +124,7 @@ func (r *Registry) admit(l *launch) (*Command, error) {
 		r.memory.Commands.Return(memory.CommandSize)
 	}
 	if c != l.Command {
-		r.budget.Return(l.weight)
+		r.budget.Return(l.memoryCost)
 	}
 	return c, err
 }
@@ -148,15 +147,17 @@ func (r *Registry) register(l *launch, fits bool) (*Command, error) {
 			WithHint("wait for some to end, or kill some")
 	}
 	r.byID[l.id], r.byMark[l.mark], r.running[l.Command] = l.Command, l.Command, struct{}{}
+	r.labels.Set(l.mark, l.label)
 	r.hold(l.Command)
 	return l.Command, nil
 }
 
 // Exec runs a command, which outlives ctx, and returns it, held, with its result.
+// Sessions runs it if it names a session, here and in Start and Detach.
 // Release it once the result is sent: until then its output counts against the budget.
-func (r *Registry) Exec(ctx context.Context, req proto.ExecRequest) (*Command, *proto.Result, error) {
+func (r *Registry) Exec(ctx context.Context, req proto.ExecRequest, sessions Runner) (*Command, *proto.Result, error) {
 	encoding := cmp.Or(req.Encoding, proto.EncodingText) // so that req, and its stdin, need not be kept
-	l, err := r.prepare(ctx, req)
+	l, err := r.prepare(ctx, req, sessions)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -177,8 +178,8 @@ func (r *Registry) Exec(ctx context.Context, req proto.ExecRequest) (*Command, *
 // Start runs a command in the background, and returns it, held, once it is queued,
 // is running or has failed to start. With paced set, it also returns a reader of its
 // output from the first byte, which paces the command if this call started it.
-func (r *Registry) Start(ctx context.Context, req proto.ExecRequest, paced bool) (*Command, *output.Reader, error) {
-	l, err := r.prepare(ctx, req)
+func (r *Registry) Start(ctx context.Context, req proto.ExecRequest, sessions Runner, paced bool) (*Command, *output.Reader, error) {
+	l, err := r.prepare(ctx, req, sessions)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -195,13 +196,13 @@ func (r *Registry) start(l *launch, paced bool) (*Command, *output.Reader, error
 		if paced {
 			reader = c.output.Pacer()
 		}
-		go l.run()
+		background.Go(l.run)
 	}
 	c.mu.Lock()
 	state := c.live
 	c.mu.Unlock()
 	if state != nil {
-		if <-state.placed; isClosed(state.started) && state.execution == nil {
+		if <-state.accepted; isClosed(state.started) && state.execution == nil {
 			<-c.done
 		}
 	}
@@ -209,8 +210,8 @@ func (r *Registry) start(l *launch, paced bool) (*Command, *output.Reader, error
 }
 
 // Detach starts a command and does not wait for it.
-func (r *Registry) Detach(ctx context.Context, req proto.ExecRequest) (*proto.Command, error) {
-	c, _, err := r.Start(ctx, req, false)
+func (r *Registry) Detach(ctx context.Context, req proto.ExecRequest, sessions Runner) (*proto.Command, error) {
+	c, _, err := r.Start(ctx, req, sessions, false)
 	if err != nil {
 		return nil, err
 	}
@@ -284,7 +285,12 @@ func (r *Registry) with(id string, call func(*Command) error) (*proto.Command, e
 
 // Kill is [Command.Kill] by id.
 func (r *Registry) Kill(id string, req proto.KillRequest) (*proto.Command, error) {
-	return r.with(id, func(c *Command) error { return c.Kill(req) })
+	c, err := r.Hold(id)
+	if err != nil {
+		return nil, err
+	}
+	defer r.Release(c, false)
+	return c.Kill(req)
 }
 
 // Signal is [Command.Signal] by id.
@@ -333,13 +339,4 @@ func (r *Registry) Running() int {
 	}
 	delete(busy, r.main)
 	return len(busy)
-}
-
-func (r *Registry) label(mark process.Mark) monitor.Label {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if c := r.byMark[mark]; c != nil {
-		return c.label
-	}
-	return monitor.Label{}
 }

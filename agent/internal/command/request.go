@@ -18,7 +18,7 @@ func invalid(format string, args ...any) *proto.Error {
 }
 
 // check refuses a request that cannot mean anything.
-func check(req *proto.ExecRequest, mostOutput int64) error {
+func check(req *proto.ExecRequest, maxOutput int64) error {
 	hasNUL := func(text string) bool { return strings.Contains(text, "\x00") }
 	switch {
 	case len(req.Argv) > 0 && req.Script != "":
@@ -31,8 +31,8 @@ func check(req *proto.ExecRequest, mostOutput int64) error {
 		return invalid("cannot run a command with a NUL byte in its text or directory").WithHint("pass binary data on stdin")
 	case req.Timeout < 0 || req.MaxOutput < 0:
 		return invalid("cannot run a command with a negative timeout or output cap").WithHint("leave it out for the default")
-	case req.MaxOutput > mostOutput:
-		return proto.CodeTooLarge.Errorf("cannot keep %s of output: this sandbox's memory allows %s for one command", human.Size(req.MaxOutput), human.Size(mostOutput)).
+	case req.MaxOutput > maxOutput:
+		return proto.CodeTooLarge.Errorf("cannot keep %s of output: this sandbox's memory allows %s for one command", human.Size(req.MaxOutput), human.Size(maxOutput)).
 			WithHint("stream the output, which has no cap, or write it to a file")
 	case req.ID == proto.MainCommandID:
 		return invalid("cannot use %q as a command id: it is kept for the main command", req.ID).WithHint("choose another")
@@ -81,8 +81,8 @@ func decode(data string, encoding proto.Encoding) ([]byte, error) {
 	return decoded, nil
 }
 
-// weight is about the memory that a request holds while its command runs.
-func weight(req *proto.ExecRequest) int64 {
+// memoryCost is about the memory that a request holds while its command runs.
+func memoryCost(req *proto.ExecRequest) int64 {
 	size := len(req.Script) + len(req.Stdin)
 	for _, arg := range req.Argv {
 		size += 16 + len(arg)

@@ -30,7 +30,7 @@ type Job struct {
 	Mark process.Mark
 	// Output takes what it prints.
 	Output *output.Log
-	// Queued must be called by a runner that has given the job its place in a line
+	// Queued must be called by a runner that has given the job its place in a queue
 	// and is about to wait for its turn.
 	Queued func()
 }

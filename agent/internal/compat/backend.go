@@ -20,7 +20,7 @@ type backend struct {
 // Exec returns once there is memory for the reply, and keeps that until the reply is sent.
 func (b backend) Exec(ctx context.Context, req proto.ExecRequest) (*proto.Result, error) {
 	req.MaxOutput = b.replies.maxOutput()
-	ended, result, err := b.native.Commands.Exec(ctx, req)
+	ended, result, err := b.native.Commands.Exec(ctx, req, b.native.Sessions)
 	if err != nil {
 		return nil, err
 	}
@@ -39,7 +39,7 @@ func (b backend) Exec(ctx context.Context, req proto.ExecRequest) (*proto.Result
 }
 
 func (b backend) Detach(ctx context.Context, req proto.ExecRequest) (*proto.Command, error) {
-	return b.native.Commands.Detach(ctx, req)
+	return b.native.Commands.Detach(ctx, req, b.native.Sessions)
 }
 
 func (b backend) Command(ctx context.Context, id string, q proto.CommandQuery) (*proto.Command, error) {

@@ -95,7 +95,8 @@ func assemble(config Config) (*agent, error) {
 	a.journal = journal.Open(journal.Config{
 		Dir: config.LogDir, Budget: config.LogBudget, MaxQueued: int(budget() / budgetPerQueuedLog), Sandbox: config.Sandbox, RunID: config.RunID,
 	})
-	a.monitor = monitor.New(monitor.Config{Disks: []string{"/", config.Workspace, config.LogDir}, Threshold: config.Threshold}, spawner.Tree, a.journal)
+	labels := new(monitor.Labels)
+	a.monitor = monitor.New(monitor.Config{Disks: []string{"/", config.Workspace, config.LogDir}, Threshold: config.Threshold}, spawner.Tree, a.journal, labels)
 
 	_, pidLimit := a.monitor.Limits()
 	threads.Reserve(int(min(threads.Spare, cmp.Or(pidLimit/3, threads.Spare))))
@@ -105,7 +106,7 @@ func assemble(config Config) (*agent, error) {
 	}
 
 	a.commands = command.NewRegistry(command.Config{
-		Spawner: spawner, Monitor: a.monitor, Journal: a.journal, Memory: budget, Token: config.Token,
+		Spawner: spawner, Monitor: a.monitor, Labels: labels, Journal: a.journal, Memory: budget, Token: config.Token,
 	})
 	services := api.Services{
 		Commands: a.commands, Monitor: a.monitor, Journal: a.journal, Spawner: spawner,

@@ -17,7 +17,10 @@ import (
 // through a cgroup library takes as long as a whole command.
 type cgroup struct {
 	unified bool
+	// inPod is true on Kubernetes, where the parent cgroup has limits of its own.
+	inPod bool
 
+	memoryPeak, memoryFailures, swapFailures                    *threads.KernelFile
 	memoryUsed, memoryLimit, memoryStat, memoryEvents, groupOOM *threads.KernelFile
 	pidCount, pidLimit, pidEvents                               *threads.KernelFile
 	cpuUsed, cpuStat, cpuQuota, cpuPeriod                       *threads.KernelFile
@@ -29,9 +32,10 @@ func openCgroup(root, membership string, unified bool) *cgroup {
 	open := func(controller, name string) *threads.KernelFile {
 		return threads.OpenKernelFile(filepath.Join(controllerDir(root, membership, controller), name))
 	}
+	inPod := os.Getenv("KUBERNETES_SERVICE_HOST") != ""
 	if unified {
 		return &cgroup{
-			unified:    true,
+			unified: true, inPod: inPod, memoryPeak: open("", "memory.peak"),
 			memoryUsed: open("", "memory.current"), memoryLimit: open("", "memory.max"), memoryStat: open("", "memory.stat"),
 			memoryEvents: open("", "memory.events"), groupOOM: open("", "memory.oom.group"),
 			pidCount: open("", "pids.current"), pidLimit: open("", "pids.max"), pidEvents: open("", "pids.events"),
@@ -40,6 +44,8 @@ func openCgroup(root, membership string, unified bool) *cgroup {
 		}
 	}
 	return &cgroup{
+		inPod: inPod, memoryPeak: open("memory", "memory.max_usage_in_bytes"),
+		memoryFailures: open("memory", "memory.failcnt"), swapFailures: open("memory", "memory.memsw.failcnt"),
 		memoryUsed: open("memory", "memory.usage_in_bytes"), memoryLimit: open("memory", "memory.limit_in_bytes"),
 		memoryStat: open("memory", "memory.stat"), memoryEvents: open("memory", "memory.oom_control"),
 		pidCount: open("pids", "pids.current"), pidLimit: open("pids", "pids.max"), pidEvents: open("pids", "pids.events"),
@@ -64,58 +70,91 @@ func controllerDir(root, membership, controller string) string {
 	return top
 }
 
-// hits counts the times that the kernel has enforced a limit.
-type hits struct{ oomKills, refusedForks int64 }
+func (c *cgroup) oomKills() int64     { return c.memoryEvents.Number("oom_kill") }
+func (c *cgroup) refusedForks() int64 { return c.pidEvents.Number("max") }
 
-func (c *cgroup) hits() hits {
-	return hits{oomKills: c.memoryEvents.Number("oom_kill"), refusedForks: c.pidEvents.Number("max")}
+// timesAtMemoryLimit counts how often this cgroup's own limit refused an allocation. A parent's limit does not add to it.
+func (c *cgroup) timesAtMemoryLimit() int64 {
+	if c.unified {
+		return c.memoryEvents.Number("oom")
+	}
+	return c.memoryFailures.Number("") + c.swapFailures.Number("")
+}
+
+// limitOfMemory is zero for none, which version 1 writes as the largest multiple of the page size.
+func (c *cgroup) limitOfMemory() int64 {
+	if limit := c.memoryLimit.Number(""); limit < 1<<62 {
+		return limit
+	}
+	return 0
+}
+
+// fileCache is the memory that the kernel can take back. A tmpfs is not part of it.
+func (c *cgroup) fileCache() int64 {
+	var buffer [4 << 10]byte
+	stat, prefix := c.memoryStat.Read(buffer[:]), "total_"
+	if c.unified {
+		prefix = ""
+	}
+	return threads.Field(stat, prefix+"active_file") + threads.Field(stat, prefix+"inactive_file") + threads.Field(stat, "slab_reclaimable")
 }
 
 func (c *cgroup) memory() *proto.MemoryUse {
 	if c.memoryUsed == nil {
 		return nil
 	}
-	var buffer [4 << 10]byte
-	stat, prefix := c.memoryStat.Read(buffer[:]), "total_"
-	if c.unified {
-		prefix = ""
-	}
-	// A tmpfs is on neither list, and indeed cannot be taken back.
-	cache := threads.Field(stat, prefix+"active_file") + threads.Field(stat, prefix+"inactive_file") + threads.Field(stat, "slab_reclaimable")
-	use := &proto.MemoryUse{Used: max(0, c.memoryUsed.Number("")-cache), Limit: c.memoryLimit.Number(""), OOMKills: c.memoryEvents.Number("oom_kill")}
-	// Version 1 writes "no limit" as the largest multiple of the page size.
-	if use.Limit > 1<<62 {
-		use.Limit = 0
-	}
-	return use
+	return &proto.MemoryUse{Used: max(0, c.memoryUsed.Number("")-c.fileCache()), Limit: c.limitOfMemory(), OOMKills: c.oomKills()}
 }
 
 func (c *cgroup) pids() *proto.PIDUse {
 	if c.pidCount == nil {
 		return nil
 	}
-	return &proto.PIDUse{Count: c.pidCount.Number(""), Limit: c.pidLimit.Number(""), RefusedForks: c.pidEvents.Number("max")}
+	return &proto.PIDUse{Count: c.pidCount.Number(""), Limit: c.pidLimit.Number(""), RefusedForks: c.refusedForks()}
+}
+
+// cpuActivity counts the CPU time used, and the periods of a CPU limit in which any process wanted to run.
+type cpuActivity struct {
+	used, period time.Duration
+	periods      int64
+}
+
+func (c *cgroup) cpuActivity() cpuActivity {
+	_, period := c.cpuLimit()
+	return cpuActivity{used: c.cpuTime(), period: period, periods: c.cpuStat.Number("nr_periods")}
+}
+
+func (c *cgroup) cpuTime() time.Duration {
+	if c.unified {
+		return time.Duration(c.cpuStat.Number("usage_usec")) * time.Microsecond
+	}
+	return time.Duration(c.cpuUsed.Number(""))
+}
+
+// cpuLimit returns a quota of zero or less for no limit.
+func (c *cgroup) cpuLimit() (quota, period time.Duration) {
+	if !c.unified {
+		return time.Duration(c.cpuQuota.Number("")) * time.Microsecond, time.Duration(c.cpuPeriod.Number("")) * time.Microsecond
+	}
+	var buffer [64]byte
+	first, second, _ := bytes.Cut(c.cpuQuota.Read(buffer[:]), []byte(" "))
+	return time.Duration(threads.Field(first, "")) * time.Microsecond, time.Duration(threads.Field(second, "")) * time.Microsecond
 }
 
 // cpu also gives the time used at full precision.
 func (c *cgroup) cpu() (*proto.CPUUse, time.Duration) {
-	var used, throttled time.Duration
-	var quota, period int64
+	var throttled time.Duration
 	switch {
 	case c.unified && c.cpuStat != nil:
-		used = time.Duration(c.cpuStat.Number("usage_usec")) * time.Microsecond
 		throttled = time.Duration(c.cpuStat.Number("throttled_usec")) * time.Microsecond
-		var buffer [64]byte
-		first, second, _ := bytes.Cut(c.cpuQuota.Read(buffer[:]), []byte(" "))
-		quota, period = threads.Field(first, ""), threads.Field(second, "")
 	case c.cpuUsed != nil:
-		used, throttled = time.Duration(c.cpuUsed.Number("")), time.Duration(c.cpuStat.Number("throttled_time"))
-		quota, period = c.cpuQuota.Number(""), c.cpuPeriod.Number("")
+		throttled = time.Duration(c.cpuStat.Number("throttled_time"))
 	default:
 		return nil, 0
 	}
+	used := c.cpuTime()
 	use := &proto.CPUUse{Used: proto.MillisOf(used), Throttled: proto.MillisOf(throttled)}
-	if quota > 0 && period > 0 {
+	if quota, period := c.cpuLimit(); quota > 0 && period > 0 {
 		use.Limit = float64(quota) / float64(period)
 	}
 	return use, used

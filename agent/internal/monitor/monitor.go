@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	// The monitor looks every busyPeriod while commands work, and slows to quietPeriod while they sleep.
+	// The monitor samples every busyPeriod while commands work, and slows to quietPeriod while they sleep.
 	busyPeriod  = 200 * time.Millisecond
 	quietPeriod = 2 * time.Second
-	// workFloor is the CPU time between two looks below which nothing has worked.
+	// workFloor is the CPU time between two samples below which nothing has worked.
 	workFloor = time.Millisecond
 	// hitPeriod keeps a storm of refused forks from becoming a storm of events.
 	hitPeriod = 2 * time.Second
@@ -38,13 +38,6 @@ type Config struct {
 	Threshold float64
 }
 
-// A Label names the command that a mark belongs to.
-type Label struct {
-	ID, Text string
-	// Private is true if its processes' arguments may hold values that must not be logged.
-	Private bool
-}
-
 // A Monitor watches one sandbox.
 type Monitor struct {
 	tree      *process.Tree
@@ -53,62 +46,59 @@ type Monitor struct {
 	devices   *threads.KernelFile
 	diskPaths []string
 	threshold float64
-	label     func(process.Mark) Label
+	labels    *Labels
 	wake      chan struct{}
-	// began is set when there is work that no census has seen, and alert while the monitor looks every busyPeriod.
-	began, alert atomic.Bool
-	starved      atomic.Bool
-	uploaded     atomic.Int64
+	// newWork is set when there is work that no scan has seen, and busy while the monitor samples every busyPeriod.
+	newWork, busy   atomic.Bool
+	memoryExhausted atomic.Bool
+	uploaded        atomic.Int64
 
-	// sampling is held to read the figures and judge them, so that judgments are in order.
+	// sampling is held to read the figures and assess them, so that events are in order.
 	sampling sync.Mutex
-	// figures were read last, at which time all but the agent had used workCPU, and it had descendants if populated.
-	figures   proto.Resources
-	workCPU   time.Duration
-	populated bool
-	meter     cpuMeter
-	raised    []proto.Pressure
+	// figures were read last, at which time all but the agent had used workCPU, and hasProcesses said whether it had descendants.
+	figures      proto.Resources
+	workCPU      time.Duration
+	hasProcesses bool
+	meter        cpuMeter
+	raised       []proto.Pressure
 	// fills counts the times that a disk has become full, and filled is the last to do so.
 	fills  int64
-	filled proto.DiskUse
+	filled Hit
+	oom    oomLog
 	// announced are the hits that have had their event.
-	announced   hits
+	announced   counters
 	announcedAt hitTimes
-	// pending changes wait for a census to name who is behind them.
+	// pending changes wait for a scan to name who is behind them.
 	pending []change
 	reserve reserve
 
-	census census
+	scanner scanner
+	pauses  pauseClock
 }
 
 type hitTimes struct{ oomKill, refusedFork time.Time }
 
-// New returns a monitor, which is ready for use once it has been given labels.
-func New(config Config, tree *process.Tree, log *journal.Journal) *Monitor {
+// New returns a monitor that names commands by labels.
+func New(config Config, tree *process.Tree, log *journal.Journal, labels *Labels) *Monitor {
 	membership, _ := os.ReadFile("/proc/self/cgroup") // with none, each figure is unavailable
 	mounts, _ := procfs.GetMounts()
 	m := &Monitor{
-		tree: tree, journal: log, threshold: config.Threshold, wake: make(chan struct{}, 1),
+		tree: tree, journal: log, labels: labels, threshold: config.Threshold, wake: make(chan struct{}, 1),
 		cgroup:    openCgroup("/sys/fs/cgroup", string(membership), cgroups.Mode() == cgroups.Unified),
 		diskPaths: diskPaths(config.Disks, mounts),
 		reserve:   newReserve(),
 		devices:   threads.OpenKernelFile("/proc/net/dev"),
-		census:    census{watches: map[process.Mark]*Watch{}},
+		scanner:   scanner{watches: map[process.Mark]*Watch{}, recent: map[process.Mark]activity{}},
 	}
-	m.announced = m.cgroup.hits()
+	m.pauses.cgroup, m.oom.timesReached = m.cgroup, m.cgroup.timesAtMemoryLimit()
+	m.announced = m.readCounters()
 	m.sample(false)
 	return m
 }
 
-// SetLabels says how to name marks. Call it once, before all else.
-func (m *Monitor) SetLabels(label func(process.Mark) Label) { m.label = label }
-
 // Limits returns the sandbox's memory and PID limits, or zero for none.
 func (m *Monitor) Limits() (memory, pids int64) {
-	if use := m.cgroup.memory(); use != nil {
-		memory = use.Limit
-	}
-	return memory, m.cgroup.pidLimit.Number("")
+	return m.cgroup.limitOfMemory(), m.cgroup.pidLimit.Number("")
 }
 
 // Run watches until ctx ends. It calls quiet each time that work has died down.
@@ -123,53 +113,53 @@ func (m *Monitor) Run(ctx context.Context, quiet func()) {
 			period = busyPeriod
 		case <-timer.C:
 			slower := min(2*period, quietPeriod)
-			if m.look(false) {
+			if m.check(false) {
 				slower = busyPeriod
 			} else if period < slower && slower == quietPeriod {
 				quiet()
 			}
 			period = slower
 		}
-		m.alert.Store(period == busyPeriod)
-		if m.began.Load() {
+		m.busy.Store(period == busyPeriod)
+		if m.newWork.Load() {
 			period = busyPeriod
 		}
-		if period < quietPeriod || !m.tree.Empty() || m.hitsWait() {
+		if period < quietPeriod || !m.tree.Empty() || m.hasUnannouncedHits() {
 			timer.Reset(period)
 		}
 	}
 }
 
-// look takes a sample and, if there is cause, a census. It reports whether anything has been at work.
-func (m *Monitor) look(urgent bool) (active bool) {
-	active, news := m.sample(urgent)
-	if m.began.Swap(false) {
+// check takes a sample and, if there is cause, scans the processes. It reports whether anything has been at work.
+func (m *Monitor) check(urgent bool) (active bool) {
+	active, hasEvents := m.sample(urgent)
+	if m.newWork.Swap(false) {
 		active = true
 	}
-	m.count(active, news || urgent)
+	m.scan(active, hasEvents || urgent)
 	return active
 }
 
 // sample reads the figures, and reports whether processes have worked and whether there are changes to announce.
-func (m *Monitor) sample(urgent bool) (active, news bool) {
+func (m *Monitor) sample(urgent bool) (active, hasEvents bool) {
 	m.sampling.Lock()
 	defer m.sampling.Unlock()
 	now := proto.Resources{Time: time.Now(), Memory: m.cgroup.memory(), PIDs: m.cgroup.pids(), Disks: readDisks(m.diskPaths)}
 	before := m.figures
 	oomKill := now.Memory != nil && before.Memory != nil && now.Memory.OOMKills > before.Memory.OOMKills
 	m.reserve.resize(wantedReserve(m.reserve.held, now.Memory, now.Disks, oomKill))
-	m.starved.Store(starved(now.Memory, now.Disks))
+	m.memoryExhausted.Store(memoryExhausted(now.Memory, now.Disks))
 
 	var used time.Duration
 	if now.CPU, used = m.cgroup.cpu(); now.CPU != nil {
 		m.tree.NoteCPULimit(now.CPU.Limit)
 		now.CPU.Percent = m.meter.percent(now.Time, used)
 	}
-	// The cgroup may hold strangers, whose work is no reason to keep looking.
-	work, populated := used-ownCPU(), !m.tree.Empty()
-	stirred := now.CPU == nil || work-m.workCPU > workFloor || now.PIDs != nil && before.PIDs != nil && now.PIDs.Count != before.PIDs.Count
-	active = populated && stirred || populated != m.populated
-	m.workCPU, m.populated = work, populated
+	// The cgroup may hold other processes, whose work is no reason to keep sampling.
+	work, hasProcesses := used-ownCPU(), !m.tree.Empty()
+	worked := now.CPU == nil || work-m.workCPU > workFloor || now.PIDs != nil && before.PIDs != nil && now.PIDs.Count != before.PIDs.Count
+	active = hasProcesses && worked || hasProcesses != m.hasProcesses
+	m.workCPU, m.hasProcesses = work, hasProcesses
 
 	var changes []change
 	m.raised, changes = assess(m.raised, levels(&now), m.threshold)
@@ -194,30 +184,38 @@ func (m *Monitor) noteDisks(disks []proto.DiskUse) {
 }
 
 func (m *Monitor) noteFill(d proto.DiskUse) {
-	m.fills, m.filled = m.fills+1, d
-	m.noteHit(proto.LimitDisk, d.Path, fullMessage(d))
+	m.fills, m.filled = m.fills+1, m.diskHit(d)
+	m.noteHit(m.filled)
 }
 
+// noteHits queues an event for new OOM kills and refused forks, unless the last one was too recent.
 func (m *Monitor) noteHits(now *proto.Resources, urgent bool) {
-	if use := now.Memory; use != nil && use.OOMKills > m.announced.oomKills && (urgent || now.Time.Sub(m.announcedAt.oomKill) > hitPeriod) {
-		m.noteHit(proto.LimitMemory, "", oomMessage(use.OOMKills-m.announced.oomKills, use.Limit))
-		m.announced.oomKills, m.announcedAt.oomKill = use.OOMKills, now.Time
+	if use := now.Memory; use != nil {
+		m.oom.update(m.cgroup, use.OOMKills)
+		if m.oom.counts != m.announced.oom && (urgent || now.Time.Sub(m.announcedAt.oomKill) > hitPeriod) {
+			for _, hit := range m.oom.counts.since(m.announced.oom).hits(use.Limit) {
+				m.noteHit(hit)
+			}
+			m.announced.oom, m.announcedAt.oomKill = m.oom.counts, now.Time
+		}
 	}
 	if use := now.PIDs; use != nil && use.RefusedForks > m.announced.refusedForks && now.Time.Sub(m.announcedAt.refusedFork) > hitPeriod {
-		m.noteHit(proto.LimitPIDs, "", forksMessage(use.RefusedForks-m.announced.refusedForks, use.Limit))
+		m.noteHit(forksHit(use.RefusedForks-m.announced.refusedForks, use.Limit))
 		m.announced.refusedForks, m.announcedAt.refusedFork = use.RefusedForks, now.Time
 	}
 }
 
-func (m *Monitor) noteHit(resource proto.Limit, path, message string) {
-	m.pending = append(m.pending, change{proto.EventLimitHit, proto.Pressure{Resource: resource, Path: path, Percent: 100, Message: message}})
+func (m *Monitor) noteHit(hit Hit) {
+	m.pending = append(m.pending, change{proto.EventLimitHit, proto.Pressure{
+		Resource: hit.Resource, Path: hit.Path, Percent: 100, Message: hit.Message, Host: hit.Host, Unsure: hit.Unsure,
+	}})
 }
 
-// hitsWait reports whether a hit has not had its event yet.
-func (m *Monitor) hitsWait() bool {
+func (m *Monitor) hasUnannouncedHits() bool {
 	m.sampling.Lock()
 	defer m.sampling.Unlock()
-	return m.cgroup.hits() != m.announced
+	now := m.readCounters()
+	return now.oom != m.announced.oom || now.refusedForks != m.announced.refusedForks
 }
 
 // Finish announces what is still unannounced, before the agent exits.
@@ -225,7 +223,7 @@ func (m *Monitor) Finish() {
 	m.sampling.Lock()
 	m.announcedAt = hitTimes{}
 	m.sampling.Unlock()
-	m.look(false)
+	m.check(false)
 }
 
 // A Status is the monitor's part of the agent's health.
@@ -237,22 +235,21 @@ type Status struct {
 	GroupOOM bool
 }
 
-// Status takes a fresh look.
+// Status takes a new sample.
 func (m *Monitor) Status() Status {
-	active, news := m.sample(false)
-	if active || news {
-		m.began.Store(true)
-		m.rouse()
+	active, hasEvents := m.sample(false)
+	if active || hasEvents {
+		m.noteWork()
 	}
 	m.sampling.Lock()
 	status := Status{Resources: m.figures, Pressure: slices.Clone(m.raised)}
 	m.sampling.Unlock()
 	// Opening files in /proc takes memory, and can stall for seconds where that is short.
-	// A probe must not, so the census is then left to the monitor's own loop.
-	if !slices.ContainsFunc(status.Pressure, sameResource(proto.Pressure{Resource: proto.LimitMemory})) && !news {
-		m.count(m.began.Load(), false)
+	// A probe must not, so the scan is then left to the monitor's own loop.
+	if !slices.ContainsFunc(status.Pressure, sameResource(proto.Pressure{Resource: proto.LimitMemory})) && !hasEvents {
+		m.scan(m.newWork.Load(), false)
 	}
-	status.Written = m.census.written(m.tree) + m.uploaded.Load()
+	status.Written = m.written()
 	status.GroupOOM = m.cgroup.groupOOM.Number("") == 1
 
 	r := &status.Resources
@@ -273,8 +270,9 @@ func (m *Monitor) Status() Status {
 	return status
 }
 
-func (m *Monitor) rouse() {
-	if !m.alert.Load() {
+// noteWork has the monitor sample at its faster rate, and scan soon.
+func (m *Monitor) noteWork() {
+	if m.newWork.Store(true); !m.busy.Load() {
 		select {
 		case m.wake <- struct{}{}:
 		default:

@@ -52,7 +52,7 @@ type change struct {
 	pressure proto.Pressure
 }
 
-// assess returns the pressures that stand, given those that did, and what has changed.
+// assess returns the pressures that are raised now, given those that were before, and what has changed.
 func assess(before, now []proto.Pressure, threshold float64) (raised []proto.Pressure, changes []change) {
 	for _, p := range now {
 		i := slices.IndexFunc(before, sameResource(p))
@@ -79,27 +79,12 @@ func sameResource(p proto.Pressure) func(proto.Pressure) bool {
 	return func(other proto.Pressure) bool { return other.Resource == p.Resource && other.Path == p.Path }
 }
 
-func oomMessage(kills, limit int64) string {
-	text := "the kernel killed " + count(kills, "process", "processes") + " for lack of memory"
+func forksHit(refused, limit int64) Hit {
+	where := "a PID limit"
 	if limit > 0 {
-		text += ", at the sandbox's limit of " + human.Size(limit)
+		where = fmt.Sprintf("the sandbox's limit of %d PIDs", limit)
 	}
-	return text
-}
-
-func forksMessage(refused, limit int64) string {
-	text := "the kernel refused " + count(refused, "fork", "forks")
-	if limit > 0 {
-		return fmt.Sprintf("%s at the sandbox's limit of %d PIDs", text, limit)
-	}
-	return text + " at a PID limit"
-}
-
-func fullMessage(d proto.DiskUse) string {
-	if isFull(d) && !outOfBytes(d) {
-		return fmt.Sprintf("%s ran out of inodes, at %d", d.Path, d.InodeLimit)
-	}
-	return fmt.Sprintf("%s ran out of disk space, at %s", d.Path, human.Size(d.Limit))
+	return Hit{Hit: proto.Hit{Resource: proto.LimitPIDs}, Message: "the kernel refused " + count(refused, "fork", "forks") + " at " + where}
 }
 
 func count(n int64, one, many string) string {

@@ -43,7 +43,6 @@ type Manager struct {
 func NewManager(spawner *process.Spawner, commands *command.Registry, defaults proto.SessionDefaults) *Manager {
 	m := &Manager{spawner: spawner, commands: commands, defaults: defaults, sessions: map[string]*session{}}
 	m.limit = min(maxSessions, process.DescriptorLimit()/descriptorsPerSession)
-	commands.SetSessions(m)
 	return m
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/fault"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -60,7 +61,11 @@ func CheckResult(id string, r *proto.Result) error {
 		return Malformed("there is no signal %.64q", *r.Signal)
 	case len(r.LimitsHit) > len(limits) || slices.ContainsFunc(r.LimitsHit, func(l proto.Limit) bool { return !slices.Contains(limits, l) }):
 		return Malformed("it names a limit that does not exist")
+	case len(r.Hits) > 2*len(limits) || slices.ContainsFunc(r.Hits, func(h proto.Hit) bool { return !slices.Contains(limits, h.Resource) || len(h.Path) > maxMessage }):
+		return Malformed("its evidence names a limit or a path that does not exist")
 	}
+	// An agent of an earlier release sets no fault, and one that does is not taken at its word.
+	r.Fault = fault.OfResult(r)
 	if r.LimitsHit == nil {
 		r.LimitsHit = []proto.Limit{}
 	}
@@ -93,6 +98,8 @@ func CheckCommand(id string, c *proto.Command) error {
 		return Malformed("it is about command %.140q, not %q", c.ID, id)
 	case c.State != proto.CommandQueued && c.State != proto.CommandRunning && c.State != proto.CommandEnded:
 		return Malformed("there is no command state %.64q", c.State)
+	case len(c.Killed) > c.KilledCount || slices.ContainsFunc(c.Killed, func(p proto.Process) bool { return CheckProcess(&p) != nil }):
+		return Malformed("its list of killed processes is not valid")
 	case c.Result != nil:
 		return CheckResult(id, c.Result)
 	}
@@ -148,9 +155,9 @@ func CheckExpectation(id string, patterns int, e *proto.ExpectReply) error {
 	return nil
 }
 
-func require(ok bool, fault string) error {
+func require(ok bool, problem string) error {
 	if ok {
 		return nil
 	}
-	return Malformed("%s", fault)
+	return Malformed("%s", problem)
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -41,6 +42,18 @@ func (o *Output) ShowExpected(req proto.ExpectRequest, reply *proto.ExpectReply)
 }
 
 func (o *Output) ShowKilled(command *proto.Command) error {
+	if len(command.Killed) > 0 {
+		t := o.table("ENDED", "PROCESS")
+		walkTree(command.Killed, func(p proto.Process, depth int) {
+			t.row(p.PID, strings.Repeat("  ", min(depth, maxIndent))+human.Cut(p.Args, textWidth))
+		})
+		if more := command.KilledCount - len(command.Killed); more > 0 {
+			t.row("", "and "+strconv.Itoa(more)+" more")
+		}
+		if err := t.flush(); err != nil {
+			return err
+		}
+	}
 	return o.Say("Nothing is left of %s (%s).", command.ID, commandState(command).text)
 }
 

@@ -16,8 +16,9 @@ func (v Verbs) Kill() *cobra.Command {
 		Use:   "kill NAME ID",
 		Short: "End a command and all its descendants",
 		Long: `Send TERM, then KILL, to a command and all its descendants, and return once they
-are gone. It also reaches what a command that has ended left behind, and it works
-in a sandbox that is out of memory or PIDs. "bulkhead ps" shows the ids.`,
+are gone, with a list of what it ended. It also reaches what a command that has
+ended left behind, and it works in a sandbox that is out of memory or PIDs.
+"bulkhead ps" shows the ids.`,
 		Example: `  bulkhead kill box cmd-5f0c9a1e77b3d204
   bulkhead kill box web --grace 30s`,
 		Args:              cmdline.Takes("NAME", "ID"),

@@ -21,52 +21,52 @@ func maxKept(budget int64) int64 {
 	return min(KeptCollected, (budget-otherUse)/budgetEach)
 }
 
-// An archive holds the commands that have ended and that nobody holds. Those whose
-// result nobody has asked for yet are shelved apart, so that no amount of other
+// endedCommands holds the commands that have ended and that nobody holds. Those whose
+// result nobody has asked for yet are kept apart, so that no amount of other
 // work pushes out the result of a detached command.
-type archive struct {
-	collected, unclaimed shelf
+type endedCommands struct {
+	collected, unclaimed endedList
 	// lingering commands would have been forgotten, but their descendants still run.
 	lingering []*Command
 }
 
-// A shelf holds commands, oldest first.
-type shelf struct {
+// An endedList holds commands, oldest first.
+type endedList struct {
 	commands list.List
-	// stocked are those that still have output, which adds up to size.
-	stocked list.List
-	size    int64
+	// withOutput lists those that still have output, which adds up to size.
+	withOutput list.List
+	size       int64
 }
 
-func (s *shelf) add(c *Command) {
-	c.shelf, c.place = s, s.commands.PushBack(c)
+func (s *endedList) add(c *Command) {
+	c.keptIn, c.element = s, s.commands.PushBack(c)
 	if c.size = c.output.Size(); c.size > 0 {
-		c.stocked = s.stocked.PushBack(c)
+		c.outputElement = s.withOutput.PushBack(c)
 		s.size += c.size
 	}
 }
 
-func (s *shelf) remove(c *Command) {
-	s.unstock(c)
-	s.commands.Remove(c.place)
-	c.shelf, c.place = nil, nil
+func (s *endedList) remove(c *Command) {
+	s.removeOutput(c)
+	s.commands.Remove(c.element)
+	c.keptIn, c.element = nil, nil
 }
 
-func (s *shelf) unstock(c *Command) {
-	if c.stocked != nil {
-		s.stocked.Remove(c.stocked)
+func (s *endedList) removeOutput(c *Command) {
+	if c.outputElement != nil {
+		s.withOutput.Remove(c.outputElement)
 		s.size -= c.size
-		c.stocked = nil
+		c.outputElement = nil
 	}
 }
 
 // discardOldest frees the output of the oldest command that has any, and reports whether one had.
-func (s *shelf) discardOldest() bool {
-	if s.stocked.Len() == 0 {
+func (s *endedList) discardOldest() bool {
+	if s.withOutput.Len() == 0 {
 		return false
 	}
-	c := oldest(&s.stocked)
-	s.unstock(c)
+	c := oldest(&s.withOutput)
+	s.removeOutput(c)
 	c.output.Discard()
 	return true
 }
@@ -75,11 +75,11 @@ func oldest(commands *list.List) *Command {
 	return commands.Front().Value.(*Command) //nolint:errcheck // the lists hold nothing else
 }
 
-// hold takes a command off its shelf. The registry's lock is held here and below.
+// hold takes a command off its list. The registry's lock is held here and below.
 func (r *Registry) hold(c *Command) {
 	c.holders++
-	if c.shelf != nil {
-		c.shelf.remove(c)
+	if c.keptIn != nil {
+		c.keptIn.remove(c)
 	}
 }
 
@@ -89,54 +89,55 @@ func (r *Registry) Release(c *Command, collected bool) {
 	defer r.mu.Unlock()
 	c.holders--
 	c.collected = c.collected || collected
-	r.shelve(c)
+	r.keep(c)
 }
 
-// retire notes that a command has ended.
-func (r *Registry) retire(c *Command, weight int64) {
-	r.budget.Return(weight)
+// noteEnded notes that a command has ended.
+func (r *Registry) noteEnded(c *Command, memoryCost int64) {
+	r.budget.Return(memoryCost)
 	r.memory.Commands.Return(memory.CommandSize)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.running, c)
-	r.shelve(c)
+	r.keep(c)
 }
 
-func (r *Registry) shelve(c *Command) {
+func (r *Registry) keep(c *Command) {
 	if _, running := r.running[c]; running || c.holders > 0 {
 		return
 	}
 	budget := r.memory.Size()
-	s, most, mostSize := &r.archive.unclaimed, maxKept(budget)*KeptUnclaimed/KeptCollected, budget/4
+	s, maxCount, maxSize := &r.ended.unclaimed, maxKept(budget)*KeptUnclaimed/KeptCollected, budget/4
 	if c.collected {
-		s, most, mostSize = &r.archive.collected, maxKept(budget), min(keptCollectedOutput, budget/8)
+		s, maxCount, maxSize = &r.ended.collected, maxKept(budget), min(keptCollectedOutput, budget/8)
 	}
 	s.add(c)
-	for s.size > mostSize && s.stocked.Len() > 1 {
+	for s.size > maxSize && s.withOutput.Len() > 1 {
 		s.discardOldest()
 	}
-	for int64(s.commands.Len()) > most {
+	for int64(s.commands.Len()) > maxCount {
 		r.evict(oldest(&s.commands))
 	}
 }
 
 // evict forgets a command, unless it is still needed to name and kill its descendants.
 func (r *Registry) evict(c *Command) {
-	c.shelf.remove(c)
+	c.keptIn.remove(c)
 	c.output.Discard()
-	a := &r.archive
+	a := &r.ended
 	// Two at a time are looked at again, so that the cost does not grow with their number.
 	again := min(2, len(a.lingering))
 	candidates := append(slices.Clone(a.lingering[:again]), c)
 	a.lingering = a.lingering[again:]
 	for _, c := range candidates {
 		switch {
-		case c.shelf != nil || c.holders > 0: // it has been asked for since
+		case c.keptIn != nil || c.holders > 0: // it has been asked for since
 		case r.monitor.IsAlive(c.mark):
 			a.lingering = append(a.lingering, c)
 		case r.byID[c.id] == c:
 			delete(r.byID, c.id)
 			delete(r.byMark, c.mark)
+			r.labels.Delete(c.mark)
 		}
 	}
 }
@@ -145,5 +146,5 @@ func (r *Registry) evict(c *Command) {
 func (r *Registry) reclaim() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.archive.collected.discardOldest() || r.archive.unclaimed.discardOldest()
+	return r.ended.collected.discardOldest() || r.ended.unclaimed.discardOldest()
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -15,8 +16,8 @@ import (
 // topSize is how many processes, and how many commands, an event names.
 const topSize = 5
 
-// withDeparted adds the processes that have just gone, since the one that ran into a limit is often among them.
-func withDeparted(now, earlier []process.Entry, c change) []process.Entry {
+// withEnded adds the processes that have just gone, since the one that ran into a limit is often among them.
+func withEnded(now, earlier []process.Entry, c change) []process.Entry {
 	all := slices.Clone(now)
 	if c.event == proto.EventPressureCleared {
 		return all
@@ -46,16 +47,11 @@ func (m *Monitor) announce(c change, entries []process.Entry) {
 			entries[i].Usage.Stored = entries[i].Usage.Sent // the kernel keeps no count of writes to a tmpfs
 		}
 	}
-	ranked, totals := rank(entries, p.Resource)
+	ranked, byMark := rank(entries, p.Resource)
 	for i := range ranked[:min(len(ranked), topSize)] {
-		described, label := m.describe(&ranked[i])
-		// Nothing is known of what a process with no command was given.
-		if label.Private || label.ID == "" {
-			described.Args = "[" + ranked[i].Name + "]"
-		}
-		p.Top = append(p.Top, described)
+		p.Top = append(p.Top, m.describeForRecord(&ranked[i]))
 	}
-	p.Holders = m.holders(totals)
+	p.Holders = m.holders(byMark)
 
 	m.sampling.Lock()
 	if i := slices.IndexFunc(m.raised, sameResource(*p)); i >= 0 {
@@ -71,7 +67,7 @@ func (m *Monitor) announce(c change, entries []process.Entry) {
 
 // rank sums each command's use of a resource, and sorts the processes that use any: those
 // of the heaviest command first, so that many small workers outrank one larger bystander.
-func rank(entries []process.Entry, resource proto.Limit) (ranked []process.Entry, totals map[process.Mark]int64) {
+func rank(entries []process.Entry, resource proto.Limit) (ranked []process.Entry, byMark map[process.Mark]int64) {
 	use := func(e *process.Entry) int64 {
 		switch resource {
 		case proto.LimitMemory:
@@ -82,25 +78,25 @@ func rank(entries []process.Entry, resource proto.Limit) (ranked []process.Entry
 			return e.Usage.Stored
 		}
 	}
-	totals = map[process.Mark]int64{}
+	byMark = map[process.Mark]int64{}
 	for i := range entries {
 		if e := &entries[i]; use(e) > 0 {
-			totals[e.Mark] += use(e)
+			byMark[e.Mark] += use(e)
 			ranked = append(ranked, *e)
 		}
 	}
 	slices.SortStableFunc(ranked, func(a, b process.Entry) int {
-		return cmp.Or(cmp.Compare(totals[b.Mark], totals[a.Mark]), cmp.Compare(use(&b), use(&a)))
+		return cmp.Or(cmp.Compare(byMark[b.Mark], byMark[a.Mark]), cmp.Compare(use(&b), use(&a)))
 	})
-	return ranked, totals
+	return ranked, byMark
 }
 
-// holders names the commands with the largest totals.
-func (m *Monitor) holders(totals map[process.Mark]int64) (holders []proto.Holder) {
-	heaviestFirst := func(a, b process.Mark) int { return cmp.Or(cmp.Compare(totals[b], totals[a]), cmp.Compare(a, b)) }
-	for _, mark := range slices.SortedFunc(maps.Keys(totals), heaviestFirst) {
-		if label := m.label(mark); label.ID != "" && len(holders) < topSize {
-			holders = append(holders, proto.Holder{CommandID: label.ID, Command: human.Cut(label.Text, longestLabel), Amount: totals[mark]})
+// holders names the commands with the largest byMark.
+func (m *Monitor) holders(byMark map[process.Mark]int64) (holders []proto.Holder) {
+	heaviestFirst := func(a, b process.Mark) int { return cmp.Or(cmp.Compare(byMark[b], byMark[a]), cmp.Compare(a, b)) }
+	for _, mark := range slices.SortedFunc(maps.Keys(byMark), heaviestFirst) {
+		if label := m.labels.Get(mark); label.ID != "" && len(holders) < topSize {
+			holders = append(holders, proto.Holder{CommandID: label.ID, Command: human.Cut(label.Text, maxLabelText), Amount: byMark[mark]})
 		}
 	}
 	return holders
@@ -116,8 +112,8 @@ func (m *Monitor) ExplainPIDLimit(refusal *proto.Error) *proto.Error {
 	if limit := m.cgroup.pidLimit.Number(""); limit > 0 {
 		explained.Message += fmt.Sprint(" of ", limit)
 	}
-	_, totals := rank(snapshot.Entries, proto.LimitPIDs)
-	holders := m.holders(totals)
+	_, byMark := rank(snapshot.Entries, proto.LimitPIDs)
+	holders := m.holders(byMark)
 	var clauses []string
 	for _, h := range holders[:min(len(holders), 3)] {
 		text := human.Cut(strings.Join(strings.Fields(h.Command), " "), 80)
@@ -125,7 +121,11 @@ func (m *Monitor) ExplainPIDLimit(refusal *proto.Error) *proto.Error {
 	}
 	if len(holders) > 0 {
 		explained.Message += ": " + strings.Join(clauses, ", ")
-		explained.Hint = fmt.Sprintf("bulkhead kill %s %s", cmp.Or(m.journal.Sandbox(), "NAME"), holders[0].CommandID)
+		explained.Step = &proto.Step{Action: proto.ActionKill, Sandbox: m.sandboxName(), ID: holders[0].CommandID}
+		explained.Hint = hint.Command(*explained.Step)
 	}
 	return &explained
 }
+
+// sandboxName is for hints. An agent that stands alone may have been given none.
+func (m *Monitor) sandboxName() string { return cmp.Or(m.journal.Sandbox(), "NAME") }
