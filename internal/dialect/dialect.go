@@ -47,7 +47,7 @@ type Backend interface {
 type Call struct {
 	Dialect Dialect
 	Backend Backend
-	// Memory is shared by all calls of a server, and Sandbox keeps them apart in it.
+	// Memory is shared by all calls of a server, and Sandbox is the key of this sandbox's part of it.
 	Memory  *Memory
 	Sandbox string
 	// RequestID, if set, keeps a repeated request from running its command twice.

@@ -9,7 +9,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// A Class is a Python exception that a client raises. One with no module belongs to the client's own.
+// A Class is a Python exception that a client raises. A name with no module is in the client's own exceptions module.
 type Class string
 
 const (
@@ -87,8 +87,8 @@ var osErrors = map[proto.Code]struct {
 	proto.CodeReadOnly:         {classOS, "[Errno 30] Read-only file system"},
 }
 
-// aboutPath words a failure on path as Python does, where Python has words for it.
-func aboutPath(path string, err error) error {
+// pathException turns a failure on path into Python's OSError for it, if there is one.
+func pathException(path string, err error) error {
 	code := proto.ErrorOf(err).Code
 	known, ok := osErrors[code]
 	if !ok {

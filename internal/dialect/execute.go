@@ -40,7 +40,7 @@ func (c Call) Execute(ctx context.Context, body *Body) (*ExecuteReply, error) {
 	}
 	reply := &ExecuteReply{Stdout: stdoutOf(result), Stderr: stderrOf(result), Report: reportOf(result)}
 	if result.ExitCode == nil {
-		return nil, unfinished(&req, result, reply.Stdout+reply.Stderr)
+		return nil, noExitCodeException(&req, result, reply.Stdout+reply.Stderr)
 	}
 	reply.ExitCode = *result.ExitCode
 	if result.Outcome != proto.OutcomeExited {
@@ -88,7 +88,7 @@ func (c Call) commandID() string {
 	return nativeName(c.RequestID)
 }
 
-// nativeName turns any text into a name that the native API takes. These servers take any.
+// nativeName turns any text into a name that the native API takes. The real servers accept any text as a name.
 func nativeName(name string) string {
 	if ident.Check("a name", name) == nil {
 		return name
@@ -98,14 +98,14 @@ func nativeName(name string) string {
 	return fmt.Sprintf("x-%x", digest.Sum(nil))
 }
 
-// unfinished is the failure of a command that has no exit code.
-func unfinished(req *proto.ExecRequest, result *proto.Result, output string) error {
+// noExitCodeException is the failure of a command that has no exit code.
+func noExitCodeException(req *proto.ExecRequest, result *proto.Result, output string) error {
 	report := reportOf(result)
 	switch {
 	case result.Error != nil && result.Error.Code == proto.CodeCwdNotFound:
-		return aboutPath(req.Cwd, result.Error)
+		return pathException(req.Cwd, result.Error)
 	case result.Error != nil && len(req.Argv) > 0:
-		return aboutPath(req.Argv[0], result.Error)
+		return pathException(req.Argv[0], result.Error)
 	case result.Error != nil:
 		return result.Error
 	case result.Outcome == proto.OutcomeTimedOut:

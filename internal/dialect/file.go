@@ -33,12 +33,12 @@ func (c Call) ReadFile(ctx context.Context, body *Body) (*ReadReply, error) {
 	}
 	file, err := c.Backend.ReadFile(ctx, proto.FileQuery{Path: path})
 	if err != nil {
-		return nil, aboutPath(path, err)
+		return nil, pathException(path, err)
 	}
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, MaxReadFile+1))
 	if err != nil {
-		return nil, aboutPath(path, err)
+		return nil, pathException(path, err)
 	}
 	if len(data) > MaxReadFile {
 		return nil, FileTooLarge(path, MaxReadFile)
@@ -63,7 +63,7 @@ func (c Call) WriteFile(ctx context.Context, body *Body) (*WriteReply, error) {
 		return nil, err
 	}
 	if _, err := c.Backend.WriteFile(ctx, proto.FileQuery{Path: path}, strings.NewReader(content)); err != nil {
-		return nil, aboutPath(path, err)
+		return nil, pathException(path, err)
 	}
 	return &WriteReply{Success: true}, nil
 }

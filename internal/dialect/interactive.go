@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// longWait is how long one native call waits on behalf of a request with no limit.
-	longWait = time.Hour
+	// maxNativeWait is how long one native call waits on behalf of a request with no limit.
+	maxNativeWait = time.Hour
 	// quitGrace is how long an interactive program has to end before a command for the shell is refused.
 	quitGrace = 2 * time.Second
 )
@@ -25,13 +25,13 @@ type reading struct {
 	cut     bool
 }
 
-// converse sends a line to the program in the foreground, or starts one with it.
-func (c Call) converse(ctx context.Context, a action) (*RunReply, error) {
+// runInteractive sends a line to the program in the foreground, or starts one with it.
+func (c Call) runInteractive(ctx context.Context, a action) (*RunReply, error) {
 	note := c.note(a.session)
 	if note.command != "" {
-		// A last newline would be a second line, left for whatever reads next.
+		// A trailing newline would send an empty second line, which the next reader would get.
 		err := c.Backend.SendInput(ctx, note.command, proto.InputRequest{Data: strings.TrimSuffix(a.command, "\n") + "\n"})
-		if gone(err) {
+		if commandGone(err) {
 			note = sessionNote{}
 		} else if err != nil {
 			return nil, err
@@ -39,7 +39,7 @@ func (c Call) converse(ctx context.Context, a action) (*RunReply, error) {
 	}
 	if note.command == "" {
 		var err error
-		if note, err = c.startOnTerminal(ctx, a); err != nil {
+		if note, err = c.startWithOpenStdin(ctx, a); err != nil {
 			return nil, err
 		}
 	}
@@ -51,7 +51,7 @@ func (c Call) converse(ctx context.Context, a action) (*RunReply, error) {
 	if err != nil {
 		return nil, err
 	}
-	reply := c.replyAt(a, read)
+	reply := c.replyForReading(a, read)
 	if read.pattern == nil && read.result == nil {
 		return nil, timedOut(a.timeout, a.command, ExtraInfo{Output: reply.Output})
 	}
@@ -63,9 +63,9 @@ func (c Call) converse(ctx context.Context, a action) (*RunReply, error) {
 	return reply, nil
 }
 
-// runUntilMatch runs a command for the shell whose reply comes at a match, while it goes on.
+// runUntilMatch runs a shell command, and replies at the first match while the command keeps running.
 func (c Call) runUntilMatch(ctx context.Context, a action) (*RunReply, error) {
-	note, err := c.startOnTerminal(ctx, a)
+	note, err := c.startWithOpenStdin(ctx, a)
 	if err != nil {
 		return nil, err
 	}
@@ -74,10 +74,10 @@ func (c Call) runUntilMatch(ctx context.Context, a action) (*RunReply, error) {
 	case err != nil:
 		return nil, err
 	case read.pattern != nil:
-		return c.replyAt(a, read), nil
+		return c.replyForReading(a, read), nil
 	case read.result != nil:
 		read.result.Truncated = read.cut
-		return c.judge(a, read.result, read.output)
+		return c.replyForResult(a, read.result, read.output)
 	}
 	if _, err := c.interrupt(ctx, a); err != nil {
 		return nil, err
@@ -96,26 +96,26 @@ func (c Call) interrupt(ctx context.Context, a action) (*RunReply, error) {
 		if session.CommandID == note.command {
 			return nil, raise(classShellTimeout, "cannot interrupt session %s: its command does not end", repr(a.session))
 		}
-		if read, err = c.read(ctx, action{session: a.session, timeout: proto.MillisOf(quitGrace)}, note); err != nil && !gone(err) {
+		if read, err = c.read(ctx, action{session: a.session, timeout: proto.MillisOf(quitGrace)}, note); err != nil && !commandGone(err) {
 			return nil, err
 		}
 	}
-	reply := c.replyAt(a, read)
+	reply := c.replyForReading(a, read)
 	reply.ExitCode = new(0)
 	return reply, nil
 }
 
-// awaitPrompt waits for a command that went on after its reply. These servers would
-// type the next command into it.
+// awaitPrompt waits for an interactive program that kept running after its reply, and refuses
+// if it does not end. The real servers would type the next command into that program.
 func (c Call) awaitPrompt(ctx context.Context, a action) error {
 	note := c.note(a.session)
 	if note.command == "" || !note.interactive {
 		c.setNote(a.session, sessionNote{})
-		return nil // the session's own queue waits
+		return nil // the agent queues the command behind any that still runs
 	}
 	command, err := c.Backend.Command(ctx, note.command, proto.CommandQuery{WaitQuery: proto.WaitQuery{Wait: proto.MillisOf(quitGrace)}})
 	switch {
-	case gone(err) || err == nil && command.Result != nil:
+	case commandGone(err) || err == nil && command.Result != nil:
 		c.setNote(a.session, sessionNote{})
 		return nil
 	case err != nil:
@@ -124,7 +124,7 @@ func (c Call) awaitPrompt(ctx context.Context, a action) error {
 	return raise(classRuntime, "session %s is still running %s: end it with is_interactive_quit or an interrupt", repr(a.session), repr(command.Text))
 }
 
-func (c Call) startOnTerminal(ctx context.Context, a action) (sessionNote, error) {
+func (c Call) startWithOpenStdin(ctx context.Context, a action) (sessionNote, error) {
 	req := c.sessionRequest(a)
 	req.OpenStdin, req.Timeout = true, 0 // the limit is on the reply, not on the program
 	command, err := c.Backend.Detach(ctx, req)
@@ -134,7 +134,8 @@ func (c Call) startOnTerminal(ctx context.Context, a action) (sessionNote, error
 	return sessionNote{command: command.ID}, nil
 }
 
-// read follows the noted command until a's patterns or time limit say stop, and notes how far it got.
+// read collects the command's output until a pattern matches, the command ends or the time
+// limit passes. It saves the offset that it reached, for the next request.
 func (c Call) read(ctx context.Context, a action, note sessionNote) (reading, error) {
 	req := proto.ExpectRequest{Encoding: proto.EncodingBase64}
 	for _, pattern := range a.expect {
@@ -145,15 +146,15 @@ func (c Call) read(ctx context.Context, a action, note sessionNote) (reading, er
 	var missing int64
 	c.setNote(a.session, note)
 	for {
-		req.Offset, req.Timeout = note.offset, proto.MillisOf(longWait)
+		req.Offset, req.Timeout = note.offset, proto.MillisOf(maxNativeWait)
 		if a.timeout > 0 {
-			req.Timeout = proto.MillisOf(min(max(time.Until(deadline), 0), longWait))
+			req.Timeout = proto.MillisOf(min(max(time.Until(deadline), 0), maxNativeWait))
 		}
 		reply, err := c.Backend.Expect(ctx, note.command, req)
 		if err != nil {
 			return reading{}, err
 		}
-		kept = append(kept, unbase(reply.Output)...)
+		kept = append(kept, decodeBase64(reply.Output)...)
 		missing += reply.Skipped
 		if over := len(kept) - proto.DefaultMaxOutput; over > 0 {
 			kept, missing = kept[over:], missing+int64(over)
@@ -167,11 +168,11 @@ func (c Call) read(ctx context.Context, a action, note sessionNote) (reading, er
 		}
 		c.setNote(a.session, note)
 		output := joinCut(nil, kept, missing+int64(len(kept)))
-		return reading{output: output, pattern: reply.Pattern, match: escapeInvalid(unbase(reply.Match)), result: reply.Result, cut: missing > 0}, nil
+		return reading{output: output, pattern: reply.Pattern, match: escapeInvalid(decodeBase64(reply.Match)), result: reply.Result, cut: missing > 0}, nil
 	}
 }
 
-func (c Call) replyAt(a action, read reading) *RunReply {
+func (c Call) replyForReading(a action, read reading) *RunReply {
 	reply := &RunReply{Output: c.Dialect.sessionText(read.output), ExpectString: promptMarker, SessionType: bashSession}
 	if read.result != nil {
 		reply.Report = reportOf(read.result)
@@ -193,6 +194,6 @@ func (d Dialect) newline() string {
 	return "\n"
 }
 
-func gone(err error) bool {
+func commandGone(err error) bool {
 	return errors.Is(err, proto.CodeCommandEnded) || errors.Is(err, proto.CodeCommandNotFound) || errors.Is(err, proto.CodeStdinClosed)
 }

@@ -33,21 +33,21 @@ func reportOf(result *proto.Result) Report {
 }
 
 func stdoutOf(result *proto.Result) string {
-	return joinCut(unbase(result.Stdout), unbase(result.StdoutTail), result.StdoutBytes)
+	return joinCut(decodeBase64(result.Stdout), decodeBase64(result.StdoutTail), result.StdoutBytes)
 }
 
 func stderrOf(result *proto.Result) string {
-	return joinCut(unbase(result.Stderr), unbase(result.StderrTail), result.StderrBytes)
+	return joinCut(decodeBase64(result.Stderr), decodeBase64(result.StderrTail), result.StderrBytes)
 }
 
-// unbase keeps what decodes: bytes that an agent garbled count as dropped.
-func unbase(encoded string) []byte {
+// decodeBase64 returns the part that decodes, so that output which an agent garbled counts as cut.
+func decodeBase64(encoded string) []byte {
 	data, _ := base64.StdEncoding.DecodeString(encoded)
 	return data
 }
 
 // joinCut puts the start and the end of a stream of total bytes together, with a
-// notice where bytes are missing. These clients show text and nothing else.
+// notice where bytes are missing. The notice is in the text because these clients show no other field.
 func joinCut(head, tail []byte, total int64) string {
 	missing := max(total, 0) - int64(len(head)+len(tail))
 	if missing <= 0 {

@@ -11,7 +11,7 @@ import (
 // promptMarker is the expect_string that tells a client that the shell's prompt came back.
 const promptMarker = "SHELLPS1PREFIX"
 
-// A check says what becomes of a command's status.
+// A check says whether a command's non-zero status raises an exception, is returned or is left out.
 type check string
 
 const (
@@ -74,7 +74,7 @@ func (c Call) RunInSession(ctx context.Context, body *Body) (*RunReply, error) {
 	case interrupt:
 		return c.interrupt(ctx, a)
 	case a.interactive || a.quit:
-		return c.converse(ctx, a)
+		return c.runInteractive(ctx, a)
 	}
 	if err := c.awaitPrompt(ctx, a); err != nil {
 		return nil, err
@@ -86,7 +86,7 @@ func (c Call) RunInSession(ctx context.Context, body *Body) (*RunReply, error) {
 	if err != nil {
 		return nil, err
 	}
-	return c.judge(a, result, stdoutOf(result))
+	return c.replyForResult(a, result, stdoutOf(result))
 }
 
 func (c Call) sessionRequest(a action) proto.ExecRequest {
@@ -97,8 +97,8 @@ func (c Call) sessionRequest(a action) proto.ExecRequest {
 	return req
 }
 
-// judge turns a command's end into a reply or an exception, as its check asks.
-func (c Call) judge(a action, result *proto.Result, output string) (*RunReply, error) {
+// replyForResult turns a command's end into a reply or an exception, as its check asks.
+func (c Call) replyForResult(a action, result *proto.Result, output string) (*RunReply, error) {
 	reply := &RunReply{
 		Output:       c.Dialect.sessionText(output),
 		ExitCode:     result.ExitCode,
@@ -114,7 +114,7 @@ func (c Call) judge(a action, result *proto.Result, output string) (*RunReply, e
 		e.Extra = ExtraInfo{BashStdout: new(""), BashStderr: &output}
 		return nil, e
 	case result.ExitCode == nil && (result.Outcome != proto.OutcomeCanceled || a.check == checkRaise):
-		return nil, unfinished(&req, result, reply.Output)
+		return nil, noExitCodeException(&req, result, reply.Output)
 	case a.check == checkIgnore:
 		reply.ExitCode = nil
 	case a.check == checkRaise && *result.ExitCode != 0:

@@ -35,7 +35,7 @@ func (c Call) CreateSession(ctx context.Context, body *Body) (*SessionReply, err
 	if err := body.Err(); err != nil {
 		return nil, err
 	}
-	// Clients send their default of one second, which a loaded host misses with nothing to source.
+	// Clients always send a timeout, by default of one second. With no files of theirs to source, it is ignored.
 	if len(req.StartupFiles) == 0 {
 		req.StartupTimeout = 0
 	}
@@ -88,7 +88,7 @@ func (c Call) Close(ctx context.Context) error {
 	return err
 }
 
-// requireSession keeps the native API from making a session on first use.
+// requireSession refuses an unknown session, which the native API would make on first use.
 func (c Call) requireSession(ctx context.Context, name string) error {
 	sessions, err := c.Backend.Sessions(ctx)
 	session := nativeName(name)

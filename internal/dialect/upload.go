@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -71,15 +72,15 @@ func (c Call) Upload(ctx context.Context, form *Form) (*WriteReply, error) {
 	if unzip {
 		err = c.unzip(ctx, target, file, files[0].Size)
 	} else {
-		err = c.place(ctx, target, file)
+		err = c.uploadFile(ctx, target, file)
 	}
 	if err != nil {
-		return nil, aboutPath(target, err)
+		return nil, pathException(target, err)
 	}
 	return &WriteReply{Success: true, FileName: path.Base(target)}, nil
 }
 
-func (c Call) place(ctx context.Context, target string, file io.Reader) error {
+func (c Call) uploadFile(ctx context.Context, target string, file io.Reader) error {
 	if info, err := c.Backend.StatFile(ctx, proto.FileQuery{Path: target, FollowLink: true}); err == nil && info.Type == proto.FileDirectory {
 		target = path.Join(target, "temp_file_transfer") // the name that both servers give it
 	}
@@ -94,11 +95,14 @@ func (c Call) unzip(ctx context.Context, target string, file io.ReaderAt, size i
 	}
 	r, w := io.Pipe()
 	converted := make(chan error, 1)
-	go func() {
-		err := zipToTar(archive, w)
-		w.CloseWithError(err)
-		converted <- err
-	}()
+	background.Go(func() {
+		err := io.ErrUnexpectedEOF // the error if the conversion panics
+		defer func() {
+			w.CloseWithError(err)
+			converted <- err
+		}()
+		err = zipToTar(archive, w)
+	})
 	err = c.Backend.Upload(ctx, proto.FileQuery{Path: target}, r)
 	_ = r.Close()
 	if bad := <-converted; bad != nil && !errors.Is(bad, io.ErrClosedPipe) {

@@ -17,13 +17,14 @@ type keptReply struct {
 	reply    any
 }
 
-func (s *server) once(fresh answer) api.Handler {
-	return answer(func(c *api.Call) (any, error) {
+// deduplicate answers a repeated request id with the reply that it got the first time.
+func (s *server) deduplicate(makeReply replyFunc) api.Handler {
+	return replyFunc(func(c *api.Call) (any, error) {
 		id := header(c, proto.HeaderRequestID)
 		if kept := s.latest.Load(); kept != nil && kept.id == id && kept.path == c.Path {
 			return kept.reply, nil
 		}
-		reply, err := fresh(c)
+		reply, err := makeReply(c)
 		if err == nil && id != "" {
 			s.latest.Store(&keptReply{path: c.Path, id: id, reply: reply})
 		}

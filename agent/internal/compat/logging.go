@@ -28,7 +28,7 @@ var pythonLevels = map[string]proto.Level{
 // applyLogSettings returns the least level to print on stdout, or none if the logs go to files.
 func applyLogSettings(name dialect.Dialect, config *daemon.Config) (proto.Level, error) {
 	if name == dialect.SWEReX {
-		// Its Docker deployment never reads the pipe that it gives for stdout.
+		// SWE-ReX's Docker deployment never reads the server's stdout, so little is printed by default.
 		return levelFrom("SWE_REX_LOG_STREAM_LEVEL", "WARNING")
 	}
 	dir := os.Getenv("ROCK_LOGGING_PATH")
@@ -40,7 +40,7 @@ func applyLogSettings(name dialect.Dialect, config *daemon.Config) (proto.Level,
 	if slices.Contains([]proto.LogName{proto.LogAgent, proto.LogAccess, proto.LogCommand}, proto.LogName(filepath.Base(link))) {
 		return "", nil
 	}
-	// Logs never stop the agent. A file that the real rocklet left is kept beside the link.
+	// Errors are dropped, since a failure to log must not stop the agent. A file that the real rocklet left is kept beside the link.
 	_ = os.MkdirAll(dir, 0o755)
 	if info, err := os.Lstat(link); err == nil && info.Mode().IsRegular() {
 		_ = os.Rename(link, link+".old")
@@ -58,13 +58,13 @@ func levelFrom(variable, fallback string) (proto.Level, error) {
 	return level, nil
 }
 
-// printJournal copies this boot's records to out until the journal closes. An out that blocks holds up nothing else.
+// printJournal copies this boot's records to out until the journal closes. If out blocks, only this copy waits.
 func printJournal(j *journal.Journal, least proto.Level, out io.Writer) {
 	filter := levelFilter{shown: levels[slices.Index(levels, least):], out: out}
 	_ = j.Read(context.Background(), proto.JournalQuery{Boot: j.Boot(), Follow: true}, filter, func() error { return nil }) // there is nowhere to report it
 }
 
-// A levelFilter is given whole lines.
+// A levelFilter passes on the records of some levels. Each write to it must hold whole lines.
 type levelFilter struct {
 	shown []proto.Level
 	out   io.Writer

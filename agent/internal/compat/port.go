@@ -10,11 +10,11 @@ import (
 )
 
 const (
-	leastPort    = 1024
+	lowestPort   = 1024
 	closeTimeout = 5 * time.Second
 )
 
-// portForward accepts first, as rocklet does, and tells a failure by its close code.
+// portForward accepts the WebSocket first, as rocklet does, and reports a failure in the close code.
 func portForward(c *api.Call) error {
 	port, badPort := strconv.ParseUint(string(c.HTTP.QueryArgs().Peek("port")), 10, 16)
 	socket, err := c.Upgrade()
@@ -24,7 +24,7 @@ func portForward(c *api.Call) error {
 	refuse := func(code int, reason string) error {
 		return socket.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, reason), time.Now().Add(closeTimeout))
 	}
-	if badPort != nil || port < leastPort {
+	if badPort != nil || port < lowestPort {
 		return refuse(websocket.ClosePolicyViolation, "give a port from 1024 to 65535")
 	}
 	if err := c.Relay(socket, uint16(port)); err != nil {

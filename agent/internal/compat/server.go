@@ -22,7 +22,7 @@ const statusException = 511
 
 // Settings are what the routes need to know of how the agent was started.
 type Settings struct {
-	// Forced overrides what a request shows, and Program is used when it shows nothing.
+	// Forced is the dialect of every request. Program is the dialect of a request whose headers and body give no sign of one.
 	Forced, Program dialect.Dialect
 	LogDir          string
 }
@@ -45,14 +45,14 @@ type route struct {
 func Routes(native *api.Services, settings Settings) api.Fallback {
 	s := &server{Settings: settings, native: native, replies: replyMemory{native.Commands.Memory().Replies}}
 	s.routes = map[string]route{
-		"/":               {http.MethodGet, fixed(greeting{Message: "hello world"})},
-		"/is_alive":       {http.MethodGet, fixed(liveness{Alive: true})},
-		"/create_session": {http.MethodPost, s.once(translate(s, dialect.Call.CreateSession, "session_type"))},
-		"/run_in_session": {http.MethodPost, s.once(translate(s, dialect.Call.RunInSession, "action_type"))},
-		"/close_session":  {http.MethodPost, s.once(translate(s, dialect.Call.CloseSession, "session_type"))},
-		"/execute":        {http.MethodPost, s.once(translate(s, dialect.Call.Execute))},
+		"/":               {http.MethodGet, constantReply(greeting{Message: "hello world"})},
+		"/is_alive":       {http.MethodGet, constantReply(liveness{Alive: true})},
+		"/create_session": {http.MethodPost, s.deduplicate(translate(s, dialect.Call.CreateSession, "session_type"))},
+		"/run_in_session": {http.MethodPost, s.deduplicate(translate(s, dialect.Call.RunInSession, "action_type"))},
+		"/close_session":  {http.MethodPost, s.deduplicate(translate(s, dialect.Call.CloseSession, "session_type"))},
+		"/execute":        {http.MethodPost, s.deduplicate(translate(s, dialect.Call.Execute))},
 		"/read_file":      {http.MethodPost, s.readFile},
-		"/write_file":     {http.MethodPost, s.once(s.writeFile)},
+		"/write_file":     {http.MethodPost, s.deduplicate(s.writeFile)},
 		"/upload":         {http.MethodPost, s.upload},
 		"/close":          {http.MethodPost, s.close},
 		"/get_statistics": {http.MethodGet, s.statistics},
@@ -61,7 +61,7 @@ func Routes(native *api.Services, settings Settings) api.Fallback {
 	for _, verb := range []string{"make", "reset", "step", "close", "list"} {
 		s.routes["/env/"+verb] = route{http.MethodPost, func(*api.Call) error { return dialect.ErrNoGem }}
 	}
-	return api.Fallback{Handler: s.serve, Fail: fail}
+	return api.Fallback{Handler: s.serve, Fail: sendError}
 }
 
 type greeting struct {
@@ -89,8 +89,8 @@ func (s *server) serve(c *api.Call) error {
 	return r.handler(c)
 }
 
-func fail(c *api.Call, err error) {
-	// Only a client that has gone makes a reply fail.
+func sendError(c *api.Call, err error) {
+	// Sending fails only if the client has gone, so those errors are dropped.
 	switch invalid, isInvalid := errors.AsType[dialect.Invalid](err); {
 	case isInvalid:
 		_ = c.Reply(http.StatusUnprocessableEntity, detail[dialect.Invalid]{invalid})
@@ -105,30 +105,30 @@ func fail(c *api.Call, err error) {
 
 func header(c *api.Call, name string) string { return string(c.HTTP.Request.Header.Peek(name)) }
 
-// call tells the dialect from the request, whose body may be nil.
+// call detects the dialect of a request, whose body may be nil.
 func (s *server) call(c *api.Call, body *dialect.Body) dialect.Call {
-	var shown dialect.Dialect
+	var detected dialect.Dialect
 	switch {
 	case len(c.HTTP.Request.Header.PeekAll("sandbox_id")) > 0 || body != nil && body.Has("sandbox_id"):
-		shown = dialect.Rocklet
+		detected = dialect.Rocklet
 	case header(c, "X-API-Key") != "" || header(c, proto.HeaderRequestID) != "":
-		shown = dialect.SWEReX
+		detected = dialect.SWEReX
 	}
-	call := dialect.Call{Dialect: cmp.Or(s.Forced, shown, s.Program, dialect.SWEReX), Backend: backend{s.native, s.replies, c}, Memory: &s.memory}
+	call := dialect.Call{Dialect: cmp.Or(s.Forced, detected, s.Program, dialect.SWEReX), Backend: backend{s.native, s.replies, c}, Memory: &s.memory}
 	if call.Dialect == dialect.SWEReX {
 		call.RequestID = header(c, proto.HeaderRequestID)
 	}
 	return call
 }
 
-// An answer makes the reply to a request.
-type answer func(*api.Call) (reply any, err error)
+// A replyFunc makes the reply to a request.
+type replyFunc func(*api.Call) (reply any, err error)
 
-func fixed(reply any) api.Handler {
+func constantReply(reply any) api.Handler {
 	return func(c *api.Call) error { return c.Reply(http.StatusOK, reply) }
 }
 
-func translate[R any](s *server, method func(dialect.Call, context.Context, *dialect.Body) (*R, error), required ...string) answer {
+func translate[R any](s *server, method func(dialect.Call, context.Context, *dialect.Body) (*R, error), required ...string) replyFunc {
 	return func(c *api.Call) (any, error) {
 		body, err := readBody(c)
 		if err != nil {
@@ -169,8 +169,8 @@ func withBody(c *api.Call, use func(*dialect.Body) error) error {
 	})
 }
 
-func (a answer) handle(c *api.Call) error {
-	reply, err := a(c)
+func (f replyFunc) handle(c *api.Call) error {
+	reply, err := f(c)
 	if err != nil {
 		return err
 	}

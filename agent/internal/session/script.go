@@ -8,20 +8,21 @@ import (
 )
 
 // This file has all the text that the agent sends to a shell.
+//
 // The shell is interactive, so that it survives errors and Ctrl-C as a person's does. Its own
 // stdin, stdout and stderr are a socket to the agent, so prompts never reach a command's output.
 //
 // For each command the agent puts the text in a file in memory, and sends one line.
 // That line sources the file with the terminal or a pipe as its output, and then reports on
 // the socket. Sourcing, unlike eval, prints no job numbers; and with job control
-// off, no job notices. Every word has a backslash, against aliases, and a prefix,
-// against functions. Nothing of ours is left in a variable while a command runs.
+// off, no job notices. Each command word has a backslash, so that no alias replaces it,
+// and a prefix, so that no function does. No variable of the agent's is set while a command runs.
 
 // A grammar is what differs between bash and other shells.
 type grammar struct {
 	// flags start the shell, and checkFlags have it parse without running.
 	flags, checkFlags []string
-	// firstDescriptor is the first of the four descriptors that are ours between commands.
+	// firstDescriptor is the first of the four descriptors that hold the agent's files between commands.
 	firstDescriptor int
 	// builtin is the prefix that runs a builtin, and succeed has the status 0 without using one.
 	builtin, succeed string
@@ -55,7 +56,7 @@ var bash = grammar{
 	succeed:         `((1))`,
 	// Bash crashes if it is made to abandon its prompt, where Ctrl-C may have left it with the trap still set.
 	abort: `[[ ! ${BASH_SOURCE-} ]] || \builtin shift 1 2`,
-	// Only in POSIX mode does no function come before unset.
+	// POSIX mode is turned on for a moment, because only there can no function hide unset.
 	unhideBuiltin: `_bulkhead=; \builtin unset _bulkhead; [[ ${_bulkhead+x} ]] && { POSIXLY_CORRECT=1; \unset -f builtin; \unset POSIXLY_CORRECT _bulkhead; }`,
 	removeHooks: `\builtin set +xv +o emacs +o vi; \builtin trap -p DEBUG >&0; \builtin trap - DEBUG URG; ` +
 		`[[ ${PROMPT_COMMAND+x}${TMOUT+x} ]] && { \builtin declare -p PROMPT_COMMAND TMOUT >&0; \builtin unset PROMPT_COMMAND TMOUT; }`,
@@ -74,13 +75,13 @@ const bashTerminal = "255"
 var posix = grammar{
 	flags:           []string{"-i"},
 	checkFlags:      []string{"-n"},
-	firstDescriptor: 6, // it need know no descriptor above 9
+	firstDescriptor: 6, // POSIX promises no descriptor above 9
 	builtin:         `\command`,
 	succeed:         `\:`,
 	abort:           `\: "${__bulkhead?}"`,
 	unhideBuiltin:   `\unset -f command`,
 	removeHooks:     `\set +xv -o ignoreeof; \trap - URG`,
-	// Dash would lose the old one in trying to copy a closed descriptor.
+	// Dash loses the saved descriptor if it is told to copy a closed one over it.
 	canSaveOutput: `\command true 7>&2 2>&- 6>&1 && `,
 	// At its prompt, busybox takes the signal that a job has ended for the end of its input.
 	idle:         `; \command read -r __bulkhead || \:; \unset __bulkhead`,
