@@ -125,7 +125,7 @@ func (d *document) assign(prefix string, node *unstable.Node) error {
 				return proto.CodeInvalidRequest.Errorf("%s: bad value for %s: it is not UTF-8", where, key).WithHint("save the file as UTF-8")
 			}
 			values = append(values, string(node.Data))
-		case unstable.Integer, unstable.Float:
+		case unstable.Integer, unstable.Float, unstable.Bool:
 			values = append(values, strings.ReplaceAll(string(node.Data), "_", ""))
 		default:
 			return proto.CodeInvalidRequest.Errorf("%s: bad value for %s: want text in quotes, or a number", where, key)

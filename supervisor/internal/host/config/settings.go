@@ -57,8 +57,12 @@ func (c *Config) settings() []setting {
 		{"defaults.memory", size(&box.Limits.Memory, spec.MinMemory), ""},
 		{"defaults.cpus", value(&box.Limits.CPUs, parseCPUs), ""},
 		{"defaults.pids", count(&box.Limits.PIDs, spec.MinPIDs), ""},
-		{"defaults.disk", value(&box.Limits.Disk, parseDisk), ""},
+		{"defaults.disk", sizeOrZero(&box.Limits.Disk, spec.MinDisk), ""},
 		{"defaults.network", text(&box.Network), ""},
+		{"defaults.workspace", value(&box.Workspace, spec.ParseWorkspace), ""},
+		{"defaults.shm", sizeOrZero(&box.Limits.Shm, spec.MinShm), ""},
+		{"defaults.image_command", onOff(&box.ImageCommand), ""},
+		{"defaults.cpu_env", onOff(&box.CPUEnv), ""},
 
 		{"lifecycle.probe_interval", period(&box.ProbeInterval), ""},
 		{"lifecycle.probe_timeout", period(&box.ProbeTimeout), ""},
@@ -143,6 +147,10 @@ func oneOf[T any](field *T, choices map[string]T) parser {
 	})
 }
 
+func onOff(field *bool) parser {
+	return oneOf(field, map[string]bool{"true": true, "false": false, "yes": true, "no": false, "on": true, "off": false, "1": true, "0": false})
+}
+
 func size(field *int64, least int64) parser { return sizeUpTo(field, least, math.MaxInt64) }
 
 func sizeUpTo(field *int64, least, most int64) parser {
@@ -189,13 +197,15 @@ func parseCPUs(text string) (float64, error) {
 	return cpus, nil
 }
 
-func parseDisk(text string) (int64, error) {
-	bytes, err := human.ParseSize(text)
-	if err == nil && spec.CheckLimits(proto.Limits{Disk: bytes}) != nil {
-		err = proto.CodeInvalidRequest.Errorf("%s is too little for a sandbox", human.Size(bytes)).
-			WithHint("a bare number is bytes: write it like 10g, or 0 for no limit")
-	}
-	return bytes, err
+func sizeOrZero(field *int64, least int64) parser {
+	return value(field, func(text string) (int64, error) {
+		bytes, err := human.ParseSize(text)
+		if err == nil && bytes != 0 && bytes < least {
+			err = proto.CodeInvalidRequest.Errorf("%s is too little for a sandbox", human.Size(bytes)).
+				WithHint("a bare number is bytes: write it like 10g, or 0 to set none")
+		}
+		return bytes, err
+	})
 }
 
 // parseGroup does not look up the default group, since that applies only on hosts that have it.

@@ -29,8 +29,8 @@ const (
 	MinMemory = 16 << 20
 	MinPIDs   = 32
 	minCPUs   = 0.01
-	minDisk   = 1 << 20
-	minShm    = 1 << 20
+	MinDisk   = 1 << 20
+	MinShm    = 1 << 20
 )
 
 const (
@@ -175,11 +175,11 @@ func CheckLimits(l proto.Limits) error {
 		return invalid("cannot limit processes to %d: the agent's threads count too", l.PIDs).WithHint("use --pids %d or more", MinPIDs)
 	case l.CPUs != 0 && (l.CPUs < minCPUs || l.CPUs > math.MaxInt16 || math.IsNaN(l.CPUs)):
 		return invalid("cannot limit processors to %g", l.CPUs).WithHint("give a number of cores from %g up, like --cpus 1.5", minCPUs)
-	case l.Disk != 0 && l.Disk < minDisk:
-		return invalid("cannot limit the disk to %s: a sandbox needs %s", human.Size(l.Disk), human.Size(minDisk)).
+	case l.Disk != 0 && l.Disk < MinDisk:
+		return invalid("cannot limit the disk to %s: a sandbox needs %s", human.Size(l.Disk), human.Size(MinDisk)).
 			WithHint("a bare number is bytes: write it like --disk 10g")
-	case l.Shm != 0 && l.Shm < minShm:
-		return invalid("cannot give /dev/shm a size of %s: the least is %s", human.Size(l.Shm), human.Size(minShm)).
+	case l.Shm != 0 && l.Shm < MinShm:
+		return invalid("cannot give /dev/shm a size of %s: the least is %s", human.Size(l.Shm), human.Size(MinShm)).
 			WithHint("a bare number is bytes: write it like --shm 1g")
 	}
 	return nil
