@@ -63,6 +63,8 @@ func (c *Config) settings() []setting {
 		{"defaults.shm", sizeOrZero(&box.Limits.Shm, spec.MinShm), ""},
 		{"defaults.image_command", onOff(&box.ImageCommand), ""},
 		{"defaults.cpu_env", onOff(&box.CPUEnv), ""},
+		{"defaults.source", startupFiles(&box.Sessions.StartupFiles), ""},
+		{"defaults.no_terminal", optional(&box.Sessions.NoTerminal, onOff), ""},
 
 		{"lifecycle.probe_interval", period(&box.ProbeInterval), ""},
 		{"lifecycle.probe_timeout", period(&box.ProbeTimeout), ""},
@@ -145,6 +147,22 @@ func oneOf[T any](field *T, choices map[string]T) parser {
 		}
 		return choice, nil
 	})
+}
+
+// optional leaves field nil unless the setting is given.
+func optional[T any](field **T, parse func(*T) parser) parser {
+	return parser{set: func(at pathBase, values []string) error {
+		*field = new(T)
+		return parse(*field).set(at, values)
+	}}
+}
+
+// startupFiles are paths in a sandbox, so they are not resolved on this host.
+func startupFiles(field *[]string) parser {
+	return parser{list: true, set: func(_ pathBase, values []string) error {
+		*field = values
+		return spec.CheckStartupFiles(values)
+	}}
 }
 
 func onOff(field *bool) parser {

@@ -159,6 +159,10 @@ func showSettings(t *table, box *proto.Sandbox) {
 		t.field("Recover", box.Spec.Recover)
 	}
 	t.field("User", box.Spec.User)
+	t.field("Source", strings.Join(box.Spec.Sessions.StartupFiles, ", "))
+	if noTerminal := box.Spec.Sessions.NoTerminal; noTerminal != nil && *noTerminal {
+		t.field("Sessions", "no terminal")
+	}
 	t.field("Network", strings.TrimSpace(box.Spec.Network+" "+box.Endpoints.IP))
 	for _, mount := range box.Spec.Mounts {
 		text := mount.Source + ":" + mount.Target
