@@ -6,8 +6,10 @@ import (
 	"io"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -73,7 +75,7 @@ func TestWorkspace(t *testing.T) {
 	t.Run("a file that shrinks fails a backup", func(t *testing.T) {
 		t.Parallel()
 		box := sup.Create(t, harness.Busybox, proto.Spec{})
-		box.Sh(t, "truncate -s 64M file")
+		box.Sh(t, "yes | head -c 64000000 > file")
 		backup := sup.Command(t, "backup", box.Name())
 		var stderr strings.Builder
 		backup.Stderr = &stderr
@@ -145,8 +147,10 @@ func TestWorkspace(t *testing.T) {
 		harness.Must(box.Rebuild(harness.Context(t), proto.RebuildRequest{}))(t)
 		expectMarker(t, box)
 
-		t.Log("a copy fills in the holes of a sparse file, and then does not fit")
-		box.Sh(t, "truncate -s 9M sparse")
+		t.Log("a tmpfs that was enlarged from outside holds more than fits in a new one")
+		pid := strconv.Itoa(sup.Inspect(t, box.Container(t)).State.Pid)
+		harness.Run(t, exec.Command("nsenter", "--target", pid, "--mount", "--pid", "/bin/mount", "-o", "remount,size=16m", proto.Workspace)).OK(t)
+		box.Sh(t, "yes | head -c 9000000 > large")
 		if _, err := box.Rebuild(harness.Context(t), proto.RebuildRequest{}); !errors.Is(err, proto.CodeDiskFull) {
 			t.Fatalf("the rebuild gave %v", err)
 		}

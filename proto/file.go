@@ -13,7 +13,8 @@ const (
 	FileSpecial   FileType = "special"
 )
 
-// A FileInfo describes a file in a sandbox.
+// A FileInfo describes a file in a sandbox. In its names and paths, each byte B that is not UTF-8
+// is the character U+10FE00+B. A [FileQuery] takes a path in that form too.
 type FileInfo struct {
 	Name string   `json:"name"`
 	Path string   `json:"path"`

@@ -778,7 +778,7 @@ paths:
     put:
       operationId: write_file
       tags: [supervisor]
-      summary: Make or replace a file, atomically.
+      summary: Write a file, as a redirection by that user would, once all of it has arrived.
       parameters:
         - name: sandbox
           in: path
@@ -852,7 +852,7 @@ paths:
     put:
       operationId: agent_write_file
       tags: [agent]
-      summary: Make or replace a file, atomically.
+      summary: Write a file, as a redirection by that user would, once all of it has arrived.
       parameters:
         - name: path
           in: query
@@ -1472,7 +1472,7 @@ paths:
     get:
       operationId: backup_workspace
       tags: [supervisor]
-      summary: Download the workspace.
+      summary: Download the workspace. Each X-Bulkhead-Warning header says what the archive leaves out.
       x-read-only: true
       parameters:
         - name: sandbox
@@ -1490,12 +1490,16 @@ paths:
     put:
       operationId: restore_workspace
       tags: [supervisor]
-      summary: Put a backup into the workspace.
+      summary: Put a backup into the workspace, all of it or none.
       parameters:
         - name: sandbox
           in: path
           required: true
           schema: {type: string}
+        - name: exact
+          in: query
+          description: Exact also removes what the backup lacks.
+          schema: {type: boolean}
       requestBody:
         content:
           application/x-tar:
@@ -1503,6 +1507,29 @@ paths:
       responses:
         "204":
           description: No Content
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/workspace/unsaved:
+    get:
+      operationId: find_unsaved
+      tags: [supervisor]
+      summary: Find the changed files under the directory that commands start in, which a backup or rebuild would leave out.
+      x-read-only: true
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: keep
+          in: query
+          description: Keep is as in [RebuildRequest].
+          schema: {type: array, items: {type: string}}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Unsaved'}
         default:
           $ref: '#/components/responses/Error'
   /v1/sandboxes/{sandbox}/events:
@@ -2695,7 +2722,7 @@ components:
         - workload
         - infrastructure
     FileInfo:
-      description: A FileInfo describes a file in a sandbox.
+      description: A FileInfo describes a file in a sandbox. In its names and paths, each byte B that is not UTF-8 is the character U+10FE00+B. A [FileQuery] takes a path in that form too.
       type: object
       required: [name, path, type, size_bytes, mode, uid, gid, modified_at]
       properties:
@@ -3290,6 +3317,10 @@ components:
         force:
           description: Force goes on, with an empty workspace, when the old one cannot be had.
           type: boolean
+        keep:
+          description: Keep has the absolute paths of more directories that this rebuild carries over.
+          type: array
+          items: {type: string}
     Recover:
       description: Recover says whether a sandbox that ended unasked comes back by itself.
       type: string
@@ -3869,6 +3900,24 @@ components:
         size_bytes:
           type: integer
           format: int64
+    Unsaved:
+      description: Unsaved describes the files that were made, changed or removed under the directory that commands start in, and that lie outside the workspace. No backup has them, and a rebuild drops them.
+      type: object
+      required: [count]
+      properties:
+        directory:
+          description: Dir is where commands start. It is empty if nothing would be left out.
+          type: string
+        count:
+          description: Count is zero beside a Dir if the files could not be examined.
+          type: integer
+        examples:
+          description: Examples are the first few, relative to Dir. One that ends in "/" is a directory that lost an entry or is new.
+          type: array
+          items: {type: string}
+        message:
+          description: Message says all this as a clause.
+          type: string
     Upload:
       description: An Upload is data that a call sent into a sandbox.
       type: object

@@ -92,6 +92,7 @@ var (
 	RouteCommit  = route("commit_sandbox", ScopeSandbox, "POST /commit", CallLifecycle, changes)
 	RouteBackup  = route("backup_workspace", ScopeSandbox, "GET /workspace", CallLifecycle, reads)
 	RouteRestore = route("restore_workspace", ScopeSandbox, "PUT /workspace", CallLifecycle, changes)
+	RouteUnsaved = route("find_unsaved", ScopeSandbox, "GET /workspace/unsaved", "", reads)
 
 	RouteEvents      = route("list_events", ScopeSandbox, "GET /events", "", reads)
 	RouteHistory     = route("list_history", ScopeSandbox, "GET /history", "", reads)

@@ -181,6 +181,8 @@ type RebuildRequest struct {
 	Limits Limits `json:"limits,omitzero"`
 	// Force goes on, with an empty workspace, when the old one cannot be had.
 	Force bool `json:"force,omitempty"`
+	// Keep has the absolute paths of more directories that this rebuild carries over.
+	Keep []string `json:"keep,omitempty"`
 }
 
 // An ExtendRequest moves a sandbox's TTL and idle deadlines later.

@@ -34,7 +34,7 @@ type faults struct {
 // inject goes round the sandboxes, so that none is killed often enough to be quarantined.
 func (f *faults) inject(ctx context.Context, kinds []fault) {
 	t := f.t
-	for rest(ctx, f.random, faultPace) {
+	for sleepAbout(ctx, f.random, faultPace) {
 		kind, victim := kinds[f.random.IntN(len(kinds))], f.workers[f.next%len(f.workers)]
 		f.next++
 		f.done[kind]++
@@ -44,11 +44,11 @@ func (f *faults) inject(ctx context.Context, kinds []fault) {
 			f.sup.Docker(t, "kill", victim.container)
 		case pause:
 			harness.Must(victim.box.Pause(harness.Context(t)))(t)
-			rest(ctx, f.random, time.Second)
+			sleepAbout(ctx, f.random, time.Second)
 			harness.Must(victim.box.Start(harness.Context(t)))(t)
 		case pauseOutside:
 			f.sup.Docker(t, "pause", victim.container)
-			rest(ctx, f.random, time.Second)
+			sleepAbout(ctx, f.random, time.Second)
 			f.sup.Docker(t, "unpause", victim.container)
 		case restart:
 			f.sup.Restart(t)

@@ -27,6 +27,9 @@ var (
 	pace      = flag.Duration("pace", 100*time.Millisecond, "the mean pause between one sandbox's calls")
 )
 
+// cpuLimits are given to the sandboxes in turn. Zero is no limit.
+var cpuLimits = []float64{0, 0.2, 0.5}
+
 func TestMain(m *testing.M) { harness.Main(m) }
 
 // The supervisor is restarted only in the first part of the run, so that the rest shows growth within one process.
@@ -34,7 +37,11 @@ func TestSoak(t *testing.T) {
 	sup := harness.StartSupervisor(t, harness.Options{})
 	workers := make([]*worker, *sandboxes)
 	for i := range workers {
-		box := sup.Create(t, harness.Busybox, proto.Spec{Limits: proto.Limits{Memory: 64 << 20}})
+		spec := proto.Spec{Limits: proto.Limits{Memory: 64 << 20, CPUs: cpuLimits[i%len(cpuLimits)]}}
+		if i%2 == 1 {
+			spec.Storage = proto.StorageEphemeral
+		}
+		box := sup.Create(t, harness.Busybox, spec)
 		box.Sh(t, "echo "+box.Name()+" >marker; : >ran")
 		workers[i] = &worker{t: t, box: box, container: box.Container(t), random: rand.New(rand.NewPCG(*seed, uint64(i))), finished: map[string]bool{}}
 	}
@@ -59,11 +66,19 @@ func TestSoak(t *testing.T) {
 	before := phase(*duration*2/10, kill, pause, pauseOutside)
 	after := phase(*duration*5/10, kill, pause, pauseOutside)
 
-	var calls, lost, refused int
+	var calls, lost, refused, backups, restores int
 	for _, w := range workers {
 		calls, lost, refused = calls+w.calls, lost+w.lost, refused+w.refused
+		backups, restores = backups+w.backups, restores+w.restores
 	}
 	t.Logf("%d jobs, %d lost with their sandbox, %d calls refused or cut; faults: %v", calls, lost, refused, faults.done)
+	t.Logf("%d backups, %d restores", backups, restores)
+	harness.Eventually(t, "no helper container", func() error {
+		if left := sup.Docker(t, "ps", "--all", "--quiet", "--filter", "label=bulkhead.namespace="+sup.Namespace, "--filter", "label=bulkhead.helper"); left != "" {
+			return fmt.Errorf("there are %s", left)
+		}
+		return nil
+	})
 	t.Logf("half-way: %v", before)
 	t.Logf("at the end: %v", after)
 	harness.Eventually(t, "the load is back where it was half-way", func() error {
@@ -112,8 +127,8 @@ func loadOf(t *testing.T, sup *harness.Supervisor, workers []*worker) load {
 	return l
 }
 
-// rest pauses for about mean, and reports whether to go on.
-func rest(ctx context.Context, random *rand.Rand, mean time.Duration) bool {
+// sleepAbout pauses for about mean, and reports whether to go on.
+func sleepAbout(ctx context.Context, random *rand.Rand, mean time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

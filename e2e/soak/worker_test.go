@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -22,15 +23,16 @@ type worker struct {
 	// finished holds the ids of commands that ran to their end.
 	finished             map[string]bool
 	calls, lost, refused int
+	backups, restores    int
 }
 
-// passing are the failures that a fault explains.
-var passing = []proto.Code{
-	proto.CodeUnreachable, proto.CodeAgentUnreachable, proto.CodeSandboxNotRunning, proto.CodeSandboxPaused, proto.CodeAgentStopping,
+// transient are the failures that a fault explains.
+var transient = []proto.Code{
+	proto.CodeUnreachable, proto.CodeAgentUnreachable, proto.CodeSandboxNotRunning, proto.CodeSandboxPaused, proto.CodeAgentStopping, proto.CodeBusy,
 }
 
 func (w *worker) work(ctx context.Context) {
-	for rest(ctx, w.random, *pace) && !w.t.Failed() {
+	for sleepAbout(ctx, w.random, *pace) && !w.t.Failed() {
 		w.calls++
 		id, status := fmt.Sprint("job-", w.calls), w.random.IntN(100)
 		req := proto.ExecRequest{ID: id, Script: fmt.Sprintf("echo %s >>ran; echo %[1]s; (exit %d)", id, status)}
@@ -38,6 +40,12 @@ func (w *worker) work(ctx context.Context) {
 		case n == 0:
 			req.Script = fmt.Sprintf("echo %s >>ran; echo %[1]s; exec dd if=/dev/zero of=/dev/null bs=200M count=1", id)
 			w.command(req, w.exec, proto.OutcomeOOMKilled, 137)
+		case n == 1 && w.random.IntN(2) == 0:
+			w.backup()
+		case n == 1:
+			w.restore(id)
+		case n == 2:
+			w.busyLoop(id)
 		case n < 20:
 			req.Script = "sleep 0.3; " + req.Script
 			w.command(req, w.exec, proto.OutcomeExited, status)
@@ -63,7 +71,7 @@ func (w *worker) retry(what string, call func(context.Context) error) bool {
 		if err == nil {
 			return true
 		}
-		if w.refused++; !slices.Contains(passing, proto.ErrorOf(err).Code) || !rest(ctx, w.random, *pace) {
+		if w.refused++; !slices.Contains(transient, proto.ErrorOf(err).Code) || !sleepAbout(ctx, w.random, *pace) {
 			w.t.Errorf("%s: %s: %s: %v", w.box.Name(), what, proto.ErrorOf(err).Code, err)
 			return false
 		}
@@ -101,6 +109,16 @@ func (w *worker) command(req proto.ExecRequest, run func(context.Context, proto.
 	}
 }
 
+// busyLoop uses all of the sandbox's CPU time until a timeout ends it.
+func (w *worker) busyLoop(id string) {
+	req := proto.ExecRequest{ID: id, Script: "for i in 1 2 3; do while :; do :; done & done; wait", Timeout: proto.MillisOf(300 * time.Millisecond)}
+	var result *proto.Result
+	if w.retry(id, func(ctx context.Context) (err error) { result, err = w.box.Exec(ctx, req); return err }) &&
+		result.Outcome != proto.OutcomeTimedOut && result.Outcome != proto.OutcomeLost {
+		w.t.Errorf("%s: a busy loop gave %+v", w.box.Name(), result)
+	}
+}
+
 func (w *worker) file(content string) {
 	q := proto.FileQuery{Path: "data"}
 	written := w.retry("write", func(ctx context.Context) error {
@@ -126,11 +144,23 @@ func (w *worker) read(path string) string {
 	return string(content)
 }
 
-// audit checks the marker, that no command ran twice, and that each that finished did run.
+// audit checks the marker and a backup, that no file of ours is left, that no command ran twice,
+// and that each command that finished did run.
 func (w *worker) audit() {
 	w.retry("come back", func(ctx context.Context) error { _, err := w.box.Health(ctx); return err })
 	if got := w.read("marker"); got != w.box.Name()+"\n" {
 		w.t.Errorf("%s: the marker is %q", w.box.Name(), got)
+	}
+	w.backup()
+	var listed []proto.FileInfo
+	w.retry("list", func(ctx context.Context) (err error) {
+		listed, err = w.box.ListFiles(ctx, proto.FileQuery{Path: "."})
+		return err
+	})
+	for _, file := range listed {
+		if strings.HasPrefix(file.Name, ".bulkhead") {
+			w.t.Errorf("%s: %s was left in the workspace", w.box.Name(), file.Name)
+		}
 	}
 	runs := map[string]int{}
 	for id := range strings.FieldsSeq(w.read("ran")) {

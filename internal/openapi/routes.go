@@ -65,7 +65,7 @@ func descriptions() map[proto.Route]description {
 		proto.RouteCloseSession:     {summary: "End a session.", status: http.StatusNoContent},
 
 		proto.RouteReadFile:   {summary: "Read a file.", query: file, reply: asBytes(proto.MediaBytes)},
-		proto.RouteWriteFile:  {summary: "Make or replace a file, atomically.", query: file, body: asBytes(proto.MediaBytes), reply: asJSON[proto.FileInfo]()},
+		proto.RouteWriteFile:  {summary: "Write a file, as a redirection by that user would, once all of it has arrived.", query: file, body: asBytes(proto.MediaBytes), reply: asJSON[proto.FileInfo]()},
 		proto.RouteStatFile:   {summary: "Describe a file.", query: file, reply: asJSON[proto.FileInfo]()},
 		proto.RouteListFiles:  {summary: "List a directory.", query: file, reply: asJSON[[]proto.FileInfo]()},
 		proto.RouteRemoveFile: {summary: "Remove a file or a directory.", query: file, status: http.StatusNoContent},
@@ -81,8 +81,9 @@ func descriptions() map[proto.Route]description {
 		proto.RouteRebuild: operation("Replace a sandbox's container and keep its workspace.", asJSON[proto.RebuildRequest]()),
 		proto.RouteExtend:  {summary: "Move a sandbox's deadlines later.", body: asJSON[proto.ExtendRequest](), reply: asJSON[proto.Sandbox]()},
 		proto.RouteCommit:  {summary: "Make an image of a sandbox.", body: asJSON[proto.CommitRequest](), reply: asJSON[proto.Image]()},
-		proto.RouteBackup:  {summary: "Download the workspace.", reply: tar},
-		proto.RouteRestore: {summary: "Put a backup into the workspace.", body: tar, status: http.StatusNoContent},
+		proto.RouteBackup:  {summary: "Download the workspace. Each X-Bulkhead-Warning header says what the archive leaves out.", reply: tar},
+		proto.RouteRestore: {summary: "Put a backup into the workspace, all of it or none.", query: reflect.TypeFor[proto.RestoreQuery](), body: tar, status: http.StatusNoContent},
+		proto.RouteUnsaved: {summary: "Find the changed files under the directory that commands start in, which a backup or rebuild would leave out.", query: reflect.TypeFor[proto.UnsavedQuery](), reply: asJSON[proto.Unsaved]()},
 
 		proto.RouteEvents:      {summary: "List or follow a sandbox's events.", query: timeline, reply: slices.Concat(asJSON[[]proto.Event](), asLines[proto.Event]())},
 		proto.RouteHistory:     {summary: "List the calls made on a sandbox.", query: timeline, reply: asJSON[[]proto.Call]()},

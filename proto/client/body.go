@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"iter"
+	"net/http"
 	"sync/atomic"
 )
 
@@ -35,6 +36,7 @@ func (s *sourceReader) failure() error {
 // A replyBody explains a reply that breaks off.
 type replyBody struct {
 	io.ReadCloser
+	header  http.Header
 	explain func(error) error
 }
 

@@ -12,7 +12,7 @@ func (a *Agent) ReadFile(ctx context.Context, q proto.FileQuery) (io.ReadCloser,
 	return a.base.open(ctx, request{route: proto.RouteReadFile, query: q})
 }
 
-// WriteFile makes or replaces a file, with its parents. A transfer that is cut leaves the old file.
+// WriteFile writes a file as a redirection by its user would, and makes its parents. A transfer that is cut leaves the old file.
 func (a *Agent) WriteFile(ctx context.Context, q proto.FileQuery, content io.Reader) (*proto.FileInfo, error) {
 	return one[proto.FileInfo](ctx, a.base, request{route: proto.RouteWriteFile, query: q, body: content, media: proto.MediaBytes})
 }

@@ -100,7 +100,7 @@ func (b base) open(ctx context.Context, r request) (io.ReadCloser, error) {
 		defer resp.Body.Close()
 		return nil, b.refusal(resp)
 	}
-	return &replyBody{ReadCloser: resp.Body, explain: func(err error) error { return b.broken(ctx, err) }}, nil
+	return &replyBody{ReadCloser: resp.Body, header: resp.Header, explain: func(err error) error { return b.broken(ctx, err) }}, nil
 }
 
 // send makes a call whose reply has no body.

@@ -67,7 +67,25 @@ func (s *Sandbox) Backup(ctx context.Context) (io.ReadCloser, error) {
 	return s.base.open(ctx, request{route: proto.RouteBackup})
 }
 
-// Restore puts a backup into the workspace.
+// BackupWarnings says what an archive from [Sandbox.Backup] leaves out. It can be called before any of that is read.
+func BackupWarnings(archive io.Reader) []string {
+	if reply, ok := archive.(*replyBody); ok {
+		return reply.header.Values(proto.HeaderWarning)
+	}
+	return nil
+}
+
+// Unsaved finds the changed files that a backup or rebuild would leave out, under the directory that commands start in.
+func (s *Sandbox) Unsaved(ctx context.Context, q proto.UnsavedQuery) (*proto.Unsaved, error) {
+	return one[proto.Unsaved](ctx, s.base, request{route: proto.RouteUnsaved, query: q})
+}
+
+// RestoreExact is Restore, and also removes what the backup lacks.
+func (s *Sandbox) RestoreExact(ctx context.Context, archive io.Reader) error {
+	return s.base.send(ctx, request{route: proto.RouteRestore, query: proto.RestoreQuery{Exact: true}, body: archive, media: proto.MediaTar})
+}
+
+// Restore puts all of a backup into the workspace, or none of it. Files that the backup lacks stay.
 func (s *Sandbox) Restore(ctx context.Context, archive io.Reader) error {
 	return s.base.send(ctx, request{route: proto.RouteRestore, body: archive, media: proto.MediaTar})
 }

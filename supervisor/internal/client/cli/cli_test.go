@@ -138,7 +138,7 @@ func TestFailuresNameCauseAndNextStep(t *testing.T) {
 		"run --image i --detach":                {125, proto.CodeInvalidRequest, "unknown flag", "bulkhead exec --detach"},
 		"extend box forever":                    {2, proto.CodeInvalidRequest, "as a duration", "1h30m"},
 		"rm box":                                {1, proto.CodeInvalidRequest, "without asking", "--yes"},
-		"rebuild box":                           {1, proto.CodeInvalidRequest, "without asking", "outside /workspace"},
+		"rebuild box":                           {1, proto.CodeInvalidRequest, "without asking", "outside the workspace"},
 		"restore box":                           {1, proto.CodeInvalidRequest, "without asking", "--yes"},
 		"restore box --yes":                     {1, proto.CodeBadArchive, "empty", "bulkhead backup"},
 		"restore box /absent.tar":               {1, proto.CodeInvalidRequest, "no such file", "name"},

@@ -30,6 +30,7 @@ func (s *Server) lifecycleRoutes() map[proto.Route]handler {
 		proto.RouteCommit:           s.commit,
 		proto.RouteBackup:           s.backup,
 		proto.RouteRestore:          s.restore,
+		proto.RouteUnsaved:          s.unsaved,
 	}
 }
 
@@ -203,15 +204,34 @@ func (s *Server) backup(x *exchange) error {
 		return err
 	}
 	defer archive.Close()
+	for _, warning := range archive.Warnings {
+		x.w.Header().Add(proto.HeaderWarning, warning)
+	}
 	return x.replyStream(proto.MediaTar, archive)
 }
 
 func (s *Server) restore(x *exchange) error {
 	s.record(x, x.describe(nil))
+	q, err := queryOf[proto.RestoreQuery](x)
+	if err != nil {
+		return err
+	}
 	archive := s.uploadOf(x)
-	err := s.Sandboxes.Restore(x.ctx(), x.box.ID, archive)
+	err = s.Sandboxes.Restore(x.ctx(), x.box.ID, archive, q)
 	if archive.done(err); err != nil {
 		return err
 	}
 	return x.replyEmpty()
+}
+
+func (s *Server) unsaved(x *exchange) error {
+	q, err := queryOf[proto.UnsavedQuery](x)
+	if err != nil {
+		return err
+	}
+	unsaved, err := s.Sandboxes.Unsaved(x.ctx(), x.box.ID, q)
+	if err != nil {
+		return err
+	}
+	return x.reply(http.StatusOK, unsaved)
 }

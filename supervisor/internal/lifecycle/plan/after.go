@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
@@ -44,6 +45,10 @@ func (r *Record) After(step Step, err error, f Facts) proto.Recovery {
 		r.WorkspaceOnHost, r.restoredTo, r.Rebuild.SavedFrom = true, "", step.Container.StartedAt
 	case RestoreWorkspace:
 		r.restoredTo = step.Container.ID
+	case SaveDir:
+		r.keptSaved(step)
+	case RestoreDir:
+		r.keptRestored(step)
 	case RemoveVolume:
 		r.DeletedAt = f.Now
 	case Confirm:
@@ -83,13 +88,15 @@ func (r *Record) confirm(now time.Time) (recovered proto.Recovery) {
 	}
 	r.RecoveredVia = cmp.Or(r.Recovery, r.RecoveredVia)
 	r.StartRequested, r.Creating, r.WorkspaceOnHost, r.Hold, r.Outage, r.Recovery, r.RetryAt = false, false, false, nil, nil, "", time.Time{}
+	r.KeptOnHost = nil
 	return recovered
 }
 
 func (r *Record) finishRebuild(now time.Time) {
 	r.Spec, r.Rebuild = r.Rebuild.Spec, nil
 	r.WorkspaceOnHost = r.WorkspaceOnHost && r.Volatile() && r.restoredTo == "" // The run that received the files may have ended.
-	r.StartRequested = r.StartRequested || r.WorkspaceOnHost && r.Goal == Running
+	r.changeKept(func(kept *KeptCopy) bool { return r.VolatileDir(kept.Dir) && kept.restoredTo == "" })
+	r.StartRequested = r.StartRequested || r.HasCopies() && r.Goal == Running
 	r.restartTTL(now)
 }
 
@@ -100,6 +107,7 @@ func (r *Record) finishRollBack(f Facts) {
 	if s.CopyWorkspace && old != nil && (!r.Volatile() || live(old) && old.StartedAt.Equal(s.SavedFrom)) {
 		r.WorkspaceOnHost = false // The old container still has the workspace.
 	}
+	r.keptRolledBack(s, old)
 	if s.ImageReady && !live(old) && s.OldWasUp && r.Goal != Stopped && (old != nil || r.WorkspaceOnHost) {
 		r.StartRequested, r.Recovery = true, proto.RecoveryRestoredBackup
 	}
@@ -123,7 +131,13 @@ func (r *Record) stepFailed(step Step, err *proto.Error, now time.Time) {
 		r.saveFailed(err)
 	case step.Action == RestoreWorkspace && s != nil && s.Force && !s.CopyWorkspace:
 		// An earlier rebuild left this copy, and it has failed to go back before.
-		r.WorkspaceOnHost, r.DataLoss = false, "the workspace could not be put back whole, and its copy was given up: "+err.Message
+		r.WorkspaceOnHost = false
+		r.NoteLoss("the workspace could not be put back whole, and its copy was given up: " + err.Message)
+	case step.Action == SaveDir:
+		r.keepFailed(step.Dir, err)
+	case step.Action == RestoreDir && s != nil && s.Force && !slices.Contains(s.Keep, step.Dir):
+		r.changeKept(func(kept *KeptCopy) bool { return kept.Dir != step.Dir })
+		r.NoteLoss(step.Dir + " could not be put back, and its copy was given up: " + err.Message)
 	case s != nil && s.Verified && !s.RollingBack:
 		s.Old = "" // The old container stays behind as a backup.
 	case s != nil && !s.RollingBack, starting && r.StartRequested:
@@ -159,6 +173,9 @@ func (r *Record) giveUpOn(step Step, err *proto.Error) {
 	r.fail(err, code)
 	if errors.Is(err, driver.ErrWedged) && r.Goal != Deleted {
 		r.setHoldHint(r.rebuildHint())
+	}
+	if step.Action == RestoreDir {
+		r.setHoldHint(&proto.Step{Action: proto.ActionRebuild, Sandbox: r.Spec.Name, Note: "that tries the copy of " + step.Dir + " in a new container; --force gives it up if that fails"})
 	}
 	if name := r.Spec.Name; step.Action == RestoreWorkspace {
 		r.setHoldHint(&proto.Step{
@@ -207,7 +224,8 @@ func (r *Record) beginRollBack(err *proto.Error) {
 // saveFailed handles a workspace that could not be copied out.
 func (r *Record) saveFailed(err *proto.Error) {
 	if r.Rebuild.Force {
-		r.Rebuild.CopyWorkspace, r.DataLoss = false, "the workspace could not be backed up, so it is now empty: "+err.Message
+		r.Rebuild.CopyWorkspace = false
+		r.NoteLoss("the workspace could not be backed up, so it is now empty: " + err.Message)
 		return
 	}
 	r.beginRollBack(proto.CodeBackupFailed.Errorf("cannot rebuild %s: its workspace could not be backed up: %w", r.Spec.Name, err).

@@ -26,6 +26,8 @@ const (
 	RemoveVolume     Action = "remove volume"     // This is the last step of a delete.
 	SaveWorkspace    Action = "save workspace"    // Copy the workspace to a file on the host.
 	RestoreWorkspace Action = "restore workspace" // Copy that file into a container.
+	SaveDir          Action = "save directory"    // The same two, for a directory that a rebuild keeps.
+	RestoreDir       Action = "restore directory"
 )
 
 // Actions that change only the record.
@@ -43,6 +45,8 @@ type Step struct {
 	Container *driver.Container
 	// For Wait, At is when to observe again, and zero means at the next change. For Park, it is the time in the backup's name.
 	At time.Time
+	// Dir is the directory to save or restore.
+	Dir string
 }
 
 // Next picks the step that brings the sandbox closer to its goal. It changes nothing.
@@ -92,7 +96,7 @@ func (r *Record) keepUp(f Facts) Step {
 	if step, up := r.bringUp(f, c); !up {
 		return step
 	}
-	if !r.Run.AgentAnswered || r.StartRequested || r.Recovery != "" || r.WorkspaceOnHost {
+	if !r.Run.AgentAnswered || r.StartRequested || r.Recovery != "" || r.HasCopies() {
 		return Step{Action: Confirm, Container: c}
 	}
 	if r.Goal == Paused {
@@ -127,9 +131,12 @@ func (r *Record) whilePaused(f Facts, c *driver.Container) Step {
 // bringUp picks the next step toward a container that holds the workspace and whose agent answers. It reports up if none is needed.
 func (r *Record) bringUp(f Facts, c *driver.Container) (step Step, up bool) {
 	needsRestore := r.WorkspaceOnHost && r.restoredTo != c.ID
+	dir := r.nextToRestore(c)
 	switch {
 	case !live(c) && needsRestore && !r.Volatile():
 		return Step{Action: RestoreWorkspace, Container: c}, false // The main command must find the files in place.
+	case !live(c) && dir != "":
+		return Step{Action: RestoreDir, Container: c, Dir: dir}, false
 	case !live(c):
 		return Step{Action: Start, Container: c}, false
 	case c.State == driver.Paused:
@@ -140,6 +147,8 @@ func (r *Record) bringUp(f Facts, c *driver.Container) (step Step, up bool) {
 		return r.waitForProgress(f), false
 	case needsRestore:
 		return Step{Action: RestoreWorkspace, Container: c}, false
+	case dir != "":
+		return Step{Action: RestoreDir, Container: c, Dir: dir}, false
 	}
 	return Step{}, true
 }
@@ -179,8 +188,12 @@ func (r *Record) nextInRebuild(f Facts) Step {
 		return Step{Action: FinishRebuild}
 	case !s.ImageReady:
 		return Step{Action: FetchImage}
+	case r.nextToSave(true) != "":
+		return r.save(f, Step{Action: SaveDir, Container: old, Dir: r.nextToSave(true)}, true)
 	case s.CopyWorkspace && !r.WorkspaceOnHost:
-		return r.saveWorkspace(f, old)
+		return r.save(f, Step{Action: SaveWorkspace, Container: old}, r.Volatile())
+	case r.nextToSave(false) != "":
+		return r.save(f, Step{Action: SaveDir, Container: old, Dir: r.nextToSave(false)}, false)
 	case live(old):
 		return r.stop(f, old)
 	case old != nil && old == f.Primary:
@@ -194,17 +207,17 @@ func (r *Record) nextInRebuild(f Facts) Step {
 	return Step{Action: Confirm, Container: replacement}
 }
 
-// saveWorkspace stops the container first where that keeps its files, so that no write comes after the copy.
-func (r *Record) saveWorkspace(f Facts, old *driver.Container) Step {
-	switch {
-	case live(old) && !r.Volatile():
+// save leads to a step that copies files out. Unless they are volatile it stops the container first, so that no write comes after the copy.
+func (r *Record) save(f Facts, step Step, volatile bool) Step {
+	switch old := step.Container; {
+	case live(old) && !volatile:
 		return r.stop(f, old)
 	case is(old, driver.Paused):
 		return Step{Action: Unpause, Container: old}
 	case is(old, driver.Running) && f.Agent == Awaited:
 		return r.waitForProgress(f)
 	}
-	return Step{Action: SaveWorkspace, Container: old}
+	return step
 }
 
 // replacement returns the container that the rebuild has made, or nil.

@@ -53,6 +53,7 @@ func (r *Record) endRun(f Facts) *Outage {
 	if r.Volatile() {
 		r.restoredTo = ""
 	}
+	r.keptRunEnded()
 	if run.StoppedByRequest || r.Goal == Stopped || r.Goal == Deleted || r.Rebuild.expectsEnds() && !run.RequestWaiting {
 		return nil
 	}
@@ -178,6 +179,9 @@ func (r *Record) checkProgress(f Facts, c *driver.Container) {
 func (r *Record) checkRebuild(f Facts) {
 	s := r.Rebuild
 	old, replacement := f.find(s.Old), r.replacement(f)
+	if !s.RollingBack && !s.Verified {
+		r.checkKeptReachable(old)
+	}
 	switch {
 	case s.RollingBack:
 	case s.Verified:

@@ -88,6 +88,8 @@ type Record struct {
 	Rebuild *Rebuild `json:"swap,omitempty"`
 	// WorkspaceOnHost is true while the workspace is in a file on the host, and has yet to be restored to a container.
 	WorkspaceOnHost bool `json:"carrying,omitempty"`
+	// KeptOnHost are the other directories that are in that state.
+	KeptOnHost []KeptCopy `json:"kept_on_host,omitempty"`
 
 	// ExpiresAt is when the TTL runs out.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
@@ -161,6 +163,8 @@ type Rebuild struct {
 	OldWasUp bool `json:"was_up,omitempty"`
 	// CopyWorkspace is true if the workspace is in Old, and has to be copied out.
 	CopyWorkspace bool `json:"carry,omitempty"`
+	// Keep has the other directories that are in Old, and have to be copied out.
+	Keep []string `json:"keep,omitempty"`
 	// SavedFrom is the start time of the run of Old that the copy was made from.
 	SavedFrom time.Time `json:"saved_from,omitzero"`
 	// ImageReady is true once the image is on the host. Until then nothing has been changed.
@@ -215,7 +219,7 @@ func (r *Record) Settings() driver.Settings {
 }
 
 // Replacing reports whether a container or the workspace is being replaced. The result of each step must then be saved at once.
-func (r *Record) Replacing() bool { return r.Rebuild != nil || r.WorkspaceOnHost }
+func (r *Record) Replacing() bool { return r.Rebuild != nil || r.HasCopies() }
 
 // IsDeleted reports whether the sandbox has been deleted.
 func (r *Record) IsDeleted() bool { return !r.DeletedAt.IsZero() }

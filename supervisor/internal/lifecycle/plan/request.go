@@ -46,7 +46,7 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 		r.Goal, r.Why, r.StartRequested, r.Creating, r.Hold, r.Outage, r.Recovery = Stopped, req.Why, false, false, nil, nil, ""
 	case proto.OpDelete:
 		r.Goal, r.Why, r.Hold, r.Rebuild = Deleted, req.Why, nil, nil
-		r.StartRequested, r.Creating, r.WorkspaceOnHost = false, false, false
+		r.StartRequested, r.Creating, r.WorkspaceOnHost, r.KeptOnHost = false, false, false, nil
 	case proto.OpRebuild:
 		r.Rebuild = &Rebuild{Operation: req.Operation, Spec: Rebuilt(r.Spec, req.Rebuild), Force: req.Rebuild.Force}
 		r.StartRequested, r.Creating, r.Run.RequestWaiting = false, false, false
@@ -54,6 +54,7 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 			r.Rebuild.Old, r.Rebuild.OldWasUp = old.ID, live(old)
 			r.Rebuild.CopyWorkspace = r.inContainer() && !r.WorkspaceOnHost && (!r.Volatile() || live(old))
 		}
+		r.beginKeeping(req.Rebuild.Keep, f.Current())
 	}
 	return nil
 }

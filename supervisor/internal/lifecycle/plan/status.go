@@ -93,7 +93,7 @@ func (r *Record) statusWhenWantedUp(f Facts) Status {
 // serving reports whether c may take calls. A start of a sandbox that already runs does not interrupt that.
 func (r *Record) serving(c *driver.Container) bool {
 	waking := r.StartRequested && (r.Recovery != "" || r.Why.Code != "")
-	return (is(c, driver.Running) || is(c, driver.Stopping)) && r.Run.AgentAnswered && !r.WorkspaceOnHost && !waking
+	return (is(c, driver.Running) || is(c, driver.Stopping)) && r.Run.AgentAnswered && !r.HasCopies() && !waking
 }
 
 func pending(code proto.ReasonCode, message string) Status {

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"errors"
+	"slices"
 )
 
 // Validate returns an error if the record's booleans are in a combination that no sequence of
@@ -18,7 +19,7 @@ func (r *Record) Validate() error {
 		{r.Creating, r.StartRequested && !rebuilding, "a create is a requested start, and no rebuild"},
 		{r.StartRequested, r.Goal == Running || r.Goal == Paused, "a start is requested only of a sandbox that should be up"},
 		{r.WorkspaceOnHost, r.HadContainer && r.inContainer(), "a workspace on the host came out of a container"},
-		{r.Goal == Deleted, !rebuilding && !r.WorkspaceOnHost, "a delete drops a rebuild and its copy"},
+		{r.Goal == Deleted, !rebuilding && !r.HasCopies(), "a delete drops a rebuild and its copies"},
 		{r.IsDeleted(), r.Goal == Deleted, "only a delete deletes a sandbox"},
 		{r.gaveUp, r.Failure != nil, "giving up has a reason"},
 
@@ -31,6 +32,7 @@ func (r *Record) Validate() error {
 		{rebuild.CopyWorkspace && r.WorkspaceOnHost, rebuild.ImageReady, "nothing is copied before the image is ready"},
 		{rebuild.Verified, rebuild.ImageReady, "a verified container has its image"},
 		{rebuild.Verified && rebuild.CopyWorkspace, r.WorkspaceOnHost, "the copy is kept until the rebuild ends"},
+		{rebuild.Verified, !slices.ContainsFunc(rebuild.Keep, func(dir string) bool { return !r.isOnHost(dir) }), "a kept directory has a copy until the rebuild ends"},
 		{rebuild.RollingBack && r.Failure == nil, !rebuild.Verified, "a verified rebuild is rolled back only for a failure"},
 	} {
 		if rule.when && !rule.then {

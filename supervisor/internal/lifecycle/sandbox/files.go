@@ -24,14 +24,15 @@ func (h *handle) target(verb string, record *plan.Record, facts plan.Facts) (tra
 }
 
 // Backup returns the workspace as a tar archive.
-func (m *Manager) Backup(ctx context.Context, ref string) (io.ReadCloser, error) {
+func (m *Manager) Backup(ctx context.Context, ref string) (*workspace.Backup, error) {
 	h, err := m.find(ref)
 	if err != nil {
 		return nil, err
 	}
 	v := h.freshView(ctx)
 	if v.record.WorkspaceOnHost {
-		return os.Open(m.transfers.Spool.Path(h.ID))
+		file, err := os.Open(m.transfers.Spool.Path(h.ID))
+		return &workspace.Backup{ReadCloser: file}, err
 	}
 	target, err := h.target("back up", &v.record.Record, v.facts)
 	if err != nil {
@@ -46,7 +47,7 @@ func (m *Manager) Backup(ctx context.Context, ref string) (io.ReadCloser, error)
 }
 
 // Restore unpacks a backup over the workspace. All of it is received and checked first, so a bad one changes nothing.
-func (m *Manager) Restore(ctx context.Context, ref string, archive io.Reader) error {
+func (m *Manager) Restore(ctx context.Context, ref string, archive io.Reader, q proto.RestoreQuery) error {
 	h, err := m.find(ref)
 	if err != nil {
 		return err
@@ -68,9 +69,35 @@ func (m *Manager) Restore(ctx context.Context, ref string, archive io.Reader) er
 			if err != nil {
 				return err
 			}
-			return m.transfers.Restore(ctx, target, backup, &h.watchdog)
+			return m.transfers.Restore(ctx, target, backup, q, &h.watchdog)
 		},
 	})
+}
+
+// Unsaved returns the changed files that a backup or rebuild would leave out.
+func (m *Manager) Unsaved(ctx context.Context, ref string, q proto.UnsavedQuery) (proto.Unsaved, error) {
+	h, err := m.find(ref)
+	if err != nil {
+		return proto.Unsaved{}, err
+	}
+	_, unsaved, err := m.checkKeep(ctx, h, q.Keep)
+	return unsaved, err
+}
+
+// checkKeep returns those of a rebuild's paths that need a copy, and the changed files that it would still drop.
+func (m *Manager) checkKeep(ctx context.Context, h *handle, paths []string) (dirs []string, unsaved proto.Unsaved, err error) {
+	v := h.view.Get()
+	if dirs, err = workspace.Kept(v.record.Spec, paths); err != nil {
+		return nil, unsaved, err
+	}
+	target, noFiles := h.target("read from", &v.record.Record, v.facts)
+	if noFiles != nil {
+		return dirs, unsaved, nil
+	}
+	if dirs, err = m.transfers.CheckKept(ctx, target, dirs); err != nil {
+		return nil, unsaved, err
+	}
+	return dirs, m.transfers.Unsaved(ctx, target, dirs), nil
 }
 
 // offline reaches a sandbox's files without its agent, and makes path absolute.

@@ -108,7 +108,14 @@ func (m *Manager) Rebuild(ctx context.Context, by Caller, ref string, req proto.
 	if err = cmp.Or(spec.CheckLimits(req.Limits), err); err != nil {
 		return proto.Operation{}, err
 	}
-	warnings = append(warnings, "files outside "+rebuilt.WorkspacePath()+" are not kept")
+	var unsaved proto.Unsaved
+	if req.Keep, unsaved, err = m.checkKeep(ctx, h, req.Keep); err != nil {
+		return proto.Operation{}, err
+	}
+	warnings = append(warnings, "files outside "+strings.Join(append([]string{rebuilt.WorkspacePath()}, req.Keep...), " and ")+" are not kept")
+	if unsaved.Dir != "" {
+		warnings = append(warnings, hint.Unsaved(unsaved))
+	}
 	return h.submit(ctx, by, plan.Request{Kind: proto.OpRebuild, Rebuild: req}, warnings)
 }
 

@@ -55,7 +55,7 @@ type saver struct {
 
 // save writes nothing if nothing has changed.
 func (s *saver) save(ctx context.Context, record *stored) error {
-	s.mayHaveCopy = s.mayHaveCopy || record.WorkspaceOnHost
+	s.mayHaveCopy = s.mayHaveCopy || record.HasCopies()
 	row := record.row()
 	body := row.Body
 	if bytes.Equal(body, s.saved) {
@@ -65,7 +65,7 @@ func (s *saver) save(ctx context.Context, record *stored) error {
 		return err
 	}
 	s.saved = body
-	if s.mayHaveCopy && !record.WorkspaceOnHost {
+	if s.mayHaveCopy && !record.HasCopies() {
 		s.mayHaveCopy = s.spool.Drop(record.ID) != nil
 	}
 	return nil

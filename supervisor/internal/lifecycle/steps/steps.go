@@ -2,6 +2,7 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -32,6 +33,8 @@ var descriptions = map[plan.Action]string{
 	plan.RemoveVolume:     "removing the workspace",
 	plan.SaveWorkspace:    "backing up the workspace",
 	plan.RestoreWorkspace: "restoring the workspace",
+	plan.SaveDir:          "backing up a kept directory",
+	plan.RestoreDir:       "restoring a kept directory",
 }
 
 // Describe returns an operation's progress during a step, or "" for a step that changes only the record.
@@ -60,15 +63,20 @@ func (r *Runner) Run(ctx context.Context, step plan.Step, record *plan.Record, a
 		return r.fetchImage(ctx, record.WantedSpec())
 	case plan.Pull:
 		return r.pull(ctx, record.WantedSpec().Image)
-	case plan.SaveWorkspace, plan.RestoreWorkspace:
+	case plan.SaveWorkspace, plan.RestoreWorkspace, plan.SaveDir, plan.RestoreDir:
 		// A delete drops the workspace, so it need not wait for the copy.
 		ctx, cancel := r.Inbox.Interruptible(ctx, proto.OpDelete)
 		defer cancel()
 		target := transfer.Target{Record: record, Container: step.Container, Agent: agent}
-		if step.Action == plan.SaveWorkspace {
-			return r.Transfers.SaveToHost(ctx, target, r.Watchdog)
+		dir := cmp.Or(step.Dir, record.Spec.WorkspacePath())
+		if step.Action == plan.RestoreWorkspace || step.Action == plan.RestoreDir {
+			return r.Transfers.RestoreFromHost(ctx, target, dir, r.Watchdog)
 		}
-		return r.Transfers.RestoreFromHost(ctx, target, r.Watchdog)
+		warnings, err := r.Transfers.SaveToHost(ctx, target, dir, r.Watchdog)
+		for _, warning := range warnings {
+			record.NoteLoss(warning)
+		}
+		return err
 	default:
 		return r.callEngine(ctx, step, record)
 	}

@@ -5,12 +5,9 @@ import (
 	"context"
 	"io"
 
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/workspace"
 )
-
-// A watcher wraps a stream so that each read of it counts as progress.
-type watcher func(io.Reader) io.Reader
 
 // A watchedReader calls progressed before each read. If ctx ends, its cause is the error.
 type watchedReader struct {
@@ -28,41 +25,18 @@ func (r watchedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// onLoop runs a copy of the workspace for as long as it makes progress.
-func (s *Service) onLoop(ctx context.Context, t Target, watchdog *wait.Watchdog, verb string, run func(context.Context, access, watcher) error) error {
-	a, err := s.workspaceOf(t)
+// forClient opens an archive that is cut off if the client stops reading it. Closing it calls closed.
+func (s *Service) forClient(ctx context.Context, t Target, open func(context.Context) (io.ReadCloser, error), closed func()) (io.ReadCloser, error) {
+	// No loop waits for a client, so nobody reads this watchdog.
+	ctx, progressed, done := new(wait.Watchdog).WhileProgressing(ctx, s.ProgressTimeout, "read from "+t.Container.Sandbox)
+	archive, err := open(ctx)
 	if err != nil {
-		return err
+		done()
+		return nil, err
 	}
-	ctx, progressed, done := watchdog.WhileProgressing(ctx, s.ProgressTimeout, verb+" "+t.Record.Spec.Name)
-	defer done()
-	if err := run(ctx, a, func(r io.Reader) io.Reader { return watchedReader{r, ctx, progressed} }); err != nil {
-		return cmp.Or(context.Cause(ctx), err)
-	}
-	return nil
-}
-
-// forClient opens archives that are closed if the client stops reading them.
-func (s *Service) forClient(ctx context.Context, a access) workspace.Files {
-	return func(path string) (io.ReadCloser, error) {
-		// No loop waits for a client, so nobody reads this watchdog.
-		ctx, progressed, done := new(wait.Watchdog).WhileProgressing(ctx, s.ProgressTimeout, "read from "+a.container.Sandbox)
-		archive, err := a.files(ctx)(path)
-		if err != nil {
-			done()
-			return nil, err
-		}
-		return clientArchive{watchedReader{archive, ctx, progressed}, archive, done}, nil
-	}
-}
-
-type clientArchive struct {
-	watchedReader
-	archive io.Closer
-	done    func()
-}
-
-func (a clientArchive) Close() error {
-	defer a.done()
-	return a.archive.Close()
+	return driver.OnClose(watchedReader{archive, ctx, progressed}, func() {
+		_ = archive.Close()
+		done()
+		closed()
+	}), nil
 }

@@ -1,11 +1,11 @@
-// Package transfer moves a sandbox's files in and out: backups, restores, the copy that a rebuild
-// keeps on the host, and reads from a sandbox that is not running. Package workspace has the format.
+// Package transfer moves a sandbox's files in and out: backups, restores, the copies that a rebuild
+// keeps on the host, and reads from a sandbox that is not running. It bounds how long each may
+// stall, and package workspace does the copying.
 package transfer
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"time"
@@ -22,7 +22,7 @@ import (
 // A Service runs the transfers of all sandboxes. The methods that take a watchdog run on the
 // sandbox's loop, so their speed never depends on a client's.
 type Service struct {
-	Engine driver.Files
+	Engine driver.Driver
 	Spool  workspace.Spool
 	// ProgressTimeout ends a transfer that makes no progress.
 	ProgressTimeout time.Duration
@@ -37,71 +37,81 @@ type Target struct {
 	Agent *agentconn.Agent
 }
 
-// An access reaches a container's files through its agent if that is set, and otherwise through the engine.
-type access struct {
-	engine    driver.Files
-	container driver.Ref
-	agent     *agentconn.Agent
-}
-
-// workspaceOf uses the agent for a workspace that exists only while the sandbox runs.
-func (s *Service) workspaceOf(t Target) (access, error) {
-	a := access{engine: s.Engine, container: t.Container.Ref}
-	if !t.Record.Volatile() {
-		return a, nil
+// containerFor refuses a directory that exists only while the sandbox runs, unless it does.
+func (s *Service) containerFor(t Target, dir string) (workspace.Container, error) {
+	spec := t.Record.Spec
+	c := workspace.Container{Engine: s.Engine, Ref: t.Container.Ref, Spec: spec}
+	volatile := t.Record.VolatileDir(dir)
+	if dir == spec.WorkspacePath() {
+		volatile = t.Record.Volatile()
 	}
-	if a.agent = t.Agent; a.agent == nil {
-		name := t.Record.Spec.Name
-		return a, hint.With(proto.CodeSandboxNotRunning.Errorf("cannot reach the workspace of %s: it exists only while the sandbox runs", name),
-			proto.Step{Action: proto.ActionStart, Sandbox: name})
+	if !volatile {
+		return c, nil
 	}
-	return a, nil
-}
-
-func (a access) files(ctx context.Context) workspace.Files {
-	return func(path string) (io.ReadCloser, error) {
-		if a.agent != nil {
-			return a.agent.Download(ctx, proto.FileQuery{Path: path})
-		}
-		return a.engine.ReadArchive(ctx, a.container, path)
+	if t.Agent == nil {
+		return c, hint.With(proto.CodeSandboxNotRunning.Errorf("cannot reach %s of %s: it exists only while the sandbox runs", dir, spec.Name),
+			proto.Step{Action: proto.ActionStart, Sandbox: spec.Name})
 	}
-}
-
-func (a access) write(ctx context.Context, dir string, produce func(io.Writer) error) error {
-	archive := workspace.Pipe(produce)
-	defer archive.Close()
-	if a.agent != nil {
-		return a.agent.Upload(ctx, proto.FileQuery{Path: dir}, archive)
-	}
-	return a.engine.WriteArchive(ctx, a.container, dir, archive)
+	c.Agent = t.Agent
+	return c, nil
 }
 
 // Files gives a client the files of a container in any state, through the engine.
 func (s *Service) Files(ctx context.Context, t Target) workspace.Files {
-	return s.forClient(ctx, access{engine: s.Engine, container: t.Container.Ref})
+	return func(path string) (io.ReadCloser, error) {
+		return s.forClient(ctx, t, func(ctx context.Context) (io.ReadCloser, error) {
+			return s.Engine.ReadArchive(ctx, t.Container.Ref, path)
+		}, func() {})
+	}
 }
 
-// Backup returns the workspace as a tar archive, and calls done when that has been read or closed.
-func (s *Service) Backup(ctx context.Context, t Target, done func()) (io.ReadCloser, error) {
-	spec := t.Record.Spec
-	a, err := s.workspaceOf(t)
+// Backup returns the workspace as a tar archive, and calls done when that is closed.
+func (s *Service) Backup(ctx context.Context, t Target, done func()) (*workspace.Backup, error) {
+	c, err := s.containerFor(t, t.Record.Spec.WorkspacePath())
 	if err != nil {
 		return nil, err
 	}
-	archive, err := s.forClient(ctx, a).Archive(spec.WorkspacePath(), true)
-	if err != nil {
-		return nil, fmt.Errorf("cannot back up %s: %w", spec.Name, err)
+	var backup workspace.Backup
+	if unsaved := s.Unsaved(ctx, t, nil); unsaved.Dir != "" {
+		backup.Warnings = []string{unsaved.Message + "; the backup leaves that directory out, which creating the sandbox with --workspace workdir avoids"}
 	}
-	return workspace.Pipe(func(w io.Writer) error {
-		defer done()
-		defer archive.Close()
-		err := workspace.Export(w, archive, spec)
-		if errors.Is(err, proto.CodeBadArchive) {
-			return proto.CodeBackupFailed.Errorf("cannot back up %s: its files changed while they were read, or the engine broke off", spec.Name).
-				WithHint("pause or stop it, and try again")
+	backup.ReadCloser, err = s.forClient(ctx, t, func(ctx context.Context) (io.ReadCloser, error) {
+		saved, err := c.Backup(ctx)
+		if err == nil {
+			backup.Warnings = append(backup.Warnings, saved.Warnings...)
 		}
-		return err
-	}), nil
+		return saved, err
+	}, done)
+	if err != nil {
+		return nil, err
+	}
+	return &backup, nil
+}
+
+// Unsaved returns the changed files that a backup, or a rebuild that keeps some directories, would leave out.
+func (s *Service) Unsaved(ctx context.Context, t Target, keep []string) proto.Unsaved {
+	c, err := s.containerFor(t, t.Container.WorkDir)
+	if err != nil && t.Container.State != driver.Running && t.Container.State != driver.Paused {
+		return proto.Unsaved{} // They went when the container stopped.
+	}
+	return c.Unsaved(ctx, t.Container.WorkDir, keep)
+}
+
+// CheckKept refuses a directory to keep that does not exist, so that a mistyped path stops
+// nothing. It only drops the directory that commands start in, which hints name unseen.
+func (s *Service) CheckKept(ctx context.Context, t Target, dirs []string) (existing []string, err error) {
+	for _, dir := range dirs {
+		var missing error
+		if c, err := s.containerFor(t, dir); err == nil {
+			missing = c.CheckDirectory(ctx, dir)
+		}
+		if missing == nil {
+			existing = append(existing, dir)
+		} else if dir != t.Container.WorkDir {
+			return nil, missing
+		}
+	}
+	return existing, nil
 }
 
 // Receive checks a backup and keeps it in a temporary file, so that a bad or slow upload does not affect the sandbox.
@@ -109,44 +119,39 @@ func (s *Service) Receive(archive io.Reader) (*os.File, error) {
 	return s.Spool.Hold(func(w io.Writer) error { return workspace.Check(w, archive) })
 }
 
-// Restore unpacks a backup from [Service.Receive] over the workspace.
-func (s *Service) Restore(ctx context.Context, t Target, backup io.Reader, watchdog *wait.Watchdog) error {
-	return s.onLoop(ctx, t, watchdog, "restore", func(ctx context.Context, a access, watch watcher) error {
-		spec := t.Record.Spec
-		top, err := a.files(ctx).Stat(spec.WorkspacePath(), true)
-		if err != nil {
-			return err
-		}
-		return a.write(ctx, spec.WorkspacePath(), func(w io.Writer) error {
-			return workspace.Import(w, watch(backup), spec, workspace.Owner{UID: top.UID, GID: top.GID})
-		})
+// Restore unpacks a backup from [Service.Receive] in the workspace.
+func (s *Service) Restore(ctx context.Context, t Target, backup io.ReadSeeker, q proto.RestoreQuery, watchdog *wait.Watchdog) error {
+	return s.onLoop(ctx, t, t.Record.Spec.WorkspacePath(), watchdog, "restore", func(ctx context.Context, c workspace.Container, progressed func()) error {
+		return c.Restore(ctx, workspace.Watched(backup, progressed), q)
 	})
 }
 
-// SaveToHost copies the workspace of a container that is about to be replaced.
-func (s *Service) SaveToHost(ctx context.Context, t Target, watchdog *wait.Watchdog) error {
-	return s.onLoop(ctx, t, watchdog, "back up", func(ctx context.Context, a access, watch watcher) error {
-		archive, err := a.files(ctx).Archive(t.Record.Spec.WorkspacePath(), true)
-		if err != nil {
-			return err
-		}
-		defer archive.Close()
-		return s.Spool.Keep(t.Record.ID, func(w io.Writer) error { return workspace.Export(w, watch(archive), t.Record.Spec) })
+// SaveToHost copies a directory of a container that is about to be replaced. It returns what the copy may have lost.
+func (s *Service) SaveToHost(ctx context.Context, t Target, dir string, watchdog *wait.Watchdog) (warnings []string, err error) {
+	err = s.onLoop(ctx, t, dir, watchdog, "back up", func(ctx context.Context, c workspace.Container, progressed func()) (err error) {
+		warnings, err = s.Spool.Save(ctx, t.Record.ID, c, dir, progressed)
+		return err
 	})
+	return warnings, err
 }
 
 // RestoreFromHost puts the copy from [Service.SaveToHost] into a container.
-func (s *Service) RestoreFromHost(ctx context.Context, t Target, watchdog *wait.Watchdog) error {
-	return s.onLoop(ctx, t, watchdog, "restore", func(ctx context.Context, a access, watch watcher) error {
-		backup, err := os.Open(s.Spool.Path(t.Record.ID))
-		if err != nil {
-			return proto.CodeBackupFailed.Errorf("cannot restore the workspace of %s: %w", t.Record.Spec.Name, err)
-		}
-		defer backup.Close()
-		if a.agent != nil {
-			return a.write(ctx, t.Record.Spec.WorkspacePath(), func(w io.Writer) error { return workspace.Check(w, watch(backup)) })
-		}
-		// A container that has never run may have no workspace directory yet.
-		return a.write(ctx, "/", func(w io.Writer) error { return workspace.Enclose(w, watch(backup)) })
+func (s *Service) RestoreFromHost(ctx context.Context, t Target, dir string, watchdog *wait.Watchdog) error {
+	return s.onLoop(ctx, t, dir, watchdog, "restore", func(ctx context.Context, c workspace.Container, progressed func()) error {
+		return s.Spool.Fill(ctx, t.Record.ID, c, dir, progressed)
 	})
+}
+
+// onLoop runs a copy of a directory for as long as it makes progress.
+func (s *Service) onLoop(ctx context.Context, t Target, dir string, watchdog *wait.Watchdog, verb string, run func(context.Context, workspace.Container, func()) error) error {
+	c, err := s.containerFor(t, dir)
+	if err != nil {
+		return err
+	}
+	ctx, progressed, done := watchdog.WhileProgressing(ctx, s.ProgressTimeout, verb+" "+t.Record.Spec.Name)
+	defer done()
+	if err := run(ctx, c, progressed); err != nil {
+		return cmp.Or(context.Cause(ctx), err)
+	}
+	return nil
 }

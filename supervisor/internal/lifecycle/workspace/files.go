@@ -21,8 +21,8 @@ const (
 	maxEntries = 100_000
 )
 
-// Files reads files through nothing but archives, which is all that an engine offers of a stopped container.
-// It returns the archive of an absolute path.
+// Files returns the archive of an absolute path. Its methods read single files and list
+// directories from such archives, which are all that an engine offers of a stopped container.
 type Files func(path string) (io.ReadCloser, error)
 
 // An entry is an archive whose first header has been read.
@@ -79,7 +79,7 @@ func (open Files) anyName(name string) (io.ReadCloser, error) {
 		*entry = path.Base(name) + strings.TrimPrefix(full, wanted)
 		return treecopy.Within(full, wanted)
 	}
-	return Pipe(func(w io.Writer) error {
+	return pipe(func(w io.Writer) error {
 		defer outer.Close()
 		return rewrite(w, outer, func(h *tar.Header) (bool, error) {
 			keep := rebase(&h.Name)
@@ -127,7 +127,7 @@ func (open Files) Read(name string) (io.ReadCloser, error) {
 	case tar.TypeReg:
 		return readCloser{e.rest, e}, nil
 	case tar.TypeDir:
-		err = proto.CodeIsDirectory.Errorf("cannot read %s: it is a directory", name).WithHint("copy it with `bulkhead cp`")
+		err = proto.CodeIsDirectory.Errorf("cannot read %s: it is a directory", name).WithHint("copy it as an archive")
 	default:
 		err = proto.CodeSpecialFile.Errorf("cannot read %s: it is not a regular file", name)
 	}
@@ -148,7 +148,7 @@ func (open Files) Archive(name string, follow bool) (io.ReadCloser, error) {
 		_, rest, _ := strings.Cut(path.Clean(old), "/")
 		return path.Join(path.Base(name), rest)
 	}
-	return Pipe(func(w io.Writer) error {
+	return pipe(func(w io.Writer) error {
 		defer e.Close()
 		return rewrite(w, e.whole, func(h *tar.Header) (bool, error) {
 			if h.Name = rename(h.Name); h.Typeflag == tar.TypeLink {
@@ -179,7 +179,7 @@ func (open Files) List(name string) ([]proto.FileInfo, error) {
 		case err != nil:
 			return nil, fmt.Errorf("cannot list %s: %w", name, err)
 		case len(infos) == maxEntries:
-			return nil, proto.CodeTooLarge.Errorf("cannot list %s: it has more than %d entries", name, maxEntries).WithHint("copy it with `bulkhead cp`")
+			return nil, proto.CodeTooLarge.Errorf("cannot list %s: it has more than %d entries", name, maxEntries).WithHint("copy it as an archive")
 		case path.Dir(path.Clean("/"+h.Name)) == top:
 			infos = append(infos, describe(path.Join(name, path.Base(h.Name)), h))
 		}

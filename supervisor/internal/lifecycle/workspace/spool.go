@@ -2,7 +2,9 @@ package workspace
 
 import (
 	"bufio"
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -22,7 +24,7 @@ const (
 	tempPrefix = "partial-"
 )
 
-// A Spool is a directory for workspaces on their way between two containers.
+// A Spool is a directory on the host. It holds a rebuild's copies until they are in the new container, and a backup while it is restored.
 type Spool string
 
 // Tidy makes the directory, and removes the copies that were cut short.
@@ -39,12 +41,20 @@ func (s Spool) Tidy() error {
 	return errors.Join(err, atomicfile.RemoveDrafts(string(s)))
 }
 
-// Path is the backup of the sandbox with an id.
+// Path is the copy of the workspace of the sandbox with an id.
 func (s Spool) Path(id string) string { return filepath.Join(string(s), id+".tar") }
 
-// Keep writes a sandbox's backup. When it returns, the file is whole and on disk, or as it was.
-func (s Spool) Keep(id string, produce func(io.Writer) error) error {
-	return atomicfile.Write(s.Path(id), 0o600, func(draft *os.File) error { return fill(draft, produce) })
+// pathOf is the copy of the workspace or of a kept directory.
+func (s Spool) pathOf(id string, spec proto.Spec, dir string) string {
+	if dir == spec.WorkspacePath() {
+		return s.Path(id)
+	}
+	return filepath.Join(string(s), fmt.Sprintf("%s.kept-%.8x.tar", id, sha256.Sum256([]byte(dir))))
+}
+
+// keep writes a copy. When it returns, the file is whole and on disk, or as it was.
+func (s Spool) keep(path string, produce func(io.Writer) error) error {
+	return atomicfile.Write(path, 0o600, func(draft *os.File) error { return fill(draft, produce) })
 }
 
 // Hold returns what produce wrote, in a file that is gone once it is closed.
@@ -65,26 +75,32 @@ func (s Spool) Hold(produce func(io.Writer) error) (*os.File, error) {
 	return file, nil
 }
 
-// Drop removes a sandbox's backup, if it has one.
+// Drop removes all of a sandbox's copies.
 func (s Spool) Drop(id string) error {
-	if err := os.Remove(s.Path(id)); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	entries, err := os.ReadDir(string(s))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return nil
+	for _, entry := range entries {
+		if name := entry.Name(); name == id+".tar" || strings.HasPrefix(name, id+".kept-") {
+			err = errors.Join(err, os.Remove(filepath.Join(string(s), name)))
+		}
+	}
+	return err
 }
 
 func fill(file *os.File, produce func(io.Writer) error) error {
-	w := bufio.NewWriterSize(sparing{file}, 1<<20)
+	w := bufio.NewWriterSize(marginWriter{file}, 1<<20)
 	if err := produce(w); err != nil {
 		return err
 	}
 	return w.Flush()
 }
 
-// A sparing writer stops short of filling the disk.
-type sparing struct{ file *os.File }
+// A marginWriter fails before it would fill the disk.
+type marginWriter struct{ file *os.File }
 
-func (s sparing) Write(p []byte) (int, error) {
+func (s marginWriter) Write(p []byte) (int, error) {
 	var disk unix.Statfs_t
 	if err := unix.Fstatfs(int(s.file.Fd()), &disk); err != nil {
 		return 0, err

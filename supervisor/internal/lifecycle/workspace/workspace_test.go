@@ -44,17 +44,20 @@ func expectEntries(t *testing.T, archive []byte, want ...string) {
 	}
 }
 
-func TestAWorkspaceTravels(t *testing.T) {
-	spec := proto.Spec{Mounts: []proto.Mount{{Target: "/workspace/data"}}}
+func TestCopyByTheEnginesArchives(t *testing.T) {
+	const dir = "/workspace"
+	excluded := Container{Spec: proto.Spec{Mounts: []proto.Mount{{Target: "/workspace/data"}}}}.excluded(dir)
 	var backup, restored, enclosed bytes.Buffer
-	err := Export(&backup, pack(t,
+	err := toBackup(&backup, pack(t,
 		tar.Header{Name: "workspace/", Uid: 1000},
 		tar.Header{Name: "workspace/data/"},
 		tar.Header{Name: "workspace/data/of-the-host"},
 		tar.Header{Name: "workspace/database", Uid: 70, Size: 3},
 		tar.Header{Name: "workspace/hard", Uid: 1000, Typeflag: tar.TypeLink, Linkname: "workspace/database"},
-	), spec)
-	err = errors.Join(err, Import(&restored, bytes.NewReader(backup.Bytes()), spec, Owner{UID: 5}), Enclose(&enclosed, bytes.NewReader(backup.Bytes())))
+	), dir, excluded)
+	err = errors.Join(err,
+		fromBackup(&restored, bytes.NewReader(backup.Bytes()), dir, dir, excluded, &owner{uid: 5}),
+		fromBackup(&enclosed, bytes.NewReader(backup.Bytes()), dir, "/", excluded, nil))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -83,16 +86,29 @@ func TestABadBackupIsRefused(t *testing.T) {
 func TestACopyThatFailsLeavesTheOneBefore(t *testing.T) {
 	spool := Spool(t.TempDir())
 	keep := func(text string, err error) error {
-		return spool.Keep("id", func(w io.Writer) error {
+		return spool.keep(spool.Path("id"), func(w io.Writer) error {
 			_, _ = io.WriteString(w, text)
 			return err
 		})
 	}
 	if keep("whole", nil) != nil || !errors.Is(keep("half", io.ErrClosedPipe), io.ErrClosedPipe) {
-		t.Fatal("Keep does not return what became of the copy")
+		t.Fatal("keep does not return what became of the copy")
 	}
 	content, _ := os.ReadFile(spool.Path("id"))
 	if entries, _ := os.ReadDir(string(spool)); string(content) != "whole" || len(entries) != 1 {
 		t.Errorf("the spool holds %v, with %q", entries, content)
+	}
+}
+
+func TestKept(t *testing.T) {
+	spec := proto.Spec{Workspace: "/app", Mounts: []proto.Mount{{Target: "/data"}}, Tmpfs: []proto.Tmpfs{{Path: "/app/tmp"}}}
+	got, err := Kept(spec, []string{"/testbed/", "/app", "/app/src", "/app/tmp", "/data/set", "//testbed", "/application", "/var"})
+	if want := []string{"/app/tmp", "/application", "/testbed", "/var"}; !slices.Equal(got, want) || err != nil {
+		t.Errorf("got %q, %v; want %q", got, err, want)
+	}
+	for _, path := range []string{"", "testbed", "/", "/app/..", "/proc/1", "/dev/shm", "/var/log/bulkhead", "/a\x00"} {
+		if _, err := Kept(spec, []string{path}); !errors.Is(err, proto.CodeInvalidRequest) || proto.ErrorOf(err).Hint == "" {
+			t.Errorf("%q gave %v", path, err)
+		}
 	}
 }

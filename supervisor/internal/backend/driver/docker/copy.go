@@ -96,15 +96,16 @@ func mountOf(point container.MountPoint, job treecopy.Job) mount.Mount {
 // layersOf returns a mount of a container's own files. The engine has those of a running container
 // mounted already. For a stopped one, its volume driver mounts the same layers again.
 func (d *Driver) layersOf(ctx context.Context, raw container.InspectResponse, readOnly bool) (mount.Mount, error) {
-	m := mount.Mount{Target: helperRoot, ReadOnly: readOnly}
+	m := mount.Mount{Target: helperRoot}
 	if raw.GraphDriver == nil || raw.GraphDriver.Name != "overlay2" {
 		return m, proto.CodeUnsupported.Errorf("Docker's storage driver is %s, and not overlay2", raw.Driver)
 	}
 	dirs := raw.GraphDriver.Data
 	if raw.State.Running {
-		m.Type, m.Source = mount.TypeBind, dirs["MergedDir"]
+		m.Type, m.Source, m.ReadOnly = mount.TypeBind, dirs["MergedDir"], readOnly
 		return m, nil
 	}
+	// An overlay with no upper directory is read-only.
 	options := []string{"index=off", "lowerdir=" + dirs["UpperDir"] + ":" + dirs["LowerDir"]}
 	if !readOnly {
 		options = []string{"index=off", "lowerdir=" + dirs["LowerDir"], "upperdir=" + dirs["UpperDir"], "workdir=" + dirs["WorkDir"]}

@@ -25,6 +25,7 @@ type App struct {
 	Caller string
 	// Signals is set by [App.AttachedAction], for a verb that passes them on to a command.
 	Signals <-chan os.Signal
+	warned  []string
 }
 
 // An ActionFunc is the body of a verb.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -52,11 +53,19 @@ func (a *App) AwaitSuccess(ctx context.Context, c *client.Client, op *proto.Oper
 	}
 	if !a.JSON() {
 		for _, warning := range ended.Warnings {
-			a.Notef("warning: %s", warning)
+			a.Warn(warning)
 		}
 	}
 	if ended.Error != nil {
 		return ended, ended.Error
 	}
 	return ended, nil
+}
+
+// Warn prints a warning, unless this run has printed it already.
+func (a *App) Warn(warning string) {
+	if !slices.Contains(a.warned, warning) {
+		a.warned = append(a.warned, warning)
+		a.Notef("warning: %s", warning)
+	}
 }

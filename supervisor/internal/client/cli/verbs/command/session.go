@@ -45,8 +45,8 @@ func (v Verbs) sessionLsCommand() *cobra.Command {
 func (v Verbs) sessionCreateCommand() *cobra.Command {
 	var req proto.SessionRequest
 	cmd := &cobra.Command{
-		Use:               "create NAME SESSION",
-		Short:             "Start a session, with startup files",
+		Use:   "create NAME SESSION",
+		Short: "Start a session, with startup files",
 		Long: `Start a session. Its settings hold until it is closed: after a restart or a rebuild of
 the sandbox, the next command gets a fresh shell with the same ones.
 

@@ -17,9 +17,10 @@ func (v Verbs) Backup() *cobra.Command {
 	return &cobra.Command{
 		Use:   "backup NAME [FILE]",
 		Short: "Save a sandbox's workspace as a tar file",
-		Long: `Save /workspace as a tar file, or to stdout, from a sandbox that is running, paused,
-stopped or crashed. FILE appears only once it is whole, and is compressed if its
-name ends in .gz or .tgz.`,
+		Long: `Save the workspace as a tar file, or to stdout, from a sandbox that is running, paused,
+stopped or crashed. It keeps links, holes, owners and extended attributes. FILE appears
+only once it is whole, and is compressed if its name ends in .gz or .tgz. A warning
+names changed files that are left out because commands start outside the workspace.`,
 		Example: `  bulkhead backup box box.tar
   bulkhead backup box box.tar.gz
   bulkhead backup box | tar t`,
@@ -35,6 +36,9 @@ name ends in .gz or .tgz.`,
 				return err
 			}
 			defer archive.Close()
+			for _, warning := range client.BackupWarnings(archive) {
+				v.Warn(warning)
+			}
 			return explainBackup(ctx, box, v.Save(box, "the workspace", file, archive))
 		}),
 	}

@@ -15,14 +15,17 @@ import (
 )
 
 func (v Verbs) Restore() *cobra.Command {
-	var yes bool
+	var yes, exact bool
 	cmd := &cobra.Command{
 		Use:   "restore NAME [FILE]",
 		Short: "Put a backup into a sandbox's workspace",
-		Long: `Unpack a tar file, or stdin, into /workspace of a sandbox that is running, paused,
+		Long: `Unpack a tar file, or stdin, into the workspace of a sandbox that is running, paused,
 stopped or crashed. Files of the same name are overwritten, and the others are kept.
+It changes all or nothing, and refuses to put a file where there is a directory.
+With --exact it removes all that the file lacks, such a directory too.
 The file may be compressed with gzip.`,
 		Example: `  bulkhead restore box box.tar
+  bulkhead restore box box.tar --exact --yes
   bulkhead backup old | bulkhead restore new --yes`,
 		Args:              cmdline.Takes("NAME", "[FILE]"),
 		ValidArgsFunction: v.CompleteSandboxAndFile,
@@ -36,24 +39,29 @@ The file may be compressed with gzip.`,
 				return err
 			}
 			defer source.Close()
-			if err := v.Confirm(ctx, yes, "restore "+box.Name(), "Files of the same name are overwritten, and the others are kept."); err != nil {
+			send, consequence := box.Restore, "Files of the same name are overwritten, and the others are kept."
+			if exact {
+				send, consequence = box.RestoreExact, "Files of the same name are overwritten, and all others in the workspace are removed."
+			}
+			if err := v.Confirm(ctx, yes, "restore "+box.Name(), consequence); err != nil {
 				return err
 			}
-			return v.restore(ctx, box, file, source)
+			return v.restore(ctx, box, file, source, send)
 		}),
 	}
+	cmd.Flags().BoolVar(&exact, "exact", false, "also remove the files and directories that the backup lacks")
 	cmdline.YesFlag(cmd, &yes)
 	return cmd
 }
 
-func (v Verbs) restore(ctx context.Context, box *client.Sandbox, file string, source io.Reader) error {
+func (v Verbs) restore(ctx context.Context, box *client.Sandbox, file string, source io.Reader, send func(context.Context, io.Reader) error) error {
 	archive, err := app.Gunzipped(source)
 	if err != nil {
 		return proto.CodeBadArchive.Errorf("cannot read the backup, which is empty or damaged: %w", err).WithHint("use a file that `bulkhead backup` wrote")
 	}
 	line := v.StartProgress()
 	metered := line.Meter("restoring the workspace", archive)
-	err = box.Restore(ctx, metered)
+	err = send(ctx, metered)
 	line.Clear()
 	if err != nil {
 		return err
