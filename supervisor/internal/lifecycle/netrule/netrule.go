@@ -1,0 +1,98 @@
+// Package netrule reads a sandbox's network rules, and decides what they allow. It does no I/O.
+//
+// A connection is decided in two steps, so that a refused name is never looked up:
+//
+//	route, ok := rules.Route(destination)   may this name be resolved at all?
+//	rules.Admits(route, address, own)       may this address of it be dialled?
+package netrule
+
+import (
+	"net/netip"
+	"slices"
+	"strings"
+)
+
+// Rules are all that a sandbox may reach. Their order does not matter.
+type Rules []rule
+
+type kind int
+
+const (
+	oneHost kind = iota
+	subdomains
+	network
+	anyPublic
+	mapping
+)
+
+type rule struct {
+	kind   kind
+	host   Host
+	prefix netip.Prefix
+	// port is zero if the rule gives none.
+	port uint16
+	to   Route
+}
+
+// A Route is where the supervisor takes a connection.
+type Route struct {
+	// Destination has only a port if Sandbox is set.
+	Destination
+	Sandbox string
+	// Mapped is true if a rule named the route itself, which is then allowed whatever its address.
+	Mapped bool
+}
+
+func (r Route) String() string {
+	if r.Sandbox != "" {
+		return withPort(sandboxPrefix+r.Sandbox, r.Port)
+	}
+	return r.Destination.String()
+}
+
+// coversPort is true of every rule for a lookup, whose port is zero.
+func (r rule) coversPort(port uint16) bool {
+	switch {
+	case port == 0:
+		return true
+	case r.port != 0:
+		return r.port == port
+	}
+	return r.kind == network || r.kind == anyPublic || port == 80 || port == 443
+}
+
+func (r rule) covers(d Destination) bool {
+	switch {
+	case !r.coversPort(d.Port):
+		return false
+	case r.kind == subdomains:
+		return strings.HasSuffix(d.Name, "."+r.host.Name)
+	case r.kind == network:
+		return r.prefix.Contains(d.Addr)
+	}
+	return r.kind == anyPublic || r.host == d.Host
+}
+
+// Route reports whether a rule covers a destination, and where it leads. A mapping outranks other rules.
+func (rules Rules) Route(d Destination) (route Route, ok bool) {
+	for _, r := range rules {
+		if r.covers(d) && r.kind == mapping {
+			route = r.to
+			route.Mapped = true
+			return route, true
+		}
+		ok = ok || r.covers(d)
+	}
+	return Route{Destination: d}, ok
+}
+
+// Admits reports whether a route may be dialled at one of its addresses. One that is not public, or is among
+// the supervisor's own, must be named by a rule: whoever controls an allowed name chooses what it resolves to.
+func (rules Rules) Admits(route Route, addr netip.Addr, own []netip.Addr) bool {
+	addr = addr.Unmap().WithZone("")
+	if route.Mapped || isPublic(addr) && !slices.Contains(own, addr) {
+		return true
+	}
+	at := Destination{Host{Addr: addr}, route.Port}
+	return slices.ContainsFunc(rules, func(r rule) bool { return r.kind != anyPublic && r.kind != mapping && r.covers(at) })
+}
