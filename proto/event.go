@@ -19,6 +19,8 @@ const (
 	EventPressureCleared    EventType = "pressure.cleared"
 	// EventLimitHit is an OOM kill, a refused fork or a full disk.
 	EventLimitHit EventType = "limit.hit"
+	// EventNetworkDenied is the first refusal of a destination by the network rules.
+	EventNetworkDenied EventType = "network.denied"
 )
 
 // An Event is one entry in a sandbox's timeline. Its type decides which fields are set.
@@ -33,15 +35,16 @@ type Event struct {
 	RequestID string    `json:"request_id,omitempty"`
 	Message   string    `json:"message"`
 	// Who is the caller that asked for it, or "supervisor", or "outside".
-	Who          string     `json:"who,omitempty"`
-	From         State      `json:"from,omitempty"`
-	To           State      `json:"to,omitempty"`
-	Health       Health     `json:"health,omitempty"`
-	Reason       *Reason    `json:"reason,omitempty"`
-	Exit         *Exit      `json:"exit,omitempty"`
-	RecoveredVia Recovery   `json:"recovered_via,omitempty"`
-	Operation    *Operation `json:"operation,omitempty"`
-	Pressure     *Pressure  `json:"pressure,omitempty"`
+	Who          string        `json:"who,omitempty"`
+	From         State         `json:"from,omitempty"`
+	To           State         `json:"to,omitempty"`
+	Health       Health        `json:"health,omitempty"`
+	Reason       *Reason       `json:"reason,omitempty"`
+	Exit         *Exit         `json:"exit,omitempty"`
+	RecoveredVia Recovery      `json:"recovered_via,omitempty"`
+	Operation    *Operation    `json:"operation,omitempty"`
+	Pressure     *Pressure     `json:"pressure,omitempty"`
+	Network      *NetworkEntry `json:"network,omitempty"`
 }
 
 // An Exit is what the engine saw of a container's end.

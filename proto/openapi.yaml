@@ -2557,6 +2557,8 @@ components:
           $ref: '#/components/schemas/Operation'
         pressure:
           $ref: '#/components/schemas/Pressure'
+        network:
+          $ref: '#/components/schemas/NetworkEntry'
     EventType:
       description: An EventType names what happened to a sandbox.
       type: string
@@ -2571,6 +2573,7 @@ components:
         - pressure.raised
         - pressure.cleared
         - limit.hit
+        - network.denied
     ExecRequest:
       description: An ExecRequest starts one command. It has either Argv or Script.
       type: object
@@ -3112,6 +3115,50 @@ components:
           type: string
         read_only:
           type: boolean
+    NetworkEntry:
+      description: A NetworkEntry adds up a sandbox's attempts at one destination that had one verdict.
+      type: object
+      required: [destination, verdict, count, sent_bytes, received_bytes, duration_ms, first, last]
+      properties:
+        destination:
+          description: Destination is HOST:PORT, or HOST for a lookup that failed. Once the log is full, it is OtherDestinations.
+          type: string
+        verdict:
+          $ref: '#/components/schemas/NetworkVerdict'
+        reason:
+          description: Reason is why the latest attempt failed.
+          type: string
+        rule:
+          description: Rule is the one to add, for a destination that was denied.
+          type: string
+        count:
+          type: integer
+          format: int64
+        sent_bytes:
+          type: integer
+          format: int64
+        received_bytes:
+          type: integer
+          format: int64
+        duration_ms:
+          description: Duration is how long its connections were open, added up.
+          type: integer
+          format: int64
+        first:
+          type: string
+          format: date-time
+        last:
+          type: string
+          format: date-time
+    NetworkVerdict:
+      description: A NetworkVerdict is what became of a lookup or a connection.
+      type: string
+      enum:
+        - allowed
+        - denied
+        - unknown_host
+        - unreachable
+        - busy
     OnExpiry:
       description: OnExpiry says what happens when a sandbox's time is up.
       type: string
@@ -3772,6 +3819,10 @@ components:
         cpu_env:
           description: CPUEnv sets the variables from which nproc, build tools and numeric libraries take their number of workers to the CPU limit, rounded up.
           type: boolean
+        allow:
+          description: Allow holds the network rules, and implies the network "none". An empty list allows nothing, and names each refusal. A rule is HOST or *.DOMAIN, for ports 80 and 443; a CIDR, or * for every public address, for all ports; any of those with :PORT; HOST:PORT=ADDR:PORT; or HOST:PORT=sandbox/NAME:PORT.
+          type: array
+          items: {type: string}
     Stalls:
       description: 'Stalls is the kernel''s pressure stall information: the percentage of the last ten seconds in which some process waited for each resource.'
       type: object

@@ -37,6 +37,10 @@ type Spec struct {
 	// CPUEnv sets the variables from which nproc, build tools and numeric libraries take their number
 	// of workers to the CPU limit, rounded up.
 	CPUEnv bool `json:"cpu_env,omitempty"`
+	// Allow holds the network rules, and implies the network "none". An empty list allows nothing, and
+	// names each refusal. A rule is HOST or *.DOMAIN, for ports 80 and 443; a CIDR, or * for every public
+	// address, for all ports; any of those with :PORT; HOST:PORT=ADDR:PORT; or HOST:PORT=sandbox/NAME:PORT.
+	Allow []string `json:"allow,omitzero"`
 }
 
 // WorkspaceWorkDir is the Workspace of a sandbox that keeps its image's WORKDIR.
@@ -49,6 +53,9 @@ func (s Spec) WorkspacePath() string {
 	}
 	return s.Workspace
 }
+
+// HasRules reports whether the sandbox reaches the network through its supervisor.
+func (s Spec) HasRules() bool { return s.Allow != nil }
 
 // NetworkNone is the Network of a sandbox that has only loopback.
 const NetworkNone = "none"

@@ -114,6 +114,24 @@ func (h *Host) Dial(ctx context.Context, network, address string) (conn net.Conn
 	return conn, err
 }
 
+// Listen listens in the host's network, for a server that runs in this process.
+func (h *Host) Listen(ctx context.Context, address string) (listener net.Listener, err error) {
+	err = h.within("net", func() error {
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp4", address)
+		return err
+	})
+	return listener, err
+}
+
+// ListenPacket is Listen for UDP.
+func (h *Host) ListenPacket(ctx context.Context, address string) (conn net.PacketConn, err error) {
+	err = h.within("net", func() error {
+		conn, err = new(net.ListenConfig).ListenPacket(ctx, "udp4", address)
+		return err
+	})
+	return conn, err
+}
+
 // within calls do on a thread that is in one of the host's namespaces.
 func (h *Host) within(namespace string, do func() error) error {
 	handle, err := os.Open(fmt.Sprintf("/proc/%d/ns/%s", h.init.PID(), namespace))

@@ -10,6 +10,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/compat"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/daemon"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/files"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/network"
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -37,6 +38,8 @@ func run(argv []string) (status int, err error) {
 		return 0, daemon.Probe(os.Stdout)
 	case len(args) == 1 && args[0] == "stop":
 		return 0, daemon.StopInit()
+	case len(args) == 1 && args[0] == "redirect":
+		return 0, network.Redirect()
 	case len(args) == 2 && args[0] == "copy":
 		return 0, files.CopyOnce(args[1])
 	case len(args) == 3 && args[0] == "seed":

@@ -43,6 +43,8 @@ type Call struct {
 	after     []func()
 	// hijacked is set once the handler writes to the connection itself, which then ends with the call.
 	hijacked bool
+	// unlogged keeps the call out of access.log.
+	unlogged bool
 }
 
 func newCall(s *Server, request *fasthttp.RequestCtx) *Call {

@@ -93,6 +93,8 @@ type tunnel struct {
 	raw    syscall.RawConn
 	// ends counts the directions that are done.
 	ends atomic.Int32
+	// resetIfCut is set until the client has ended its direction, if the server must not take a cut for that end.
+	resetIfCut atomic.Bool
 }
 
 func newTunnel(socket *websocket.Conn, server *net.TCPConn) *tunnel {
@@ -116,6 +118,9 @@ func (t *tunnel) carry(ctx context.Context) {
 
 // abort ends both directions, in a way that neither side takes for a clean end.
 func (t *tunnel) abort() {
+	if t.resetIfCut.Load() {
+		_ = t.server.SetLinger(0)
+	}
 	_ = t.server.Close()
 	_ = t.socket.Close()
 }
@@ -165,6 +170,7 @@ func (t *tunnel) toServer() error {
 		}
 		if n == 0 && !ended {
 			ended = true
+			t.resetIfCut.Store(false)
 			_ = t.server.CloseWrite() // it has gone
 			t.directionDone()
 		}

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"github.com/bulkhead-sandbox/bulkhead/internal/egress"
 	"github.com/bulkhead-sandbox/bulkhead/internal/treecopy"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -32,6 +33,8 @@ func (s *Server) register() {
 	s.handle(treecopy.Route, s.transfer(s.copyTree))
 
 	s.handle(proto.RoutePort, s.forwardPort)
+	s.handle(egress.RouteControl, s.controlNetwork)
+	s.handle(egress.RouteConnection, s.carryConnection)
 
 	s.handle(proto.RouteHealth, s.health)
 	s.handle(proto.RouteResources, s.resources)

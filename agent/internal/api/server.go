@@ -20,6 +20,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/network"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/session"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
@@ -46,6 +47,7 @@ type Services struct {
 	Spawner  *process.Spawner
 	Sessions *session.Manager
 	Files    *files.System
+	Network  *network.Gateway
 }
 
 // A Handler serves one request. An error becomes the reply, or aborts one that has begun.
@@ -211,7 +213,7 @@ func (s *Server) malformed(request *fasthttp.RequestCtx, err error) {
 func (s *Server) logAccess(c *Call, err error, brokeOff bool) {
 	status := c.HTTP.Response.StatusCode()
 	// A probe comes every few seconds for ever, and reading the logs must not add to them.
-	if status == fasthttp.StatusOK && (c.Path == prefix+proto.RouteHealth.Path || c.Path == prefix+proto.RouteJournal.Path) {
+	if c.unlogged || status == fasthttp.StatusOK && (c.Path == prefix+proto.RouteHealth.Path || c.Path == prefix+proto.RouteJournal.Path) {
 		return
 	}
 	record := &proto.LogRecord{

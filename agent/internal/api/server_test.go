@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/network"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -62,7 +63,7 @@ func startAgent(t *testing.T, token string, mounted Handler) *testAgent {
 	logs := journal.Open(journal.Config{Dir: t.TempDir(), Budget: journal.DefaultBudget})
 	labels := new(monitor.Labels)
 	watcher := monitor.New(monitor.Config{Threshold: monitor.DefaultThreshold}, spawner.Tree, logs, labels)
-	commands := command.NewRegistry(command.Config{Spawner: spawner, Monitor: watcher, Labels: labels, Journal: logs, Memory: budgetSize, Token: token})
+	commands := command.NewRegistry(command.Config{Spawner: spawner, Monitor: watcher, Labels: labels, Journal: logs, Memory: budgetSize, Network: network.New(budgetSize), Token: token})
 	a := &testAgent{server: New(Services{Commands: commands, Monitor: watcher, Journal: logs, Spawner: spawner}, token, Fallback{mounted, (*Call).fail})}
 	dir := must(os.MkdirTemp("", "api"))(t)
 	a.socket = filepath.Join(dir, "s")

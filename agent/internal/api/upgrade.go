@@ -12,13 +12,16 @@ import (
 
 // Upgrade turns the call into a WebSocket, which is closed when the handler returns.
 // Its client may stall it for as long as it stays connected, and only a read tells that it has left.
-//
-// The library's fasthttp upgrader would run the socket after the handler has returned,
-// outside its panic recovery and its log line, so this uses the plain one.
 func (c *Call) Upgrade() (*websocket.Conn, error) {
 	if err := c.server.admitSocket(c); err != nil {
 		return nil, err
 	}
+	return c.upgrade()
+}
+
+// upgrade uses the library's plain upgrader. Its fasthttp one would run the socket after the
+// handler has returned, outside its panic recovery and its log line.
+func (c *Call) upgrade() (*websocket.Conn, error) {
 	c.Context()
 	c.ctx.stopWatching()
 	request := &http.Request{Method: string(c.HTTP.Method()), Host: string(c.HTTP.Host()), Header: http.Header{}}

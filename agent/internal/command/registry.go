@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/network"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/output"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/internal/background"
@@ -29,6 +30,7 @@ type Config struct {
 	Labels  *monitor.Labels
 	Journal *journal.Journal
 	Memory  memory.Size
+	Network *network.Gateway
 	// Token is kept out of the logs.
 	Token string
 }
@@ -41,6 +43,7 @@ type Registry struct {
 	tree    *process.Tree
 	monitor *monitor.Monitor
 	journal *journal.Journal
+	network *network.Gateway
 	memory  *memory.Budget
 	budget  *memory.Share
 	secrets secret.Set
@@ -59,8 +62,8 @@ type Registry struct {
 func NewRegistry(config Config) *Registry {
 	r := &Registry{
 		spawner: config.Spawner, tree: config.Spawner.Tree, monitor: config.Monitor, labels: config.Labels, journal: config.Journal,
-		secrets: secret.Set{}.With(config.Token),
-		byID:    map[string]*Command{}, byMark: map[process.Mark]*Command{}, running: map[*Command]struct{}{},
+		network: config.Network, secrets: secret.Set{}.With(config.Token),
+		byID: map[string]*Command{}, byMark: map[process.Mark]*Command{}, running: map[*Command]struct{}{},
 	}
 	r.memory = memory.NewBudget(config.Memory, r.reclaim)
 	r.budget = r.memory.Output

@@ -23,6 +23,9 @@ type evidence struct {
 	sentKill bool
 	// outputCut is true if the budget for output ran out.
 	outputCut bool
+	// unreached says what the sandbox could not reach meanwhile, and networkFault whose doing that was.
+	unreached    string
+	networkFault proto.Fault
 }
 
 // interrupted reports whether the command's status comes from the agent or a caller.
@@ -57,6 +60,13 @@ func buildResult(e *evidence) proto.Result {
 	}
 	if r.Outcome == proto.OutcomeOOMKilled {
 		meanwhile = meanwhile[1:]
+	}
+	if e.unreached != "" {
+		meanwhile = append(meanwhile, e.unreached)
+		// Many programs try the network and do without, so it is a fault only if the command failed.
+		if r.ExitStatus() != 0 && (r.Fault == proto.FaultNone || e.networkFault == proto.FaultInfrastructure) {
+			r.Fault = e.networkFault
+		}
 	}
 	if len(meanwhile) > 0 {
 		clauses = append(clauses, "while the command ran, "+strings.Join(meanwhile, ", and "))

@@ -49,6 +49,7 @@ type Config struct {
 	StopGrace      time.Duration
 	StopStatus     int
 	Main           []string
+	AwaitNetwork   bool
 	Sessions       proto.SessionDefaults
 
 	// Fallback, if set, makes the routes outside /v1.
@@ -83,6 +84,7 @@ Usage:
   bulkhead-agent copy ROOT     save or restore files for a supervisor, in its helper container
   bulkhead-agent seed DIR DEST
                                copy DIR to a new volume's directory DEST, once
+  bulkhead-agent redirect      send connections to the agent, from a helper container with CAP_NET_ADMIN
   bulkhead-agent workdir FILE  write the working directory to FILE
   bulkhead-agent --version
 
@@ -103,6 +105,7 @@ func ParseFlags(args []string, help io.Writer) (Config, error) {
 	flags.Func("token-file", "read the token from `FILE` instead of "+tokenVariable, c.readToken)
 	flags.StringVar(&c.User, "user", "", "run commands as `USER`: NAME, UID or UID:GID (default the agent's own)")
 	flags.StringVar(&c.Workdir, "workdir", "", "start commands in `DIR` (default the image's WORKDIR, else the workspace)")
+	flags.BoolVar(&c.AwaitNetwork, "await-network", false, "start the main command only once a supervisor has set up the network")
 	flags.Func("workspace", "make `DIR` the workspace, which goes to the user if it is empty (default "+proto.Workspace+")", c.setWorkspace)
 	flags.Func("source", "source `FILE` in every session, before the session's own; may be repeated",
 		func(path string) error { c.Sessions.StartupFiles = append(c.Sessions.StartupFiles, path); return nil })

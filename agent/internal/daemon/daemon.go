@@ -19,6 +19,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/journal"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/monitor"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/network"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/reaper"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/session"
@@ -87,7 +88,10 @@ func assemble(config Config) (*agent, error) {
 	}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, tokenVariable+"=") })
 	budget := memory.Follow(monitor.OpenMemoryLimit(), boundHeap)
-	spawner, err := process.NewSpawner(children, process.Defaults{Env: env, Dir: config.Workdir, Workspace: config.Workspace, User: config.User}, budget)
+	gateway := network.New(budget)
+	spawner, err := process.NewSpawner(children, process.Defaults{
+		Env: env, NetworkEnv: gateway.Env, Dir: config.Workdir, Workspace: config.Workspace, User: config.User,
+	}, budget)
 	if err != nil {
 		return nil, err
 	}
@@ -106,11 +110,11 @@ func assemble(config Config) (*agent, error) {
 	}
 
 	a.commands = command.NewRegistry(command.Config{
-		Spawner: spawner, Monitor: a.monitor, Labels: labels, Journal: a.journal, Memory: budget, Token: config.Token,
+		Spawner: spawner, Monitor: a.monitor, Labels: labels, Journal: a.journal, Memory: budget, Network: gateway, Token: config.Token,
 	})
 	services := api.Services{
 		Commands: a.commands, Monitor: a.monitor, Journal: a.journal, Spawner: spawner,
-		Sessions: session.NewManager(spawner, a.commands, config.Sessions), Files: files.New(spawner),
+		Sessions: session.NewManager(spawner, a.commands, config.Sessions), Files: files.New(spawner), Network: gateway,
 	}
 	var fallback api.Fallback
 	if config.Fallback != nil {
@@ -135,6 +139,15 @@ func (a *agent) startMain() (<-chan struct{}, error) {
 	main := command.Main{Argv: a.config.Main}
 	if !a.config.supervised() {
 		main.Stdin, main.Stdout, main.Stderr, main.Console = os.Stdin, os.Stdout, os.Stderr, inForeground()
+	}
+	if a.config.AwaitNetwork {
+		background.Go(func() {
+			<-a.server.Network.Settled()
+			if _, err := a.commands.StartMain(main); err != nil {
+				a.warn("cannot start the main command: %v", err)
+			}
+		})
+		return nil, nil
 	}
 	started, err := a.commands.StartMain(main)
 	if err != nil || a.config.supervised() {

@@ -77,6 +77,9 @@ func (b *Budget) Size() int64 { return b.size() }
 func outputLimit(size int64) int64 { return size - 3<<19 }
 func socketLimit(size int64) int64 { return size - 2<<20 }
 
+// MaxSockets is how many WebSockets fit in a budget of the given size.
+func MaxSockets(size int64) int64 { return socketLimit(size) / SocketSize }
+
 // total is the most that all shares may take together beyond what is reserved for them.
 // It lets every stream carry a flood, and is more than any one share may take.
 func total(size int64) int64 { return outputLimit(size) + socketLimit(size) }

@@ -30,6 +30,8 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 type Defaults struct {
 	// Env is the image's environment.
 	Env []string
+	// NetworkEnv, if set, returns variables to lay over Env, which are known only once the network is up.
+	NetworkEnv func() map[string]string
 	// Dir is where commands start. It is made if it is missing. Empty means the usual place.
 	Dir string
 	// Workspace is the directory that is kept. Empty means [proto.Workspace].
@@ -45,6 +47,7 @@ type Spawner struct {
 
 	reaper      *reaper.Reaper
 	env         []string
+	networkEnv  func() map[string]string
 	dir         string
 	user        *User
 	agentHome   string
@@ -60,7 +63,7 @@ func NewSpawner(r *reaper.Reaper, defaults Defaults, budget memory.Size) (*Spawn
 	if err != nil {
 		return nil, err
 	}
-	s := &Spawner{reaper: r, env: defaults.Env, user: self, agentHome: self.Home, gate: threads.NewGate(1), pipes: &pipeSizer{budget: budget}}
+	s := &Spawner{reaper: r, env: defaults.Env, networkEnv: defaults.NetworkEnv, user: self, agentHome: self.Home, gate: threads.NewGate(1), pipes: &pipeSizer{budget: budget}}
 	if defaults.User != "" {
 		if s.user, err = lookupUser(defaults.User); err != nil {
 			return nil, err
@@ -102,6 +105,9 @@ func (s *Spawner) Environ(u *User, extra map[string]string) []string {
 	// The engine sets HOME for the agent's user, unless the image has set one.
 	if home := Getenv(s.env, "HOME"); home == "" || u.UID != agentUID && home == s.agentHome {
 		over["HOME"] = u.Home
+	}
+	if s.networkEnv != nil {
+		maps.Copy(over, s.networkEnv())
 	}
 	maps.Copy(over, extra)
 	if len(over) == 0 {

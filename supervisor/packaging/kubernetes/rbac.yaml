@@ -29,6 +29,10 @@ rules:
   - apiGroups: [""]
     resources: [pods/resize, persistentvolumeclaims]
     verbs: [patch]
+  # For network rules, whose helper redirects a pod's connections where Pod Security lets it.
+  - apiGroups: [""]
+    resources: [pods/ephemeralcontainers]
+    verbs: [patch]
   # For what an agent itself prints, such as a panic.
   - apiGroups: [""]
     resources: [pods/log]

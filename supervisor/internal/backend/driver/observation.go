@@ -63,6 +63,8 @@ type Container struct {
 	// DiskEnforcement says how its disk limit is enforced, if it has one. A soft limit is the caller's to enforce.
 	DiskEnforcement proto.DiskEnforcement
 	IP              string
+	// NetworkOwner is set if it has lost the network that it shared with another container.
+	NetworkOwner OwnerChange
 	// Token is what its agent asks of callers, if anything.
 	Token string
 	// Cgroup is its path below a cgroup mount, if it runs and this host can see it.

@@ -54,6 +54,9 @@ func (s Settings) AgentArgs(own ...string) []string {
 	if workspace := s.Spec.WorkspacePath(); workspace != proto.Workspace {
 		args = append(args, "--workspace", workspace)
 	}
+	if s.Spec.HasRules() {
+		args = append(args, "--await-network")
+	}
 	if len(s.Spec.Command) > 0 {
 		args = append(append(args, "--"), s.Spec.Command...)
 	}

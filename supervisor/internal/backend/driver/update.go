@@ -7,7 +7,7 @@ import (
 
 // Updated returns s with the parts of update that an [Updater] changes.
 func (s Settings) Updated(update Settings) Settings {
-	s.Spec.Limits, s.Spec.Labels = update.Spec.Limits, update.Spec.Labels
+	s.Spec.Limits, s.Spec.Labels, s.Spec.Allow = update.Spec.Limits, update.Spec.Labels, update.Spec.Allow
 	return s
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
+	"net/netip"
 	"path"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/egress"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
@@ -109,6 +111,9 @@ func (n names) hostConfig(s driver.Settings, agent, link string, quota bool) *co
 	}
 	if name := hostname(s); name != "" {
 		host.ExtraHosts = []string{name + ":127.0.0.1"}
+	}
+	if spec.HasRules() {
+		host.DNS, host.DNSSearch = []netip.Addr{egress.Resolver}, []string{"."}
 	}
 	if quota {
 		host.StorageOpt = map[string]string{"size": strconv.FormatInt(spec.Limits.Disk, 10)}

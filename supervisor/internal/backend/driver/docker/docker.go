@@ -40,6 +40,7 @@ type Driver struct {
 	links     *links
 	events    *eventCache
 	helpers   helpers
+	guests    networkGuests
 	archives  *openArchives
 	realPaths pathCache
 
@@ -58,6 +59,7 @@ var _ interface {
 	driver.Committer
 	driver.DiskMeter
 	driver.Updater
+	driver.Redirector
 	driver.CapacityReporter
 } = (*Driver)(nil)
 

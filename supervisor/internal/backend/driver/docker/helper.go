@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	// labelHelper names the sandbox whose files a helper has mounted.
+	// labelHelper names the sandbox that a helper works on.
 	labelHelper  = "bulkhead.helper"
+	helperInfix  = ".helper-"
 	helperMemory = 1 << 30
 	// helperTimeout bounds the start of a helper, and the wait for one to clean up after itself.
 	helperTimeout = time.Minute
@@ -30,11 +31,11 @@ const (
 	removalGrace = 2 * time.Second
 )
 
-// helperCapabilities are those of the engine's defaults that it takes to read and make any file.
-var helperCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP", "SYS_CHROOT"}
+// copyCapabilities are those of the engine's defaults that it takes to read and make any file.
+var copyCapabilities = []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "MKNOD", "SETFCAP", "SYS_CHROOT"}
 
-// A helper is a container that runs one job of the agent's binary on its standard streams. It has
-// no network, and fewer capabilities than a sandbox. It ends when its stdin closes, also if the
+// A helper is a container that runs one job of the agent's binary on its standard streams. It has only
+// the capabilities that the job needs. It ends at the latest when its stdin closes, also if the
 // supervisor dies, and the engine then removes it.
 type helper struct {
 	name string
@@ -70,15 +71,27 @@ func (s *helpers) list() []*helper {
 	return slices.Clone(s.open)
 }
 
+func (d *Driver) newHelper(of driver.Ref, cut context.CancelCauseFunc) *helper {
+	h := &helper{name: d.names.container(of.Sandbox) + helperInfix + strings.ToLower(rand.Text()[:8]), of: of, cut: cut, gone: make(chan struct{})}
+	d.helpers.add(h)
+	return h
+}
+
 // runHelper starts a job in a new helper. Closing the output waits until the helper is gone.
 func (d *Driver) runHelper(ctx context.Context, ref driver.Ref, raw container.InspectResponse, mounts []mount.Mount, request io.Reader) (io.ReadCloser, error) {
-	h := &helper{name: d.names.container(ref.Sandbox) + ".copy-" + strings.ToLower(rand.Text()[:8]), of: ref, gone: make(chan struct{})}
-	ctx, h.cut = context.WithCancelCause(ctx)
-	d.helpers.add(h)
-	streams, err := d.startHelper(context.WithoutCancel(ctx), h, raw, mounts)
+	ctx, cut := context.WithCancelCause(ctx)
+	h, lasting := d.newHelper(ref, cut), context.WithoutCancel(ctx)
+	streams, err := d.startHelper(lasting, h, raw.Image, []string{"copy", helperRoot}, container.HostConfig{
+		NetworkMode: proto.NetworkNone, CapAdd: copyCapabilities, Mounts: mounts,
+	})
+	if err == nil {
+		if err = d.checkUnchanged(lasting, raw, mounts); err != nil {
+			streams.Close()
+			d.removeHelper(lasting, h.name)
+		}
+	}
 	if err != nil {
 		h.cut(nil)
-		d.removeHelper(context.WithoutCancel(ctx), h.name)
 		d.helpers.drop(h)
 		return nil, err
 	}
@@ -118,41 +131,42 @@ func (b *firstBytes) Write(p []byte) (int, error) {
 }
 
 // startHelper uses the sandbox's image, since that one is sure to be there. It runs nothing of it.
-func (d *Driver) startHelper(ctx context.Context, h *helper, raw container.InspectResponse, mounts []mount.Mount) (*client.HijackedResponse, error) {
-	ctx, cancel := context.WithTimeout(ctx, helperTimeout)
-	defer cancel()
+func (d *Driver) startHelper(ctx context.Context, h *helper, image string, args []string, host container.HostConfig) (_ *client.HijackedResponse, err error) {
 	if err := d.agent.install(d.agent.copy); err != nil && checkAgent(d.agent.copy) != nil {
 		return nil, err
 	}
-	created, err := d.engine.ContainerCreate(ctx, client.ContainerCreateOptions{
-		Name: h.name,
+	defer func() {
+		if err != nil {
+			d.removeHelper(ctx, h.name)
+		}
+	}()
+	limited, cancel := context.WithTimeout(ctx, helperTimeout)
+	defer cancel()
+	// A sandbox may have made the image, and could have put a link at any path that it can guess.
+	program := "/" + h.name
+	host.AutoRemove, host.Init, host.LogConfig = true, new(false), container.LogConfig{Type: "none"}
+	host.CapDrop, host.Memory = []string{"ALL"}, helperMemory
+	host.Mounts = append(slices.Clip(host.Mounts), mount.Mount{Type: mount.TypeBind, Source: d.agent.copy, Target: program, ReadOnly: true})
+	created, err := d.engine.ContainerCreate(limited, client.ContainerCreateOptions{
+		Name: h.name, HostConfig: &host,
 		Config: &container.Config{
-			Image: raw.Image, User: "0:0", WorkingDir: "/", Entrypoint: []string{driver.AgentPath}, Cmd: []string{"copy", helperRoot},
+			Image: image, User: "0:0", WorkingDir: "/", Entrypoint: []string{program}, Cmd: args,
 			// The empty label hides one that the image may carry, by which the helper would seem to be a sandbox.
 			Labels:      map[string]string{driver.LabelNamespace: d.names.namespace, driver.LabelSandbox: "", labelHelper: h.of.Sandbox},
 			Healthcheck: &container.HealthConfig{Test: []string{"NONE"}},
-			OpenStdin:   true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true, NetworkDisabled: true,
-		},
-		HostConfig: &container.HostConfig{
-			AutoRemove: true, Init: new(false), NetworkMode: proto.NetworkNone, LogConfig: container.LogConfig{Type: "none"},
-			CapDrop: []string{"ALL"}, CapAdd: helperCapabilities, Resources: container.Resources{Memory: helperMemory},
-			Mounts: append(mounts, mount.Mount{Type: mount.TypeBind, Source: d.agent.copy, Target: driver.AgentPath, ReadOnly: true}),
+			OpenStdin:   true, StdinOnce: true, AttachStdin: true, AttachStdout: true, AttachStderr: true, NetworkDisabled: host.NetworkMode.IsNone(),
 		},
 	})
 	if err != nil {
 		return nil, d.failure("create a helper container", proto.CodeStartFailed, err)
 	}
-	attached, err := d.engine.ContainerAttach(ctx, created.ID, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
+	attached, err := d.engine.ContainerAttach(limited, created.ID, client.ContainerAttachOptions{Stream: true, Stdin: true, Stdout: true, Stderr: true})
 	if err != nil {
 		return nil, d.failure("attach to a helper container", proto.CodeStartFailed, err)
 	}
-	_, err = d.engine.ContainerStart(ctx, created.ID, client.ContainerStartOptions{})
-	if err = d.failure("start a helper container", proto.CodeStartFailed, err); err == nil {
-		err = d.checkUnchanged(ctx, raw, mounts)
-	}
-	if err != nil {
+	if _, err := d.engine.ContainerStart(limited, created.ID, client.ContainerStartOptions{}); err != nil {
 		attached.Close()
-		return nil, err
+		return nil, d.failure("start a helper container", proto.CodeStartFailed, err)
 	}
 	return &attached.HijackedResponse, nil
 }
@@ -215,7 +229,7 @@ func (d *Driver) sweepHelpers(ctx context.Context) {
 	listed, _ := d.engine.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: filter}) // the next sweep tries again
 	for _, c := range listed.Items {
 		// Labels alone do not make it ours, since `docker commit` copies them into images.
-		prefix := "/" + d.names.container(c.Labels[labelHelper]) + ".copy-"
+		prefix := "/" + d.names.container(c.Labels[labelHelper]) + helperInfix
 		named := slices.ContainsFunc(c.Names, func(name string) bool { return strings.HasPrefix(name, prefix) })
 		if named && !slices.ContainsFunc(d.helpers.list(), func(h *helper) bool { return slices.Contains(c.Names, "/"+h.name) }) {
 			d.removeHelper(ctx, c.ID)

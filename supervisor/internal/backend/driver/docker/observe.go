@@ -53,6 +53,12 @@ func (d *Driver) observe(ctx context.Context, only string) (map[string]driver.Ob
 		return nil, err
 	}
 	applyUpdates(updates, containers, volumes)
+	for i, c := range containers {
+		var err error
+		if containers[i], err = d.checkSharedNetwork(ctx, c); err != nil && !errors.Is(err, proto.CodeSandboxMissing) {
+			return nil, err
+		}
+	}
 	return driver.Gather(containers, volumes, d.boot), nil
 }
 

@@ -44,6 +44,12 @@ func (d *Driver) follow(ctx context.Context, changed func(sandbox string)) {
 			sandbox := event.Actor.Attributes[driver.LabelSandbox]
 			if sandbox != "" && event.Action != events.ActionKill && event.Action != events.ActionOOM {
 				changed(sandbox)
+				for _, guest := range d.guests.of(event.Actor.ID) {
+					changed(guest)
+				}
+			}
+			if event.Action == events.ActionDie {
+				d.guests.note(sandbox, "")
 			}
 		case <-stream.Err: //nolint:errcheck // The List that follows reports the cause.
 			d.events.setWatching(false)

@@ -29,7 +29,10 @@ const resizeSubresource = "resize"
 // updateRights are needed only by Update. The Role of the first release lacks them.
 var updateRights = []right{{Verb: "patch", Resource: pods, Subresource: resizeSubresource}, {Verb: "patch", Resource: claims}}
 
-// rights lists all else that the driver asks of the API. A test holds the shipped Role to both lists.
+// redirecting is needed only by Redirect, which a sandbox can do without.
+var redirecting = right{Verb: "patch", Resource: pods, Subresource: ephemeralSubresource}
+
+// rights lists all else that the driver asks of the API. A test holds the shipped Role to all of these.
 func rights(inCluster bool) []right {
 	all := []right{
 		{Verb: "patch", Resource: secrets},

@@ -63,6 +63,7 @@ type Driver struct {
 var _ interface {
 	driver.Driver
 	driver.Updater
+	driver.Redirector
 } = (*Driver)(nil)
 
 // Resources of the API.

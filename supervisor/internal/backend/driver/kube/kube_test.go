@@ -24,7 +24,7 @@ func TestShippedRolesGrantExactlyTheRights(t *testing.T) {
 		for file := range strings.FieldsSeq(files) {
 			granted = append(granted, grants(t, "../../../../packaging/kubernetes/"+file)...)
 		}
-		for _, r := range append(rights(inCluster), updateRights...) {
+		for _, r := range slices.Concat(rights(inCluster), updateRights, []right{redirecting}) {
 			needed = append(needed, r.Group+" "+r.String())
 		}
 		slices.Sort(granted)

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/egress"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
@@ -64,7 +65,12 @@ func (o Options) pod(secret *corev1.Secret, s driver.Settings) *corev1.Pod {
 		args, sandbox.SecurityContext = append(args, "--user", s.Spec.User), asRoot()
 	}
 	sandbox.Args = literal(s.AgentArgs(args...)...)
-	return &corev1.Pod{ObjectMeta: o.ownedMeta(secret), Spec: podSpec(append([]corev1.Container{install}, seeders...), sandbox, volumes)}
+	spec := podSpec(append([]corev1.Container{install}, seeders...), sandbox, volumes)
+	if s.Spec.HasRules() {
+		// The cluster's search domains would turn each lookup into several that the rules refuse.
+		spec.DNSPolicy, spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{egress.Resolver.String()}}
+	}
+	return &corev1.Pod{ObjectMeta: o.ownedMeta(secret), Spec: spec}
 }
 
 func podSpec(initContainers []corev1.Container, main corev1.Container, volumes []corev1.Volume) corev1.PodSpec {

@@ -20,7 +20,8 @@ func (*Driver) Validate(spec proto.Spec) ([]string, error) {
 	if spec.Storage == proto.StorageEphemeral {
 		warnings[0] = "on Kubernetes a stop or crash replaces the pod: with ephemeral storage no file is kept, " + workspace + " included"
 	}
-	if spec.Network == proto.NetworkNone {
+	// With rules, the status says what was found of the policy.
+	if spec.Network == proto.NetworkNone && !spec.HasRules() {
 		warnings = append(warnings, "--network none is a NetworkPolicy, which holds only if the cluster's network plugin enforces it")
 	}
 	if spec.Limits.CPUs == 0 {
