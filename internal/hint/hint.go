@@ -3,7 +3,9 @@
 package hint
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
@@ -89,6 +91,7 @@ func flags(step proto.Step) (words []string) {
 	add(limits.CPUs > 0, "--cpus", strconv.FormatFloat(limits.CPUs, 'f', -1, 64))
 	add(limits.PIDs > 0, "--pids", strconv.FormatInt(limits.PIDs, 10))
 	add(limits.Disk > 0, "--disk", size(limits.Disk))
+	add(limits.Shm > 0, "--shm", size(limits.Shm))
 	repeat("--keep", step.Keep)
 	repeat("--log-file", step.Logs)
 	repeat("-k", step.Keywords)
@@ -103,3 +106,37 @@ func flags(step proto.Step) (words []string) {
 
 // size rounds up to whole mebibytes, so that the flag never asks for less than the step.
 func size(bytes int64) string { return strconv.FormatInt((bytes+1<<20-1)>>20, 10) + "m" }
+
+// About fills in the sandbox of a step that needs one and has none, as the step of an agent has.
+func About(step proto.Step, sandbox string) proto.Step {
+	if step.Sandbox == "" && step.Action != proto.ActionList && step.Action != proto.ActionDoctor {
+		step.Sandbox = sandbox
+	}
+	return step
+}
+
+// Advice is the step's note as sentences, for a person who has been shown [Command].
+func Advice(step proto.Step) string {
+	if step.Note == "" {
+		return ""
+	}
+	advice := strings.ToUpper(step.Note[:1]) + step.Note[1:] + "."
+	if step.Action == proto.ActionListFiles {
+		advice += " `bulkhead file rm` removes files, and needs no process and no free space."
+	}
+	return advice
+}
+
+// Rebuild returns a rebuild that also keeps workDir, the directory that commands start in, unless that
+// outlives a rebuild anyway. Its note is the purpose, followed by what is kept.
+func Rebuild(spec proto.Spec, workDir, purpose string) proto.Step {
+	step := proto.Step{Action: proto.ActionRebuild, Sandbox: spec.Name}
+	kept := "the workspace"
+	holdsWorkDir := func(dir string) bool { return strings.HasPrefix(workDir+"/", dir+"/") }
+	mounted := slices.ContainsFunc(spec.Mounts, func(m proto.Mount) bool { return holdsWorkDir(m.Target) })
+	if workDir != "" && workDir != "/" && !holdsWorkDir(spec.WorkspacePath()) && !mounted {
+		step.Keep, kept = []string{workDir}, kept+" and "+human.Escape(workDir)
+	}
+	step.Note = purpose + ". It keeps " + kept + ", but no other file and no process"
+	return step
+}

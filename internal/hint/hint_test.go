@@ -36,3 +36,29 @@ func TestAStepSurvivesWrappingButNotANewHint(t *testing.T) {
 		t.Errorf("a new hint kept the old step %+v", other.Step)
 	}
 }
+
+func TestForModel(t *testing.T) {
+	all, none := func(tool string) bool { return tool != "" }, func(string) bool { return false }
+	start := proto.Step{Action: proto.ActionStart, Sandbox: "box"}
+	update := proto.Step{Action: proto.ActionUpdate, Sandbox: "box", Limits: proto.Limits{Memory: 512 << 20}, Then: &start, Note: "files stay"}
+	for _, c := range []struct{ got, want string }{
+		{ForModel(update, all), `call update_sandbox with {"sandbox":"box","memory":"512m"}, and once that has worked call start_sandbox with {"sandbox":"box"}; files stay`},
+		{ForModel(update, none), "ask the user to change the sandbox's limits, and once that has worked ask the user to start the sandbox; files stay"},
+		{ForModel(About(proto.Step{Action: proto.ActionKill, ID: `a"b`}, "box"), all), `call kill_command with {"sandbox":"box","id":"a\"b"}`},
+		{ForModel(About(proto.Step{Action: proto.ActionList}, "box"), all), "call list_sandboxes with {}"},
+		{ForModel(proto.Step{Action: "from a later release"}, all), "ask the user for help"},
+	} {
+		if c.got != c.want {
+			t.Errorf("got %s\nwant %s", c.got, c.want)
+		}
+	}
+}
+
+func TestRebuildKeepsWhereCommandsStart(t *testing.T) {
+	spec := proto.Spec{Name: "box", Mounts: []proto.Mount{{Target: "/src"}}}
+	for workDir, kept := range map[string]bool{"/testbed": true, "/workspace2": true, "/workspace": false, "/workspace/repo": false, "/src/app": false, "/": false, "": false} {
+		if step := Rebuild(spec, workDir, ""); (len(step.Keep) == 1) != kept {
+			t.Errorf("from %q it keeps %v", workDir, step.Keep)
+		}
+	}
+}

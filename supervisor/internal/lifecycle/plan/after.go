@@ -170,7 +170,7 @@ func (r *Record) giveUpOn(step Step, err *proto.Error) {
 	if err.Code == proto.CodeImageNotFound || err.Code == proto.CodePullFailed || err.Code == proto.CodeDeadline && step.Action == Pull {
 		code = proto.ReasonPullFailed
 	}
-	r.fail(err, code)
+	r.fail(r.KeepingWorkDir(err), code)
 	if errors.Is(err, driver.ErrWedged) && r.Goal != Deleted {
 		r.setHoldHint(r.rebuildHint())
 	}
@@ -180,7 +180,7 @@ func (r *Record) giveUpOn(step Step, err *proto.Error) {
 	if name := r.Spec.Name; step.Action == RestoreWorkspace {
 		r.setHoldHint(&proto.Step{
 			Action: proto.ActionBackup, Sandbox: name, Path: name + "-rescued.tar",
-			Then: &proto.Step{Action: proto.ActionRebuild, Sandbox: name, Force: true},
+			Then: &proto.Step{Action: proto.ActionRebuild, Sandbox: name, Force: true, Keep: r.rebuildHint().Keep},
 			Note: "its workspace is kept as a copy that would not go back in, so this saves that first",
 		})
 	}
@@ -188,7 +188,17 @@ func (r *Record) giveUpOn(step Step, err *proto.Error) {
 
 // rebuildHint is the hint for a container that can never start again.
 func (r *Record) rebuildHint() *proto.Step {
-	return &proto.Step{Action: proto.ActionRebuild, Sandbox: r.Spec.Name, Note: "that keeps the workspace, and renews the other files"}
+	return new(hint.Rebuild(r.Spec, r.WorkDir, "that makes a new container"))
+}
+
+// KeepingWorkDir completes the hint of a driver's error that calls for a rebuild. A driver does not know what must be kept.
+func (r *Record) KeepingWorkDir(err *proto.Error) *proto.Error {
+	if err.Step == nil || err.Step.Action != proto.ActionRebuild || err.Step.Force {
+		return err
+	}
+	step := r.rebuildHint()
+	step.Limits = err.Step.Limits
+	return hint.With(err, *step)
 }
 
 // setHoldHint replaces the usual hint, a start, of a sandbox that was just put on hold. It does nothing for nil.

@@ -22,6 +22,9 @@ func (r *Record) Notice(f Facts) *Outage {
 	}
 	c := f.Current()
 	r.HadContainer = r.HadContainer || c != nil
+	if c != nil {
+		r.WorkDir = c.WorkDir
+	}
 	if c != nil && r.Spec.Workspace == proto.WorkspaceWorkDir {
 		r.Spec.Workspace = c.Settings.Spec.Workspace // The path must stay the same if a rebuild changes the image.
 	}

@@ -66,6 +66,8 @@ type Record struct {
 	Creating bool `json:"unborn,omitempty"`
 	// HadContainer is true once a container has existed. From then on, a sandbox without one is missing.
 	HadContainer bool `json:"made,omitempty"`
+	// WorkDir is where the commands of its latest container start.
+	WorkDir string `json:"workdir,omitempty"`
 	// Hold is the status of a failed or quarantined sandbox, which is left alone until the next request.
 	Hold *Status `json:"hold,omitempty"`
 	// Failure is why the latest operation failed.

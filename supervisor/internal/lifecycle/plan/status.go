@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
@@ -117,6 +118,8 @@ func (r *Record) missing(f Facts) Status {
 		workspace, next.Note, next.Force = ", and its workspace is gone", empty, true
 	case r.Volatile():
 		workspace, next.Note = ", and its workspace ended with it", empty
+	case len(r.rebuildHint().Keep) > 0:
+		next.Note = "the changes in " + human.Escape(r.WorkDir) + " went with the container, because that is outside the workspace"
 	}
 	why := reason(proto.ReasonRemovedExternally, "its container was removed from outside Bulkhead%s", workspace)
 	return Status{State: proto.StateMissing, Reason: why}.WithHint(next)

@@ -144,7 +144,7 @@ func (l *loop) expire(ctx context.Context) time.Time {
 	}
 	if due {
 		if _, err := h.submit(ctx, Caller{Who: bySupervisor}, req, nil); err != nil {
-			l.log.Error("cannot end the sandbox", "reason", req.Why.Message, "error", err)
+			l.log.Error("cannot end the sandbox", "reason", req.Why.Code, "error", err)
 		}
 		return now.Add(retryInterval)
 	}

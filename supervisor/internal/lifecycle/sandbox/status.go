@@ -62,7 +62,7 @@ func (h *handle) status() proto.Sandbox {
 	record, status := &v.record, v.status
 	s := proto.Sandbox{
 		Name: h.Name, ID: h.ID, RunID: h.RunID, State: status.State, StateReason: status.Reason,
-		RecoveredVia: record.RecoveredVia, Restarts: record.Restarts, Container: record.Container,
+		RecoveredVia: record.RecoveredVia, Restarts: record.Restarts, Container: record.Container, WorkDir: record.WorkDir,
 		Image: record.Spec.Image, Storage: record.Spec.Storage, Spec: spec.Masked(record.Spec), ImageEntrypoint: record.Entrypoint,
 		Resources: proto.SandboxResources{Limits: record.Spec.Limits, DiskUsed: probed.Disk.Used},
 		Endpoints: proto.Endpoints{API: "/v1/sandboxes/" + h.Name},

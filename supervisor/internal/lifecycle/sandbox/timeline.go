@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -140,11 +141,12 @@ func (t *timeline) emit(event *proto.Event) {
 	if event.Who == byOutside || event.Type == proto.EventOperationFailed {
 		level = slog.LevelWarn
 	}
-	attrs := []any{"event", event.Type, "who", event.Who}
-	if event.RequestID != "" {
-		attrs = append(attrs, "request_id", event.RequestID)
-	}
-	t.log.Log(context.Background(), level, event.Message, attrs...)
+	attrs := slices.DeleteFunc([]slog.Attr{
+		slog.String("event", string(event.Type)), slog.String("who", event.Who), slog.String("request_id", event.RequestID),
+		slog.String("from", string(event.From)), slog.String("to", string(event.To)),
+		slog.String("health", string(event.Health)), slog.String("reason", string(plan.CodeOf(event.Reason))),
+	}, func(attr slog.Attr) bool { return attr.Value.String() == "" })
+	t.log.LogAttrs(context.Background(), level, event.Message, attrs...)
 	t.observer.Event(*event)
 }
 

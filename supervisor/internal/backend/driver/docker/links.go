@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/internal/link"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
@@ -95,8 +96,8 @@ func (l *links) get(sandbox string) *linkHost {
 func (l *links) listen(ref driver.Ref, dir string) (*linkHost, error) {
 	sandbox := ref.Sandbox
 	if dir == "" {
-		return nil, proto.CodeAgentUnusable.Errorf("cannot reach an agent in a container that has no link to the host").
-			WithHint("run `bulkhead rebuild %s`", sandbox)
+		return nil, hint.With(proto.CodeAgentUnusable.Errorf("cannot reach an agent in a container that has no link to the host"),
+			proto.Step{Action: proto.ActionRebuild, Sandbox: sandbox})
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -89,6 +89,9 @@ func (o *Output) ShowStatus(box *proto.Sandbox) error {
 	if reason := box.StateReason; reason != nil {
 		t.field("Reason", fmt.Sprintf("%s (%s)", reason.Message, reason.Code))
 	}
+	if box.Cause != "" {
+		t.field("Fault", fmt.Sprintf("%s (%s)", box.Fault, box.Cause))
+	}
 	t.field("Hint", box.Hint)
 	t.field("Since", TimeAndAge(box.ChangedAt))
 	if box.RecoveredVia != "" {
