@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"syscall"
@@ -15,18 +16,22 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/config"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/daemon"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/service"
 )
+
+
 
 const (
 	exitFailed = 1
-	// exitRefused is for a setting or a store that starting again would not mend, so
+	// exitRefused is for a setting or a store that starting again would not fix, so
 	// systemd does not. It is EX_CONFIG, and must not be 2, with which Go exits from a crash.
 	exitRefused = 78
 )
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
-	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 	err := command().ExecuteContext(ctx)
 	if err == nil || ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return
@@ -74,7 +79,12 @@ BULKHEAD_TOKEN or a file.`,
 			_, err := fmt.Println("The settings are valid.")
 			return err
 		}
-		return supervise(cmd.Context(), settings)
+		log := service.Logger(settings.LogLevel, settings.LogJSON)
+		return daemon.Run(cmd.Context(), settings, daemon.Host{
+			Log:        log,
+			OpenDriver: func() (daemon.Driver, error) { return openDriver(settings) },
+			Listen:     func(ctx context.Context) ([]net.Listener, error) { return service.Listen(ctx, settings, log) },
+		})
 	}
 	return cmd
 }

@@ -1,11 +1,13 @@
 package agentconn
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"io"
+	"iter"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -109,4 +111,22 @@ func undecodable(err error) error {
 		return err
 	}
 	return Malformed("it is not one JSON array of the right items")
+}
+
+// Lines yields the JSON objects of a reply that has one on each line, each of which must pass check.
+func Lines[T any](reply io.Reader, check func(*T) error) iter.Seq2[*T, error] {
+	return func(yield func(*T, error) bool) {
+		lines := bufio.NewScanner(reply)
+		lines.Buffer(nil, ObjectLimit)
+		for lines.Scan() && lines.Err() == nil {
+			if len(bytes.TrimSpace(lines.Bytes())) > 0 && !yield(Decode(lines.Bytes(), check)) {
+				return
+			}
+		}
+		if err := lines.Err(); errors.Is(err, bufio.ErrTooLong) {
+			yield(nil, Malformed("a line is larger than %d bytes", ObjectLimit))
+		} else if err != nil {
+			yield(nil, err)
+		}
+	}
 }

@@ -22,8 +22,8 @@ const Forever = 100 * 365 * 24 * time.Hour
 
 const (
 	errorLimit = 64 << 10
-	// stride is how much of a body must arrive within each stretch of patience.
-	stride = 64 << 10
+	// minProgress is how much of a body must arrive within each Timeout.
+	minProgress = 64 << 10
 )
 
 // Limits are the bounds that apply to every call.
@@ -100,13 +100,13 @@ type Reply struct {
 	cancel context.CancelCauseFunc
 	timer  *time.Timer
 
-	patience, waited time.Duration
-	limit, read      int64
+	timeout, waited time.Duration
+	limit, read     int64
 }
 
 // Open sends req, and returns once the agent has begun a successful reply, which the caller must close.
 func (limits Limits) Open(ctx context.Context, agent *Agent, req Request) (*Reply, error) {
-	reply := &Reply{patience: limits.Timeout, limit: req.Limit}
+	reply := &Reply{timeout: limits.Timeout, limit: req.Limit}
 	if reply.limit == 0 {
 		reply.limit = limits.MaxTransfer
 	}
@@ -123,11 +123,7 @@ func (limits Limits) Open(ctx context.Context, agent *Agent, req Request) (*Repl
 	var body io.Reader
 	media := proto.MediaBytes
 	if req.JSON != nil {
-		text := new(bytes.Buffer)
-		encoder := json.NewEncoder(text)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(req.JSON) // It is one of proto's requests, which always encode.
-		body, media = text, "application/json"
+		body, media = bytes.NewReader(encode(req.JSON)), "application/json"
 	} else if req.Upload != nil {
 		body = &upload{source: req.Upload, timer: reply.timer, allowed: allowed, answered: &answered}
 	}
@@ -139,7 +135,7 @@ func (limits Limits) Open(ctx context.Context, agent *Agent, req Request) (*Repl
 	if out.Header = req.header(agent); body != nil {
 		out.Header.Set("Content-Type", media)
 	}
-	resp, err := agent.pool.RoundTrip(out) //nolint:bodyclose // by Reply.Close
+	resp, err := agent.roundTrip(out, req.Upload != nil) //nolint:bodyclose // by Reply.Close
 	answered.Store(true)
 	reply.timer.Stop()
 	if err != nil {
@@ -160,13 +156,42 @@ func (limits Limits) Open(ctx context.Context, agent *Agent, req Request) (*Repl
 	return reply, nil
 }
 
+func encode(request any) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(request) // It is one of proto's requests, which always encode.
+	return text.Bytes()
+}
+
+// roundTrip returns when the request's context ends, even if a read of an upload is still waiting
+// for its source. The transport would wait for that read, and so for a caller that has stalled.
+func (a *Agent) roundTrip(req *http.Request, uploads bool) (*http.Response, error) {
+	if !uploads {
+		return a.pool.RoundTrip(req)
+	}
+	var resp *http.Response
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		resp, err = a.pool.RoundTrip(req) //nolint:bodyclose // The caller closes it, or the end of the context has.
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return resp, err
+	case <-req.Context().Done():
+		return nil, context.Cause(req.Context())
+	}
+}
+
 // Read counts only the time spent waiting for the agent, so a slow caller is not held against it.
 func (r *Reply) Read(p []byte) (int, error) {
 	began := time.Now()
-	r.timer.Reset(r.patience - r.waited)
+	r.timer.Reset(r.timeout - r.waited)
 	n, err := r.body.Read(p)
 	r.timer.Stop()
-	if r.waited += time.Since(began); (r.read+int64(n))/stride > r.read/stride {
+	if r.waited += time.Since(began); (r.read+int64(n))/minProgress > r.read/minProgress {
 		r.waited = 0
 	}
 	if r.read += int64(n); r.read > r.limit {
@@ -179,7 +204,7 @@ func (r *Reply) Read(p []byte) (int, error) {
 }
 
 // AllowSilence is for a reply that is followed, and so may be quiet for any length of time.
-func (r *Reply) AllowSilence() { r.patience = Forever }
+func (r *Reply) AllowSilence() { r.timeout = Forever }
 
 // Close ends the request.
 func (r *Reply) Close() error {

@@ -3,7 +3,6 @@ package agentconn
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net"
@@ -21,15 +20,15 @@ const (
 	handshakeLimit = 64 << 10
 )
 
-// writeBuffers lends a buffer for each message, so that a quiet socket holds none.
+// writeBuffers has a buffer for each message, so that a quiet socket holds none.
 var writeBuffers sync.Pool
 
 // A Socket is a WebSocket to an agent. One goroutine may read while another writes.
 type Socket struct {
-	ws       *websocket.Conn
-	release  func() bool
-	patience time.Duration
-	message  bytes.Buffer
+	ws      *websocket.Conn
+	release func() bool
+	timeout time.Duration
+	message bytes.Buffer
 }
 
 // Dial opens a WebSocket that ends with ctx.
@@ -38,7 +37,7 @@ func (limits Limits) Dial(ctx context.Context, agent *Agent, req Request) (*Sock
 	if err != nil {
 		return nil, &BrokenError{Unsent: true, Err: err}
 	}
-	socket := &Socket{patience: limits.Timeout, release: context.AfterFunc(ctx, func() { _ = conn.Close() })}
+	socket := &Socket{timeout: limits.Timeout, release: context.AfterFunc(ctx, func() { _ = conn.Close() })}
 	metered := &meteredConn{Conn: conn, left: handshakeLimit}
 	dialer := websocket.Dialer{
 		NetDialContext:   func(context.Context, string, string) (net.Conn, error) { return metered, nil },
@@ -91,30 +90,32 @@ func (c *meteredConn) Read(p []byte) (int, error) {
 }
 
 // Read returns the next message, which is valid until the next Read. The agent may be silent
-// for wait, and then has its usual patience to send the whole of it. A clean close is io.EOF.
-func (s *Socket) Read(wait time.Duration) (kind int, message []byte, err error) {
-	_ = s.ws.SetReadDeadline(time.Now().Add(s.patience + min(wait, Forever))) // a closed connection fails the read too
+// for wait, and then has the usual timeout to send the whole of it. A clean close is io.EOF.
+func (s *Socket) Read(wait time.Duration) (binary bool, message []byte, err error) {
+	_ = s.ws.SetReadDeadline(time.Now().Add(s.timeout + min(wait, Forever))) // On a closed connection the read fails too.
 	kind, r, err := s.ws.NextReader()
 	if err == nil {
-		_ = s.ws.SetReadDeadline(time.Now().Add(s.patience))
+		_ = s.ws.SetReadDeadline(time.Now().Add(s.timeout))
 		s.message.Reset()
 		_, err = s.message.ReadFrom(r)
 	}
 	switch {
 	case err == nil:
-		return kind, s.message.Bytes(), nil
+		return kind == websocket.BinaryMessage, s.message.Bytes(), nil
 	case websocket.IsCloseError(err, websocket.CloseNormalClosure):
-		return 0, nil, io.EOF
+		return false, nil, io.EOF
 	case errors.Is(err, websocket.ErrReadLimit):
-		return 0, nil, Malformed("a message is larger than %d bytes", 1+proto.MaxFrame)
+		return false, nil, Malformed("a message is larger than %d bytes", 1+proto.MaxFrame)
 	case timedOut(err):
-		return 0, nil, errSlow
+		return false, nil, errSlow
 	}
-	return 0, nil, &BrokenError{Err: err}
+	return false, nil, &BrokenError{Err: err}
 }
 
-// Write sends one message. It blocks while the agent does not read.
-func (s *Socket) Write(kind int, message []byte) error {
+// Write sends one binary message. It blocks while the agent does not read.
+func (s *Socket) Write(message []byte) error { return s.write(websocket.BinaryMessage, message) }
+
+func (s *Socket) write(kind int, message []byte) error {
 	if err := s.ws.WriteMessage(kind, message); err != nil {
 		return &BrokenError{Err: err}
 	}
@@ -123,8 +124,7 @@ func (s *Socket) Write(kind int, message []byte) error {
 
 // Control sends a control message.
 func (s *Socket) Control(control proto.Control) error {
-	text, _ := json.Marshal(control) // it holds only strings and whole numbers
-	return s.Write(websocket.TextMessage, text)
+	return s.write(websocket.TextMessage, encode(control))
 }
 
 // Close ends the connection.

@@ -44,18 +44,21 @@ type SandboxCall struct {
 func (s *Store) CallWriter(ctx context.Context) (*CallWriter, error) {
 	w := &CallWriter{db: s.recordWriter, lastID: map[string]int64{}, now: time.Now}
 	var errs [3]error
-	w.insert, errs[0] = w.db.PrepareContext(ctx, `INSERT INTO calls (span, bytes, id, command_id, body, upload, started_at, kind, request_id, request)
-		VALUES (-1, 0, ?, ?, ?, ?, ?, ?, ?, ?)`)
+	w.insert, errs[0] = w.db.PrepareContext(ctx, `INSERT INTO calls (span, bytes, id, command_id, body, upload, started_at, kind, request_id, request, digest)
+		VALUES (-1, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?)`)
 	w.update, errs[1] = w.db.PrepareContext(ctx, `UPDATE calls
-		SET span = ?2, command_id = ?3, bytes = ?4 + coalesce(octet_length(request), 0), body = ?5, upload = ?6 WHERE id = ?1`)
-	w.command, errs[2] = w.db.PrepareContext(ctx, `SELECT id, body, request, NULL FROM calls INDEXED BY calls_by_command
+		SET span = ?2, command_id = ?3, body = ?5, upload = coalesce(?6, upload),
+			bytes = ?4 + coalesce(octet_length(request), 0) + coalesce(octet_length(?6), octet_length(upload), 0)
+		WHERE id = ?1`)
+	w.command, errs[2] = w.db.PrepareContext(ctx, `SELECT id, body, request, NULL, digest FROM calls INDEXED BY calls_by_command
 		WHERE id >> 40 = ? AND command_id = ? ORDER BY id LIMIT 1`)
 	return w, unavailable("open the history", errors.Join(errs[:]...))
 }
 
 // Add writes a call that is about to be made, in one statement, and gives it its Seq. The
-// number is used up even if the write fails, so that the loss shows as a gap.
-func (w *CallWriter) Add(ctx context.Context, sandboxID string, call *proto.Call) error {
+// number is used up even if the write fails, so that the loss shows as a gap. digest is that
+// of the request, for a call that starts a command.
+func (w *CallWriter) Add(ctx context.Context, sandboxID string, call *proto.Call, digest uint64) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	id, err := w.last(ctx, sandboxID)
@@ -67,14 +70,14 @@ func (w *CallWriter) Add(ctx context.Context, sandboxID string, call *proto.Call
 	call.Time, call.State = w.now(), proto.CallPending // under the lock, so that times rise with sequence numbers
 	body, upload := bodyOfCall(*call)
 	request := sql.NullString{String: string(call.Request), Valid: call.Request != nil}
-	_, err = w.insert.ExecContext(ctx, id, startedCommand(call), body, upload, call.Time.UnixNano(), string(call.Kind), call.RequestID, request)
+	_, err = w.insert.ExecContext(ctx, id, commandIDOf(call), body, upload, call.Time.UnixNano(), string(call.Kind), call.RequestID, request, int64(digest))
 	if err == nil {
 		call.Seq = id & maxSeq
 	}
 	return unavailable("record a call", err)
 }
 
-// Update replaces all but the request of each call, in one commit.
+// Update rewrites calls, in one commit. It leaves their requests, and the data of an upload unless it is given.
 func (w *CallWriter) Update(ctx context.Context, calls []SandboxCall) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -90,7 +93,7 @@ func (w *CallWriter) Update(ctx context.Context, calls []SandboxCall) error {
 		update := tx.StmtContext(ctx, w.update)
 		for i, c := range calls {
 			body, upload := bodyOfCall(c.Call)
-			if _, err := update.ExecContext(ctx, ids[i], spanOf(&c.Call), startedCommand(&c.Call), rowOverhead+len(body)+len(upload), body, upload); err != nil {
+			if _, err := update.ExecContext(ctx, ids[i], spanOf(&c.Call), commandIDOf(&c.Call), rowOverhead+len(body), body, upload); err != nil {
 				return err
 			}
 		}
@@ -126,19 +129,31 @@ func (w *CallWriter) last(ctx context.Context, sandboxID string) (int64, error) 
 	return id, err
 }
 
-// FirstCallOf returns the first call that may have started a command. It asks the
+// A StartedCommand is the call that started a command.
+type StartedCommand struct {
+	proto.Call
+	// Digest is that of its request, or zero if that is not known.
+	Digest uint64
+}
+
+// FirstCallOf returns the first call that may have started a command, or nil. It asks the
 // writing connection, whose cache no write invalidates.
-func (w *CallWriter) FirstCallOf(ctx context.Context, sandboxID, commandID string) (call proto.Call, found bool, err error) {
+func (w *CallWriter) FirstCallOf(ctx context.Context, sandboxID, commandID string) (*StartedCommand, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	var call proto.Call
+	var digest int64
 	last, err := w.last(ctx, sandboxID)
 	if err == nil {
-		call, err = scanCall(w.command.QueryRowContext(ctx, last>>seqBits, commandID))
+		call, err = scanCall(w.command.QueryRowContext(ctx, last>>seqBits, commandID), &digest)
 	}
-	if errors.Is(err, sql.ErrNoRows) {
-		return call, false, nil
+	switch {
+	case errors.Is(err, sql.ErrNoRows):
+		return nil, nil
+	case err != nil:
+		return nil, unavailable("look up a command", err)
 	}
-	return call, err == nil, unavailable("look up a command", err)
+	return &StartedCommand{call, uint64(digest)}, nil
 }
 
 // Forget drops what is left of a history.
@@ -151,17 +166,24 @@ func (w *CallWriter) Forget(ctx context.Context, sandboxID string) error {
 		if err == nil {
 			_, err = tx.ExecContext(ctx, "DELETE FROM histories WHERE sandbox_id = ?", sandboxID)
 		}
+		if err == nil {
+			_, err = tx.ExecContext(ctx, "DELETE FROM secrets WHERE sandbox_id = ?", sandboxID)
+		}
 		return err
 	}))
 }
 
-// startedCommand is the id of the command that a call may have started.
-func startedCommand(call *proto.Call) sql.NullString {
-	ran := call.State != proto.CallAnswered
+// commandIDOf is the id of the command that a call may have started.
+func commandIDOf(call *proto.Call) sql.NullString {
+	return sql.NullString{String: call.CommandID, Valid: call.Kind == proto.CallExec && MayHaveRun(call)}
+}
+
+// MayHaveRun reports whether a call may have started a command, and so has used up its id.
+func MayHaveRun(call *proto.Call) bool {
 	if call.Result != nil {
-		ran = call.Result.Outcome != proto.OutcomeNotStarted
+		return call.Result.Outcome != proto.OutcomeNotStarted
 	}
-	return sql.NullString{String: call.CommandID, Valid: ran && call.Kind == proto.CallExec}
+	return call.State != proto.CallAnswered
 }
 
 func spanOf(call *proto.Call) int {
@@ -199,7 +221,7 @@ func (s *Store) HistorySizes(ctx context.Context) ([]HistorySize, error) {
 }
 
 // DropOldestCalls drops calls from the start of a history until it has freed enough bytes and
-// met one that began at or after before. It keeps pending calls, and takes one small bite, so
+// met one that began at or after before. It keeps pending calls, and drops at most 200, so
 // that other writers do not wait. It returns what it freed, which is zero when nothing is left to do.
 func (s *Store) DropOldestCalls(ctx context.Context, sandboxID string, enough int64, before time.Time) (freed int64, err error) {
 	const oldest = `SELECT id, bytes, started_at FROM calls WHERE id BETWEEN ` + firstID + ` AND ` + firstID + ` + ?2 AND span >= 0 ORDER BY id LIMIT 200`

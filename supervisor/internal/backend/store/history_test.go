@@ -38,7 +38,7 @@ func writeCalls(ctx context.Context, w *CallWriter, box string, calls []proto.Ca
 	ends := make([]SandboxCall, len(calls))
 	for i, call := range calls {
 		w.now = func() time.Time { return calls[i].Time }
-		if err := w.Add(ctx, box, &call); err != nil {
+		if err := w.Add(ctx, box, &call, 0); err != nil {
 			return err
 		}
 		calls[i].Seq = call.Seq
@@ -175,7 +175,7 @@ func BenchmarkHistory(b *testing.B) {
 		b.Run(fmt.Sprint("record/", size), func(b *testing.B) {
 			for b.Loop() {
 				call := next()
-				must(w.Add(context.Background(), "box", &call))
+				must(w.Add(context.Background(), "box", &call, 0))
 			}
 		})
 	}

@@ -109,7 +109,7 @@ func (s *Store) PendingCalls(ctx context.Context) ([]SandboxCall, error) {
 	var pending []SandboxCall
 	for _, history := range histories {
 		for after := int64(0); ; {
-			page, err := s.callPage(ctx, pageCalls, `SELECT id, body, request, upload`+byTime+` AND span = -1 AND id & 0xffffffffff > ?2 ORDER BY id`, history.SandboxID, after)
+			page, err := s.callPage(ctx, pageCalls, `SELECT id, body, request, NULL`+byTime+` AND span = -1 AND id & 0xffffffffff > ?2 ORDER BY id`, history.SandboxID, after)
 			if err != nil {
 				return nil, unavailable("read the history", err)
 			}
@@ -144,18 +144,20 @@ func (s *Store) callPage(ctx context.Context, limit int, query string, arguments
 	return page, rows.Err()
 }
 
-func scanCall(row interface{ Scan(...any) error }) (call proto.Call, err error) {
+func scanCall(row interface{ Scan(...any) error }, more ...any) (call proto.Call, err error) {
 	var id int64
 	var body, request, upload []byte
-	if err := row.Scan(&id, &body, &request, &upload); err != nil {
+	if err := row.Scan(append([]any{&id, &body, &request, &upload}, more...)...); err != nil {
 		return call, err
 	}
-	err = json.Unmarshal(body, &call)
+	if json.Unmarshal(body, &call) != nil {
+		return call, errBadRow
+	}
 	call.Seq, call.Request = id&maxSeq, request
-	if call.Upload != nil {
+	if call.Upload != nil && call.Upload.Kept {
 		call.Upload.Data = upload
 	}
-	return call, err
+	return call, nil
 }
 
 // nanosOr is t as the store keeps it, held within the years that it can keep, or unset for no time.

@@ -15,7 +15,6 @@ import (
 	"strings"
 
 	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -32,6 +31,8 @@ var ErrNewer = errors.New("a newer release of Bulkhead wrote it")
 type schema struct {
 	name        string
 	synchronous string
+	// whenDamaged is the hint for a database that is corrupt.
+	whenDamaged string
 }
 
 type migration struct {
@@ -65,11 +66,7 @@ func (s schema) refuseNewer(ctx context.Context, dir string) error {
 	if _, err := os.Stat(s.path(dir)); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	access := "mode=ro"
-	if _, err := os.Stat(s.path(dir) + "-wal"); errors.Is(err, fs.ErrNotExist) {
-		access += "&immutable=1" // or even a reader would make a log file
-	}
-	db := connect(s.path(dir), 1, access)
+	db := s.readOnly(dir)
 	defer db.Close()
 	version, err := versionOf(ctx, db)
 	if err != nil {
@@ -81,6 +78,15 @@ func (s schema) refuseNewer(ctx context.Context, dir string) error {
 			WithHint("install the newer release again; nothing was changed")
 	}
 	return nil
+}
+
+// readOnly opens the database in a way that writes nothing.
+func (s schema) readOnly(dir string) *sql.DB {
+	access := "mode=ro"
+	if _, err := os.Stat(s.path(dir) + "-wal"); errors.Is(err, fs.ErrNotExist) {
+		access += "&immutable=1" // Otherwise even a reader would make a log file.
+	}
+	return connect(s.path(dir), 1, access)
 }
 
 // open returns the database's one writing connection, with every migration applied.
@@ -127,8 +133,8 @@ func (s schema) migrate(ctx context.Context, db *sql.DB) error {
 
 func (s schema) unusable(dir string, err error) error {
 	failure := proto.CodeStoreUnavailable.Errorf("cannot open %s: %w", s.path(dir), err)
-	if damaged(err) {
-		return failure.WithHint(moveAway, s.name)
+	if Damaged(err) {
+		return failure.WithHint("%s", s.whenDamaged)
 	}
 	return failure.WithHint("check that this user may write there, and that the disk has room")
 }
@@ -139,16 +145,10 @@ func (s schema) failure(doing string, err error) error {
 		return nil
 	}
 	failure := proto.CodeStoreUnavailable.Errorf("cannot %s: %w", doing, err)
-	if damaged(err) {
-		return failure.WithHint(moveAway, s.name)
+	if Damaged(err) {
+		return failure.WithHint("%s", s.whenDamaged)
 	}
 	return failure.WithHint("run `bulkhead doctor` to check the state directory's disk")
-}
-
-const moveAway = "with the supervisor stopped, move %s.db* out of its state directory; every sandbox and workspace is kept"
-
-func damaged(err error) bool {
-	return hasCode(err, sqlite3.SQLITE_CORRUPT) || hasCode(err, sqlite3.SQLITE_NOTADB)
 }
 
 func hasCode(err error, primary int) bool {

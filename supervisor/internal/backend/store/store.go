@@ -19,8 +19,10 @@ import (
 )
 
 var (
-	lifecycleSchema = schema{name: "lifecycle", synchronous: "FULL"}
-	recordSchema    = schema{name: "record", synchronous: "NORMAL"}
+	lifecycleSchema = schema{name: "lifecycle", synchronous: "FULL",
+		whenDamaged: "with the supervisor stopped, move lifecycle.db* out of its state directory; every sandbox and workspace is kept"}
+	recordSchema = schema{name: "record", synchronous: "NORMAL",
+		whenDamaged: "restart the supervisor, which sets record.db aside; every sandbox and workspace is kept"}
 )
 
 // maxReaders bounds the connections, each with its own cache, that query the record.
@@ -53,15 +55,22 @@ func Open(ctx context.Context, dir string) (*Store, error) {
 
 func (s *Store) open(ctx context.Context) (err error) {
 	for _, schema := range []schema{lifecycleSchema, recordSchema} {
-		if err := schema.refuseNewer(ctx, s.Dir()); err != nil {
+		if err := schema.refuseNewer(ctx, s.Dir()); err != nil && (schema != recordSchema || !Damaged(err)) {
 			return err
 		}
 	}
 	if s.lifecycle, err = lifecycleSchema.open(ctx, s.Dir()); err != nil {
 		return err
 	}
+	aside, err := setAsideIfDamaged(ctx, s.Dir())
+	if err != nil {
+		return err
+	}
 	if s.recordWriter, err = recordSchema.open(ctx, s.Dir()); err != nil {
 		return err
+	}
+	if aside != "" {
+		s.salvageSecrets(ctx, aside)
 	}
 	s.recordReader = connect(recordSchema.path(s.Dir()), maxReaders, "_pragma=query_only(1)")
 	return nil

@@ -103,6 +103,14 @@ func TestADamagedDatabaseIsNamed(t *testing.T) {
 			must(t, os.WriteFile(schema.path(dir), content, 0o600))
 
 			s, err := Open(t.Context(), dir)
+			if schema == recordSchema {
+				must(t, err)
+				if aside := s.DamagedRecords(); len(aside) != 1 {
+					t.Errorf("damage from byte %d set %q aside", from, aside)
+				}
+				must(t, errors.Join(s.CheckRecord(t.Context()), s.Close()))
+				continue
+			}
 			if err == nil {
 				_, lifecycleErr := s.Sandboxes(t.Context())
 				_, recordErr := s.Events(t.Context(), "id", proto.TimelineQuery{})

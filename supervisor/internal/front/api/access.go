@@ -15,9 +15,10 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
-const maxClaim = 64
+const maxClaimedName = 64
 
 // Tokens are what a caller over TCP may present. Only their digests are kept, and
 // comparing those takes the same time whatever a guess's length and content.
@@ -46,39 +47,19 @@ func (t Tokens) match(token string) (full, readOnly bool) {
 	return among(t.full), among(t.readOnly)
 }
 
-// A caller is who made a request, and what they may do.
-type caller struct {
-	name     string
-	readOnly bool
-}
-
-func (c caller) needFullAccess(to string) error {
-	if !c.readOnly {
-		return nil
-	}
-	return proto.CodeForbidden.Errorf("cannot %s with a read-only token", to).WithHint("set BULKHEAD_TOKEN to a full token")
-}
-
-// A peer is what a connection proves.
+// A peer is what is known of the other end of a connection.
 type peer struct {
 	// name is a local user or a remote address.
 	name string
 	// local is true on a unix socket, whose permissions have already decided.
 	local bool
-	// inner is set on a connection that the supervisor makes to itself for this caller.
-	inner *caller
 }
 
-type (
-	peerKey   struct{}
-	callerKey struct{}
-)
+type peerKey struct{}
 
 func withPeer(ctx context.Context, conn net.Conn) context.Context {
 	var p peer
 	switch conn := conn.(type) {
-	case *pipeConn:
-		p.inner = &conn.caller
 	case *net.UnixConn:
 		p.name, p.local = localUser(conn), true
 	case *net.TCPConn, *tls.Conn:
@@ -103,17 +84,14 @@ func localUser(conn *net.UnixConn) string {
 	return name
 }
 
-func (s *Server) authenticate(r *http.Request) (caller, error) {
+func (s *Server) authenticate(r *http.Request) (calls.Caller, error) {
 	p, _ := r.Context().Value(peerKey{}).(peer)
-	if p.inner != nil {
-		return *p.inner, nil
-	}
 	token := bearer(r)
 	full, readOnly := s.Tokens.match(token)
-	c := caller{name: p.name, readOnly: readOnly}
+	c := calls.Caller{Name: p.name, ReadOnly: readOnly}
 	switch {
 	case readOnly:
-		c.name += ", read-only"
+		c.Name += ", read-only"
 	case full || p.local:
 	case token == "":
 		return c, proto.CodeUnauthorized.Errorf("cannot answer without a token").
@@ -121,10 +99,10 @@ func (s *Server) authenticate(r *http.Request) (caller, error) {
 	default:
 		return c, proto.CodeUnauthorized.Errorf("cannot accept this token").WithHint("set BULKHEAD_TOKEN to one of the supervisor's tokens")
 	}
-	// What is proved comes last and in brackets, which a claim cannot hold.
+	// The verified name comes last and in brackets, which the caller's own name for itself may not contain.
 	claim := strings.NewReplacer("(", "", ")", "").Replace(r.Header.Get(proto.HeaderCaller))
 	if claim = strings.TrimSpace(claim); claim != "" {
-		c.name = human.Escape(human.Cut(claim, maxClaim)) + " (" + c.name + ")"
+		c.Name = human.Escape(human.Cut(claim, maxClaimedName)) + " (" + c.Name + ")"
 	}
 	return c, nil
 }

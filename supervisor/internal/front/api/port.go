@@ -4,63 +4,46 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net/http"
 	"strconv"
 
-	"github.com/fasthttp/websocket"
-
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
-// forwardPort dials first, so that a port where nothing listens is an error reply.
-func (s *Server) forwardPort(x *exchange) error {
-	port := x.r.PathValue("port")
-	if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-		return proto.CodeInvalidRequest.Errorf("cannot use %.40q as a port", port).WithHint("use a number from 1 to 65535")
+// forwardPort dials before it answers the handshake, so that a port where nothing listens is an error reply.
+func forwardPort(x *exchange) error {
+	port, err := strconv.ParseUint(x.param("port"), 10, 16)
+	if err != nil || port == 0 {
+		return proto.CodeInvalidRequest.Errorf("cannot use %.40q as a port", x.param("port")).WithHint("use a number from 1 to 65535")
 	}
-	if err := needUpgrade(x); err != nil {
+	if err := x.needUpgrade(); err != nil {
 		return err
 	}
-	s.record(x, x.describe(nil, port))
-	return s.withAgent(x, func(ctx context.Context, agent *agentconn.Agent) error {
-		socket, err := s.Guard.Dial(ctx, agent, x.request(port, nil, 0, 0))
-		if err != nil {
-			return err
-		}
-		defer socket.Close()
-		if err := x.upgrade(false); err != nil {
-			return err
-		}
-		// The call is answered by the connection, however long that lasts and however it ends.
-		x.recordAnswer(http.StatusSwitchingProtocols, nil)
-		if err := tunnel(x.socket, socket); err != nil {
-			x.socket.abort()
-		} else {
-			x.socket.finish()
-		}
-		return nil
-	})
-}
-
-func tunnel(caller *callerSocket, agent *agentconn.Socket) error {
-	caller.listen(agent.Write)
+	tunnel, err := x.box.DialPort(x.ctx, uint16(port))
+	if err != nil {
+		return err
+	}
+	defer tunnel.Close()
+	if err := x.upgrade(false); err != nil {
+		return err
+	}
+	defer context.AfterFunc(x.ctx, tunnel.Close)()
+	x.socket.listen()
 	go func() {
-		<-caller.gone
-		agent.Close()
-	}()
-	for {
-		kind, message, err := agent.Read(agentconn.Forever)
-		switch {
-		case errors.Is(err, io.EOF):
-			return nil
-		case err != nil:
-			return err
-		case kind != websocket.BinaryMessage:
-			return agentconn.Malformed("a tunnel carries no text")
+		for message := range x.socket.Input() {
+			_ = tunnel.Send(message.Frame) // If this fails, so does Receive.
 		}
-		if err := caller.write(kind, message); err != nil {
-			return err
+	}()
+	for err == nil {
+		var data []byte
+		if data, err = tunnel.Receive(); err == nil {
+			err = x.socket.Send(calls.Message{Frame: data})
 		}
 	}
+	if errors.Is(err, io.EOF) {
+		x.socket.finish()
+	} else {
+		x.socket.abort()
+	}
+	return nil
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
 const (
@@ -19,17 +21,16 @@ const (
 	idleTimeout = 2 * time.Minute
 	maxHeader   = 64 << 10
 	// When the supervisor stops, calls get finishGrace to end by themselves, and then
-	// partingGrace to tell their callers.
-	finishGrace  = 500 * time.Millisecond
-	partingGrace = 2 * time.Second
+	// interruptGrace to tell their callers.
+	finishGrace    = 500 * time.Millisecond
+	interruptGrace = 2 * time.Second
 )
 
 // Serve answers on the listeners until ctx ends, and closes them. Commands that callers are
 // waiting for then go on in their sandboxes.
 func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 	requests, interrupt := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer interrupt(errStopping)
-	s.active.life = requests
+	defer interrupt(calls.ErrStopping)
 	server := &http.Server{
 		Handler:           s.mux,
 		ReadHeaderTimeout: headerTimeout,
@@ -37,11 +38,11 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 		MaxHeaderBytes:    maxHeader,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ConnContext:       withPeer,
-		// What net/http logs is strangers' failed handshakes.
+		// net/http logs only failed handshakes, which anyone can cause.
 		ErrorLog: slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
 	}
 	group, running := errgroup.WithContext(ctx)
-	for _, listener := range append([]net.Listener{s.inner}, listeners...) {
+	for _, listener := range listeners {
 		group.Go(func() error {
 			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 				return fmt.Errorf("cannot serve on %s: %w", listener.Addr(), err)
@@ -53,18 +54,15 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 
 	grace, cancel := context.WithTimeout(requests, finishGrace)
 	defer cancel()
-	_ = server.Shutdown(grace) // what is left is interrupted
-	interrupt(errStopping)
-	s.active.wait(partingGrace)
+	_ = server.Shutdown(grace) // The requests that are left are interrupted.
+	interrupt(calls.ErrStopping)
+	s.active.wait(interruptGrace)
 	_ = server.Close()
 	return group.Wait()
 }
 
-// An activity counts the requests under way, including WebSockets, which net/http forgets.
+// An activity counts the requests under way, including WebSockets, which net/http does not track.
 type activity struct {
-	// life ends when the supervisor stops.
-	life context.Context // for work that outlasts its request
-
 	mu    sync.Mutex
 	count int
 	idle  chan struct{}
@@ -75,15 +73,6 @@ func (a *activity) enter() (leave func()) {
 	defer a.mu.Unlock()
 	a.count++
 	return a.leave
-}
-
-// carryOn does the rest of a request's work, after its reply.
-func (a *activity) carryOn(work func(context.Context)) {
-	leave := a.enter()
-	go func() {
-		defer leave()
-		work(a.life)
-	}()
 }
 
 func (a *activity) leave() {

@@ -1,93 +1,80 @@
 // Package api serves a supervisor's native API, from the table in [proto.Routes].
 //
-// Each request passes the same gate: who is calling, whether they may, and which sandbox
-// they mean. A handler then returns an error, and one place turns it into a reply.
+// It authenticates, decodes and encodes, and leaves all else to package calls. Each route
+// has one entry in routes.go. A handler returns an error, and one place turns it into a reply.
 package api
 
 import (
 	"context"
 	"log/slog"
-	"maps"
 	"net/http"
 	"runtime/debug"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/front/jsonbody"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/recorder"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
 const sandboxPrefix = "/v1/sandboxes/{sandbox}"
 
 // Options are what a Server is made of.
 type Options struct {
-	Sandboxes *sandbox.Manager
-	History   *history.History
-	Recorder  *recorder.Recorder
-	Guard     agentconn.Limits
-	Tokens    Tokens
+	Calls *calls.Service
+	// Recorder answers the routes that only read logs, events and samples.
+	Recorder *recorder.Recorder
+	Tokens   Tokens
+	Bodies   *jsonbody.Budget
+	// Others are the handlers outside the native API, by their pattern for [http.ServeMux].
+	Others map[string]OtherHandler
 	// Doctor checks the host.
-	Doctor func(ctx context.Context, recordingProblems []string) []proto.Check
+	Doctor func(context.Context) []proto.Check
 	// Driver and Namespace are shown in the supervisor's health.
 	Driver, Namespace string
 	Log               *slog.Logger
 }
 
+// An OtherHandler serves callers that have any token. It must change nothing except through
+// client, which has the caller's rights.
+type OtherHandler func(w http.ResponseWriter, r *http.Request, client calls.Client)
+
 // A Server answers every route of a supervisor.
 type Server struct {
-	sessionBoots sync.Map
 	Options
 	mux     *http.ServeMux
-	inner   *pipeListener
 	replays chan struct{}
 	active  activity
 }
 
-// A handler answers one route. An error that it returns becomes the reply or, if the
-// reply has begun, breaks the connection.
-type handler func(*exchange) error
-
 // New returns a server that is ready to [Server.Serve].
 func New(options Options) *Server {
-	s := &Server{Options: options, mux: http.NewServeMux(), inner: newPipeListener(), replays: make(chan struct{}, maxReplays)}
+	s := &Server{Options: options, mux: http.NewServeMux(), replays: make(chan struct{}, maxReplays)}
 	handlers := s.handlers()
 	for _, route := range proto.Routes() {
 		prefix := sandboxPrefix
 		if route.Scope == proto.ScopeSupervisor {
 			prefix = "/v1"
 		}
-		s.mux.Handle(route.Method+" "+prefix+route.Path, s.gate(route, handlers[route]))
+		s.mux.Handle(route.Method+" "+prefix+route.Path, s.serve(route, handlers[route]))
 	}
-	s.mux.Handle("/", s.gate(proto.Route{Scope: proto.ScopeSupervisor, ReadOnly: true}, s.noRoute))
+	anyToken := proto.Route{Scope: proto.ScopeSupervisor, ReadOnly: true}
+	for pattern, other := range options.Others {
+		s.mux.Handle(pattern, s.serve(anyToken, func(x *exchange) error {
+			other(x.w, x.r, x.client)
+			return nil
+		}))
+	}
+	s.mux.Handle("/", s.serve(anyToken, s.noRoute))
 	return s
 }
 
-func (s *Server) handlers() map[proto.Route]handler {
-	handlers := s.agentRoutes()
-	maps.Copy(handlers, s.lifecycleRoutes())
-	maps.Copy(handlers, s.historyRoutes())
-	maps.Copy(handlers, s.recorderRoutes())
-	return handlers
-}
-
-// Mount serves pattern, which is outside the native API, to callers with any token.
-// The handler must change nothing but through [Server.Connect], where the caller's rights apply.
-func (s *Server) Mount(pattern string, h http.Handler) {
-	s.mux.Handle(pattern, s.gate(proto.Route{Scope: proto.ScopeSupervisor, ReadOnly: true}, func(x *exchange) error {
-		h.ServeHTTP(x.w, x.r.WithContext(context.WithValue(x.ctx(), callerKey{}, x.caller)))
-		return nil
-	}))
-}
-
-func (s *Server) gate(route proto.Route, handle handler) http.HandlerFunc {
+func (s *Server) serve(route proto.Route, handle handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		defer s.active.enter()()
-		x := &exchange{w: w, r: r, route: route, arrived: time.Now()}
+		x := &exchange{w: w, r: r, ctx: r.Context(), route: route, bodies: s.Bodies}
 		err := s.admit(x)
 		if err == nil {
 			err = s.run(x, handle)
@@ -98,30 +85,30 @@ func (s *Server) gate(route proto.Route, handle handler) http.HandlerFunc {
 	}
 }
 
-func (s *Server) admit(x *exchange) (err error) {
-	chosen := x.r.Header.Get(proto.HeaderRequestID)
-	if x.requestID = chosen; ident.Check("a request id", chosen) != nil {
-		x.requestID = ident.New("req")
+// admit finds out who is calling, whether they may, and which sandbox they mean.
+func (s *Server) admit(x *exchange) error {
+	requestID := x.r.Header.Get(proto.HeaderRequestID)
+	if ident.Check("a request id", requestID) != nil {
+		requestID = ident.New("req")
 	}
-	x.w.Header().Set(proto.HeaderRequestID, x.requestID)
-	if x.caller, err = s.authenticate(x.r); err != nil {
+	x.w.Header().Set(proto.HeaderRequestID, requestID)
+	caller, err := s.authenticate(x.r)
+	if err != nil {
 		x.w.Header().Set("WWW-Authenticate", "Bearer")
-		// A stranger must not hold a connection by sending a body slowly.
-		_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(linger))
+		// A caller without a token must not hold a connection by sending a body slowly.
+		_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(closeTimeout))
 		return err
 	}
-	if !x.route.ReadOnly {
-		if err := x.caller.needFullAccess("call " + string(x.route.Name)); err != nil {
-			return err
-		}
+	caller.RequestID = requestID
+	x.client = s.Calls.For(caller)
+	if err := caller.May(x.route); err != nil || x.route.Scope == proto.ScopeSupervisor {
+		return err
 	}
-	if x.route.Scope != proto.ScopeSupervisor {
-		x.box, err = s.Sandboxes.Identify(x.r.PathValue("sandbox"))
-	}
-	return err
+	x.box = x.client.Sandbox(x.param("sandbox"))
+	return x.box.Err()
 }
 
-// run keeps a handler's panic from being taken for a broken connection, and its call from staying pending.
+// run keeps a handler's panic from being taken for a broken connection.
 func (s *Server) run(x *exchange, handle handler) (err error) {
 	defer func() {
 		switch cause := recover(); cause {
@@ -138,16 +125,19 @@ func (s *Server) run(x *exchange, handle handler) (err error) {
 
 // fail is the one place where an error becomes a reply.
 func (s *Server) fail(x *exchange, err error) {
-	wire := proto.ErrorOf(x.interrupted(err))
-	if wire.Code == proto.CodeInternal && x.ctx().Err() == nil {
-		s.Log.Error("a request failed", "route", x.route.Name, "request_id", x.requestID, "error", err)
+	wire := proto.ErrorOf(calls.Interrupted(x.ctx, err))
+	if wire.Code == proto.CodeInternal && x.ctx.Err() == nil {
+		s.Log.Error("a request failed", "route", x.route.Name, "request_id", x.client.RequestID, "error", err)
 	}
-	x.recordFailure(wire)
+	if x.uploading {
+		// A read of the body may still be waiting for the caller. Without this, the reply would wait for that read.
+		x.w.Header().Set("Connection", "close")
+	}
 	switch {
 	case x.socket != nil:
 		x.socket.fail(wire)
 	case x.begun:
-		panic(http.ErrAbortHandler) // or the part that was sent would pass for the whole
+		panic(http.ErrAbortHandler) // Otherwise the part that was sent would pass for the whole.
 	default:
 		_ = x.reply(wire.Code.Status(), proto.ErrorReply{Error: wire})
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/front/rockapi"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
 func TestEveryRouteHasAHandler(t *testing.T) {
@@ -20,9 +21,10 @@ func TestEveryRouteHasAHandler(t *testing.T) {
 	}
 }
 
-func TestNoMountedRouteIsReachedWithoutAToken(t *testing.T) {
-	s := New(Options{Tokens: NewTokens([]string{"full"}, nil)})
-	s.Mount(rockapi.Prefix+"/", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) }))
+func TestNoOtherRouteIsReachedWithoutAToken(t *testing.T) {
+	s := New(Options{Tokens: NewTokens([]string{"full"}, nil), Others: map[string]OtherHandler{
+		rockapi.Prefix + "/": func(w http.ResponseWriter, _ *http.Request, _ calls.Client) { w.WriteHeader(http.StatusTeapot) },
+	}})
 	for _, route := range rockapi.Routes() {
 		method, path, _ := strings.Cut(route, " ")
 		for token, want := range map[string]int{"": http.StatusUnauthorized, "full": http.StatusTeapot} {
@@ -41,23 +43,22 @@ func TestAuthenticate(t *testing.T) {
 	for _, c := range []struct {
 		from          peer
 		header, value string
-		want          caller
+		want          calls.Caller
 	}{
-		{remote, "Authorization", "Bearer new", caller{name: "192.0.2.1"}},
-		{remote, "Authorization", "bearer  old ", caller{name: "192.0.2.1"}},
-		{remote, "XRL-Authorization", "Bearer look", caller{name: "192.0.2.1, read-only", readOnly: true}},
-		{remote, "Authorization", "Bearer ne", caller{}},
-		{remote, "Authorization", "Bearer ", caller{}},
-		{remote, "Authorization", "Basic new", caller{}},
-		{remote, proto.HeaderCaller, "root", caller{}},
-		{peer{}, "Accept", "*/*", caller{}},
-		{local, "Authorization", "Bearer look", caller{name: "ada, read-only", readOnly: true}},
-		{local, proto.HeaderCaller, "cli (root)\t!", caller{name: `cli root\t! (ada)`}},
-		{peer{inner: &caller{name: "in", readOnly: true}}, "Authorization", "Bearer new", caller{name: "in", readOnly: true}},
+		{remote, "Authorization", "Bearer new", calls.Caller{Name: "192.0.2.1"}},
+		{remote, "Authorization", "bearer  old ", calls.Caller{Name: "192.0.2.1"}},
+		{remote, "XRL-Authorization", "Bearer look", calls.Caller{Name: "192.0.2.1, read-only", ReadOnly: true}},
+		{remote, "Authorization", "Bearer ne", calls.Caller{}},
+		{remote, "Authorization", "Bearer ", calls.Caller{}},
+		{remote, "Authorization", "Basic new", calls.Caller{}},
+		{remote, proto.HeaderCaller, "root", calls.Caller{}},
+		{peer{}, "Accept", "*/*", calls.Caller{}},
+		{local, "Authorization", "Bearer look", calls.Caller{Name: "ada, read-only", ReadOnly: true}},
+		{local, proto.HeaderCaller, "cli (root)\t!", calls.Caller{Name: `cli root\t! (ada)`}},
 	} {
 		r := httptest.NewRequestWithContext(context.WithValue(t.Context(), peerKey{}, c.from), "GET", "/", nil)
 		r.Header.Set(c.header, c.value)
-		if got, err := s.authenticate(r); (err != nil) != (c.want == caller{}) || err == nil && got != c.want {
+		if got, err := s.authenticate(r); (err != nil) != (c.want == calls.Caller{}) || err == nil && got != c.want {
 			t.Errorf("%s: %q from %+v: got %+v, %v", c.header, c.value, c.from, got, err)
 		}
 	}

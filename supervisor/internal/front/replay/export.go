@@ -1,18 +1,15 @@
 package replay
 
 import (
-	"encoding/json"
-	"errors"
+	"context"
 	"fmt"
-	"io"
-	"net/http"
-
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"iter"
+	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
 // Bounds on a history that is replayed, which is held in memory.
@@ -29,58 +26,45 @@ type Export struct {
 	Calls []proto.Call
 }
 
-// Read reads an exported history, in UTF-8 or, if it starts with a byte order mark, UTF-16.
-// Its objects may be spread over lines in any way.
-func Read(r io.Reader) (*Export, error) {
-	text := transform.NewReader(http.MaxBytesReader(nil, io.NopCloser(r), maxExport), transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator))
-	decoder := json.NewDecoder(text)
-	var header proto.ExportHeader
-	if err := decoder.Decode(&header); err != nil {
-		return nil, unreadable("its header", err)
+// ExportOf returns the header and the calls of a sandbox's export.
+func ExportOf(ctx context.Context, box *calls.Sandbox, q proto.TimelineQuery) (proto.ExportHeader, iter.Seq2[proto.Call, error], error) {
+	spec, rows, err := box.Export(ctx, q)
+	if err != nil {
+		return proto.ExportHeader{}, nil, err
 	}
-	switch {
-	case header.Version > proto.ExportVersion:
-		return nil, proto.CodeInvalidRequest.Errorf("cannot read the history: a newer release wrote it (format %d)", header.Version).
-			WithHint("upgrade this supervisor")
-	case header.Version < 1 || header.Spec.Image == "":
-		return nil, unreadable("its header", errors.New("it does not start with bulkhead_history and a spec with an image"))
+	events, err := box.Events(ctx, proto.TimelineQuery{Since: q.Since, Kinds: []string{"sandbox"}})
+	return proto.ExportHeader{Version: proto.ExportVersion, ExportedAt: time.Now(), Spec: spec, Interruptions: Interruptions(events)}, rows, err
+}
+
+// Load returns a sandbox's whole history, with nothing masked.
+func Load(ctx context.Context, box *calls.Sandbox) (*Export, error) {
+	header, rows, err := ExportOf(ctx, box, proto.TimelineQuery{WithSecrets: true})
+	if err != nil {
+		return nil, err
 	}
+	return collect(header, rows)
+}
+
+func collect(header proto.ExportHeader, rows iter.Seq2[proto.Call, error]) (*Export, error) {
 	export := &Export{Spec: header.Spec, Interruptions: header.Interruptions}
-	for steps, last := 0, int64(0); ; {
-		var call proto.Call
-		err := decoder.Decode(&call)
-		if errors.Is(err, io.EOF) {
-			return export, nil
-		}
-		if err == nil && (call.Route == "" || call.Seq <= last) {
-			err = fmt.Errorf("a call needs a route, and a seq above %d", last)
-		}
+	steps, size := 0, 0
+	for call, err := range rows {
 		if err != nil {
-			return nil, unreadable(fmt.Sprintf("entry %d after the header", len(export.Calls)+1), err)
+			return nil, err
 		}
-		if last = call.Seq; !matters(&call) {
-			call = proto.Call{Seq: call.Seq, Time: call.Time, RequestID: call.RequestID}
+		if matters(&call) {
+			steps, size = steps+1, size+history.SizeOf(&call)
 		} else {
-			steps++
+			call = proto.Call{Seq: call.Seq, Time: call.Time, RequestID: call.RequestID}
 		}
 		if export.Calls = append(export.Calls, call); steps > maxSteps || len(export.Calls) > 5*maxSteps {
 			return nil, tooLong(fmt.Sprintf("%d steps", maxSteps))
 		}
+		if size > maxExport {
+			return nil, tooLong(human.Size(maxExport))
+		}
 	}
-}
-
-func unreadable(where string, err error) error {
-	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		return tooLong(human.Size(maxExport))
-	}
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errors.New("the file ends too early")
-	}
-	if errors.Is(err, encoding.ErrInvalidUTF8) {
-		err = errors.New("it is not UTF-8, so its commands would run altered")
-	}
-	return proto.CodeInvalidRequest.Errorf("cannot read the history, at %s: %.300s", where, err.Error()).
-		WithHint("write one with `bulkhead history NAME --export FILE`")
+	return export, nil
 }
 
 func tooLong(limit string) error {

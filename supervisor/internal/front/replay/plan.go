@@ -12,7 +12,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
 // A plan is all that a replay will do. Making one does no I/O.
@@ -36,10 +36,10 @@ type step struct {
 	afterInterruption bool
 }
 
-type action func(context.Context, *client.Sandbox) error
+type action func(context.Context, *calls.Sandbox) error
 
 func newPlan(export *Export, q proto.ReplayQuery, now time.Time) (*plan, error) {
-	calls, err := until(export.Calls, q.Until, now)
+	rows, err := until(export.Calls, q.Until, now)
 	if err != nil {
 		return nil, err
 	}
@@ -52,11 +52,11 @@ func newPlan(export *Export, q proto.ReplayQuery, now time.Time) (*plan, error) 
 		p.warn("the original's host mounts are left out: --with-mounts adds them, and lets the replay write to them")
 		p.spec.Mounts = nil
 	}
-	rest := export.Calls[len(calls):]
+	rest := export.Calls[len(rows):]
 	next := slices.IndexFunc(rest, func(c proto.Call) bool { return matters(&c) })
 	var missing, last int64
-	for i := range calls {
-		call := calls[i]
+	for i := range rows {
+		call := rows[i]
 		missing, last = missing+call.Seq-last-1, call.Seq
 		// A command that was running where the replay stops may owe its end to a step that is left out.
 		if next >= 0 && call.Result != nil && !endedBefore(&call, &rest[next]) {
@@ -102,21 +102,21 @@ func (p *plan) unmasked(env map[string]string) map[string]string {
 }
 
 // until returns the calls up to the one that limit names: by sequence number, request or command id, or time.
-func until(calls []proto.Call, limit string, now time.Time) ([]proto.Call, error) {
+func until(rows []proto.Call, limit string, now time.Time) ([]proto.Call, error) {
 	if limit = strings.TrimSpace(limit); limit == "" {
-		return calls, nil
+		return rows, nil
 	}
 	through := func(past func(proto.Call) bool) []proto.Call {
-		if i := slices.IndexFunc(calls, past); i >= 0 {
-			return calls[:i]
+		if i := slices.IndexFunc(rows, past); i >= 0 {
+			return rows[:i]
 		}
-		return calls
+		return rows
 	}
 	if seq, err := strconv.ParseInt(limit, 10, 64); err == nil && seq >= 0 {
 		return through(func(c proto.Call) bool { return c.Seq > seq }), nil
 	}
-	if i := slices.IndexFunc(calls, func(c proto.Call) bool { return c.RequestID == limit || c.CommandID == limit }); i >= 0 {
-		return calls[:i+1], nil
+	if i := slices.IndexFunc(rows, func(c proto.Call) bool { return c.RequestID == limit || c.CommandID == limit }); i >= 0 {
+		return rows[:i+1], nil
 	}
 	if t, err := human.ParseTime(limit, now); err == nil {
 		return through(func(c proto.Call) bool { return c.Time.After(t) }), nil

@@ -1,6 +1,6 @@
 // Package replay runs a history again in a fresh sandbox, and compares each step with its record.
 //
-// It is a client of the native API like any other, and knows the original only from its
+// It makes its calls as any caller does, and knows the original only from its
 // export, so it cannot act on it. Steps begin in the recorded order. A command is waited
 // for at the point where it had ended in the record, so commands that overlapped do again.
 package replay
@@ -14,7 +14,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
 const (
@@ -30,14 +30,14 @@ const (
 )
 
 // Run replays export through c. It leaves the fresh sandbox for inspection.
-func Run(ctx context.Context, c *client.Client, export *Export, q proto.ReplayQuery) (*proto.Replay, error) {
+func Run(ctx context.Context, c calls.Client, export *Export, q proto.ReplayQuery) (*proto.Replay, error) {
 	p, err := newPlan(export, q, time.Now())
 	if err != nil {
 		return nil, err
 	}
 	report := &proto.Replay{Steps: make([]proto.ReplayStep, len(p.steps)), Warnings: p.warnings}
 	if !q.DryRun {
-		op, err := c.Create(ctx, p.spec)
+		op, err := c.Create(ctx, p.spec, proto.OperationQuery{})
 		if err != nil {
 			return nil, fmt.Errorf("cannot make a sandbox to replay in: %w", err)
 		}
@@ -55,7 +55,7 @@ func Run(ctx context.Context, c *client.Client, export *Export, q proto.ReplayQu
 }
 
 type runner struct {
-	box *client.Sandbox
+	box *calls.Sandbox
 	// running holds the commands that have been started and not yet waited for.
 	running []*step
 	// down is true if the sandbox may need a start before the next step.
@@ -81,7 +81,7 @@ func (r *runner) run(ctx context.Context, steps []*step) error {
 			}
 		}
 		if r.down && s.call.Kind != proto.CallLifecycle {
-			if _, err := r.box.Start(ctx); err != nil {
+			if _, err := r.box.Start(ctx, proto.OperationQuery{}); err != nil {
 				return err
 			}
 			r.down = false
@@ -99,7 +99,7 @@ func (r *runner) run(ctx context.Context, steps []*step) error {
 func (r *runner) stop(ctx context.Context) error {
 	r.collect(ctx, func(*proto.Call) bool { return true })
 	r.running, r.down = nil, true
-	return only(r.box.Stop(ctx))
+	return only(r.box.Stop(ctx, proto.OperationQuery{}))
 }
 
 // endedBefore reports whether a command had ended when next began. Its duration was rounded up
@@ -150,7 +150,7 @@ func (r *runner) collect(ctx context.Context, due func(*proto.Call) bool) {
 			r.down = true
 		case command.Result == nil:
 			s.judge(fmt.Sprintf("it was still running after %s, and in the record it %s", human.Duration(wait), ending(s.call.Result)))
-			_, _ = r.box.Kill(ctx, s.command.ID, proto.KillRequest{Reason: "it ran much longer than in the record"}) // or it holds up its session
+			_, _ = r.box.Kill(ctx, s.command.ID, proto.KillRequest{Reason: "it ran much longer than in the record"}) // Otherwise it would hold up its session.
 		default:
 			r.compare(s, command.Result)
 		}

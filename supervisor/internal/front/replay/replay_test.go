@@ -106,6 +106,10 @@ func TestAnExportIsReadAsEditorsSaveIt(t *testing.T) {
 		"UTF-16 BE":          utf16(unicode.BigEndian),
 		"no last newline":    strings.TrimSpace(sample),
 		"blank lines":        strings.ReplaceAll(windows, "\n", "\n\r\n"),
+		"times with a space": strings.ReplaceAll(sample, "T10:", " 10:"),
+		"times with no zone": strings.NewReplacer("T10:", " 10:", `Z"`, `"`).Replace(sample),
+		"one array":          "[" + strings.ReplaceAll(strings.TrimSpace(sample), "\n", ",\n") + "]\n",
+		"an array of calls":  strings.Replace(strings.ReplaceAll(strings.TrimSpace(sample), "\n", ",\n"), ",\n", "\n [", 1) + "]",
 		"a call, spread out": strings.ReplaceAll(sample, `{"seq"`, "{\n  \"seq\""),
 	} {
 		got, err := Read(strings.NewReader(text))
@@ -119,13 +123,15 @@ func TestAnExportIsReadAsEditorsSaveIt(t *testing.T) {
 
 func TestABadExportIsRefusedWithThePlace(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                      "ends too early",
-		`[{"seq":1}]`:                           "its header",
-		`{"seq":1}`:                             "does not start with bulkhead_history",
-		`{"bulkhead_history":2}`:                "newer release",
-		sample[:len(sample)-9]:                  "entry 10 after the header: the file ends too early",
-		sample + sample:                         "entry 11 after the header",
-		strings.ReplaceAll(sample, "é", "\xe9"): "not UTF-8",
+		"":                       "ends too early",
+		`[{"seq":1}]`:            "its header",
+		`{"seq":1}`:              "does not start with bulkhead_history",
+		`{"bulkhead_history":2}`: "newer release",
+		sample[:len(sample)-9]:   "entry 10 after the header: the file ends too early",
+		"[" + strings.ReplaceAll(strings.TrimSpace(sample), "\n", ","): "entry 11 after the header: the file ends too early",
+		strings.Replace(sample, "2026-03-01T10:01:00Z", "10:01", 1):    `entry 2 after the header: "10:01" is not a time`,
+		sample + sample:                                    "entry 11 after the header",
+		strings.ReplaceAll(sample, "é", "\xe9"):            "not UTF-8",
 		"\uFEFF" + strings.ReplaceAll(sample, "é", "\xe9"): "not UTF-8",
 	} {
 		if _, err := Read(strings.NewReader(text)); !errors.Is(err, proto.CodeInvalidRequest) || !strings.Contains(err.Error(), want) {

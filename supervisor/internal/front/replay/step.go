@@ -15,7 +15,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/query"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
 // neverArrived holds the errors of a call that cannot have changed anything.
@@ -34,6 +34,9 @@ func (p *plan) stepFor(call *proto.Call) *step {
 	default:
 		s.act, err = p.actionOf(call)
 	}
+	if call.Masked {
+		err = errors.New("the export masks a secret in it: export it with --with-secrets")
+	}
 	if call.Error != nil && call.State != proto.CallLost && (call.Kind == proto.CallExec || slices.Contains(neverArrived, call.Error.Code)) {
 		err = fmt.Errorf("it was refused at the time (%w)", call.Error.Code)
 	}
@@ -41,7 +44,7 @@ func (p *plan) stepFor(call *proto.Call) *step {
 		return &step{call: call, report: proto.ReplayStep{Seq: call.Seq, Summary: s.report.Summary, Verdict: proto.VerdictSkipped, Detail: err.Error()}}
 	}
 	if s.command != nil {
-		s.report.Summary = human.CommandText(s.command) // an edited export may say otherwise than it does
+		s.report.Summary = human.CommandText(s.command) // The summary in an edited export may not match its request.
 	}
 	if s.command != nil && (call.Result == nil || call.Result.Outcome != proto.OutcomeNotStarted) {
 		p.started[s.command.ID] = call.Seq
@@ -53,6 +56,9 @@ func (p *plan) commandOf(call *proto.Call) (*proto.ExecRequest, error) {
 	req, err := requestOf[proto.ExecRequest](call)
 	if err != nil {
 		return nil, err
+	}
+	if req.NoRecord {
+		return nil, errors.New("it was run with --no-record")
 	}
 	if first, repeated := p.started[req.ID]; repeated {
 		return nil, fmt.Errorf("it repeats step %d, and ran nothing", first)
@@ -83,23 +89,28 @@ func (p *plan) actionOf(call *proto.Call) (action, error) {
 	case proto.RouteCreateSession.Name:
 		req, err := requestOf[proto.SessionRequest](call)
 		req.Env = p.unmasked(req.Env)
-		return func(ctx context.Context, box *client.Sandbox) error { return only(box.CreateSession(ctx, req)) }, err
+		return func(ctx context.Context, box *calls.Sandbox) error { return only(box.CreateSession(ctx, req)) }, err
 	case proto.RouteInterruptSession.Name:
 		name := path.Base(path.Dir(call.Path))
-		return func(ctx context.Context, box *client.Sandbox) error { return only(box.InterruptSession(ctx, name)) }, nil
+		return func(ctx context.Context, box *calls.Sandbox) error { return only(box.InterruptSession(ctx, name)) }, nil
 	case proto.RouteCloseSession.Name:
-		return func(ctx context.Context, box *client.Sandbox) error {
+		return func(ctx context.Context, box *calls.Sandbox) error {
 			return box.CloseSession(ctx, path.Base(call.Path))
 		}, nil
 	case proto.RouteWriteFile.Name, proto.RouteUpload.Name, proto.RouteRemoveFile.Name:
 		return fileAction(call)
 	case proto.RouteRestore.Name:
+		q, queryErr := queryOf[proto.RestoreQuery](call)
 		data, err := dataOf(call)
-		return func(ctx context.Context, box *client.Sandbox) error { return box.Restore(ctx, bytes.NewReader(data)) }, err
+		return func(ctx context.Context, box *calls.Sandbox) error { return box.Restore(ctx, q, bytes.NewReader(data)) }, cmp.Or(queryErr, err)
 	case proto.RouteStart.Name:
-		return func(ctx context.Context, box *client.Sandbox) error { return only(box.Start(ctx)) }, nil
+		return func(ctx context.Context, box *calls.Sandbox) error {
+			return only(box.Start(ctx, proto.OperationQuery{}))
+		}, nil
 	case proto.RouteStop.Name:
-		return func(ctx context.Context, box *client.Sandbox) error { return only(box.Stop(ctx)) }, nil
+		return func(ctx context.Context, box *calls.Sandbox) error {
+			return only(box.Stop(ctx, proto.OperationQuery{}))
+		}, nil
 	case proto.RoutePause.Name:
 		return nil, errors.New("a pause changes nothing in a sandbox")
 	case proto.RouteRebuild.Name:
@@ -117,10 +128,10 @@ func commandAction(call *proto.Call) (action, error) {
 	switch call.Route {
 	case proto.RouteSignal.Name:
 		req, err := requestOf[proto.SignalRequest](call)
-		return func(ctx context.Context, box *client.Sandbox) error { return only(box.Signal(ctx, id, req.Signal)) }, err
+		return func(ctx context.Context, box *calls.Sandbox) error { return only(box.Signal(ctx, id, req)) }, err
 	case proto.RouteKill.Name:
 		req, err := requestOf[proto.KillRequest](call)
-		return func(ctx context.Context, box *client.Sandbox) error { return only(box.Kill(ctx, id, req)) }, err
+		return func(ctx context.Context, box *calls.Sandbox) error { return only(box.Kill(ctx, id, req)) }, err
 	}
 	req, err := requestOf[proto.InputRequest](call)
 	if err != nil {
@@ -128,25 +139,29 @@ func commandAction(call *proto.Call) (action, error) {
 	}
 	data, err := dataOf(call)
 	req.Data, req.Encoding = base64.StdEncoding.EncodeToString(data), proto.EncodingBase64
-	return func(ctx context.Context, box *client.Sandbox) error { return box.SendInput(ctx, id, req) }, err
+	return func(ctx context.Context, box *calls.Sandbox) error { return box.SendInput(ctx, id, req) }, err
 }
 
 func fileAction(call *proto.Call) (action, error) {
-	target, err := url.ParseRequestURI(call.Path)
-	if err != nil {
-		return nil, errors.New("its path cannot be read")
-	}
-	q, err := query.Decode[proto.FileQuery](target.RawQuery)
+	q, err := queryOf[proto.FileQuery](call)
 	if err != nil || call.Route == proto.RouteRemoveFile.Name {
-		return func(ctx context.Context, box *client.Sandbox) error { return box.RemoveFile(ctx, q) }, err
+		return func(ctx context.Context, box *calls.Sandbox) error { return box.RemoveFile(ctx, q) }, err
 	}
 	data, err := dataOf(call)
 	if call.Route == proto.RouteUpload.Name {
-		return func(ctx context.Context, box *client.Sandbox) error { return box.Upload(ctx, q, bytes.NewReader(data)) }, err
+		return func(ctx context.Context, box *calls.Sandbox) error { return box.Upload(ctx, q, bytes.NewReader(data)) }, err
 	}
-	return func(ctx context.Context, box *client.Sandbox) error {
+	return func(ctx context.Context, box *calls.Sandbox) error {
 		return only(box.WriteFile(ctx, q, bytes.NewReader(data)))
 	}, err
+}
+
+func queryOf[Q any](call *proto.Call) (q Q, err error) {
+	target, err := url.ParseRequestURI(call.Path)
+	if err != nil {
+		return q, errors.New("its path cannot be read")
+	}
+	return query.Decode[Q](target.RawQuery)
 }
 
 func requestOf[T any](call *proto.Call) (req T, err error) {

@@ -1,6 +1,8 @@
 package rockapi
 
-import "net/http"
+import (
+	"net/http"
+)
 
 // What ROCK has and Bulkhead lacks. Each names the nearest thing.
 var (

@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
 // lookUp returns the status of the request's sandbox, or nil if it is unknown or deleted.
@@ -26,11 +25,11 @@ func stop(r request) (any, error) {
 		return nil, err
 	}
 	if box != nil {
-		end := (*client.Sandbox).Stop
+		end := Sandbox.Stop
 		if box.Spec.OnExpiry == proto.ExpiryDelete {
-			end = (*client.Sandbox).Delete
+			end = Sandbox.Delete
 		}
-		if _, err := end(r.native.Sandbox(box.ID), r.Context()); err != nil {
+		if _, err := end(r.native.Sandbox(box.ID), r.Context(), proto.OperationQuery{}); err != nil {
 			return nil, typed(err)
 		}
 	}
@@ -46,7 +45,7 @@ func remove(r request) (any, error) {
 		if inUse(box) {
 			return nil, badRequest("sandbox %s cannot be deleted while it is %s: stop it first", box.Name, box.State)
 		}
-		if _, err := r.native.Sandbox(box.ID).Delete(r.Context()); err != nil {
+		if _, err := r.native.Sandbox(box.ID).Delete(r.Context(), proto.OperationQuery{}); err != nil {
 			return nil, typed(err)
 		}
 	}
@@ -63,7 +62,7 @@ func (s *server) restart(r request) (any, error) {
 	case inUse(box):
 		return nil, badRequest("sandbox %s cannot be restarted while it is %s: stop it first", box.Name, box.State)
 	}
-	op, err := r.box.Start(r.Context(), client.NoWait())
+	op, err := r.box.Start(r.Context(), proto.OperationQuery{NoWait: true})
 	if err != nil {
 		return nil, typed(err)
 	}

@@ -13,7 +13,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
 const (
@@ -29,11 +29,14 @@ func (s *server) forwardPort(w http.ResponseWriter, r *http.Request) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	port, _ := strconv.Atoi(r.URL.Query().Get("port"))
-	var tunnel *client.Tunnel
+	var tunnel *calls.Tunnel
 	code, failure := websocket.ClosePolicyViolation, errors.New("the port must be from 1024 to 65535")
 	if port >= minPort && port <= maxPort {
 		code = websocket.CloseInternalServerErr
-		tunnel, failure = s.native.Connect(r).Sandbox(r.PathValue("id")).DialPort(ctx, port)
+		tunnel, failure = clientOf(r).Sandbox(r.PathValue("id")).DialPort(ctx, uint16(port))
+	}
+	if failure == nil {
+		defer tunnel.Close()
 	}
 	if errors.Is(failure, proto.CodeForbidden) || errors.Is(failure, proto.CodeUnauthorized) {
 		writeEnvelope(w, nil, failure)
@@ -50,35 +53,46 @@ func (s *server) forwardPort(w http.ResponseWriter, r *http.Request) {
 	if failure == nil {
 		upstream.Go(func() {
 			defer cancel()
-			copyMessages(tunnel, ws)
+			sendToPort(tunnel, ws)
 		})
-		_, failure = io.Copy(messageWriter{ws}, tunnel)
+		failure = sendToCaller(ws, tunnel)
 	}
 	farewell := websocket.FormatCloseMessage(websocket.CloseNormalClosure, "")
 	if failure != nil {
 		farewell = websocket.FormatCloseMessage(code, human.Cut(failure.Error(), maxCloseReason))
 	}
-	_ = ws.WriteControl(websocket.CloseMessage, farewell, time.Now().Add(closeTimeout)) // the caller may have left
+	_ = ws.WriteControl(websocket.CloseMessage, farewell, time.Now().Add(closeTimeout)) // The caller may have left.
 }
 
-// copyMessages ends when either side does.
-func copyMessages(w io.Writer, ws *websocket.Conn) {
+// sendToPort ends when either side does.
+func sendToPort(tunnel *calls.Tunnel, ws *websocket.Conn) {
+	buffer := make([]byte, 32<<10)
 	for {
 		_, message, err := ws.NextReader()
-		if err != nil {
-			return
+		for err == nil {
+			var n int
+			if n, err = message.Read(buffer); n > 0 && tunnel.Send(buffer[:n]) != nil {
+				return
+			}
 		}
-		if _, err := io.Copy(w, message); err != nil {
+		if !errors.Is(err, io.EOF) {
 			return
 		}
 	}
 }
 
-type messageWriter struct{ ws *websocket.Conn }
-
-func (w messageWriter) Write(p []byte) (int, error) {
-	if err := w.ws.WriteMessage(websocket.BinaryMessage, p); err != nil {
-		return 0, err
+// sendToCaller returns nil once the port has no more to send.
+func sendToCaller(ws *websocket.Conn, tunnel *calls.Tunnel) error {
+	for {
+		data, err := tunnel.Receive()
+		if errors.Is(err, io.EOF) || err == nil && len(data) == 0 {
+			return nil
+		}
+		if err == nil {
+			err = ws.WriteMessage(websocket.BinaryMessage, data)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	return len(p), nil
 }

@@ -1,7 +1,9 @@
 package rockapi
 
 import (
+	"context"
 	"encoding/json"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -13,6 +15,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/dialect"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/front/jsonbody"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
 // These tests cover the translation and the failures that are hard to cause. The
@@ -33,31 +37,57 @@ func (r reply) code() code {
 	return result.Code
 }
 
-type fullAccess struct{ client *client.Client }
+// A fixedClient gives one list of sandboxes, or one failure to every call.
+type fixedClient struct {
+	Client
+	boxes   []proto.Sandbox
+	failure error
+}
 
-func (f fullAccess) Connect(*http.Request) *client.Client     { return f.client }
-func (fullAccess) NeedFullAccess(*http.Request, string) error { return nil }
+func (fixedClient) May(proto.Route) error { return nil }
 
-// over serves ROCK's API on a native one that gives one answer, which may be a failure, to everything.
+func (c fixedClient) Sandboxes(proto.SandboxQuery) ([]proto.Sandbox, error) {
+	return c.boxes, c.failure
+}
+
+func (c fixedClient) Create(context.Context, proto.Spec, proto.OperationQuery) (*proto.Operation, error) {
+	return nil, c.failure
+}
+
+func (c fixedClient) Sandbox(ref string) Sandbox {
+	// The public client has the same methods for the calls to an agent, and fails each with its dialer's error.
+	agent, _ := client.NewAgent("tcp://127.0.0.1:1", client.WithDialer(func(context.Context) (net.Conn, error) { return nil, c.failure }))
+	return failingSandbox{Agent: agent, name: ref, failure: c.failure}
+}
+
+type failingSandbox struct {
+	*client.Agent
+	unreached
+	name    string
+	failure error
+}
+
+type unreached struct{ Sandbox }
+
+func (s failingSandbox) Name() string { return s.name }
+
+func (s failingSandbox) Status(context.Context) (*proto.Sandbox, error) { return nil, s.failure }
+
+func (s failingSandbox) DialPort(context.Context, uint16) (*calls.Tunnel, error) {
+	return nil, s.failure
+}
+
+// over serves ROCK's API on a client that gives one answer, which may be a failure, to everything.
 func over(t *testing.T, answer any) func(route, body string) reply {
 	t.Helper()
-	native := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if failure, ok := answer.(*proto.Error); ok {
-			writeJSON(w, failure.Code.Status(), proto.ErrorReply{Error: failure})
-		} else {
-			writeJSON(w, http.StatusOK, answer)
-		}
-	}))
-	t.Cleanup(native.Close)
-	c, err := client.New(native.URL)
-	if err != nil {
-		t.Fatal(err)
-	}
-	handler := New(fullAccess{c})
+	var native fixedClient
+	native.boxes, _ = answer.([]proto.Sandbox)
+	native.failure, _ = answer.(error)
+	s := newServer(jsonbody.NewBudget())
 	return func(route, body string) reply {
 		method, path, _ := strings.Cut(route, " ")
 		w := httptest.NewRecorder()
-		handler.ServeHTTP(w, httptest.NewRequestWithContext(t.Context(), method, Prefix+path, strings.NewReader(body)))
+		s.serve(w, httptest.NewRequestWithContext(t.Context(), method, Prefix+path, strings.NewReader(body)), native)
 		got := reply{HTTP: w.Code}
 		if err := json.Unmarshal(w.Body.Bytes(), &got); err != nil || w.Header().Get("Content-Type") != "application/json" {
 			t.Fatalf("%s: %d %q", route, w.Code, w.Body)

@@ -5,16 +5,16 @@ package rockapi
 
 import (
 	"context"
-	"errors"
-	"io"
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/dialect"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/front/jsonbody"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
 
 // Prefix starts the path of every route.
@@ -25,16 +25,35 @@ const (
 	maxUpload = 4 << 30
 )
 
-// Native is the way to the native API.
-type Native interface {
-	// Connect returns a client that has the rights of r's caller.
-	Connect(r *http.Request) *client.Client
-	// NeedFullAccess refuses a read-only caller, ahead of work that a native call would refuse only later.
-	NeedFullAccess(r *http.Request, to string) error
+// A Client makes native calls with the rights of one caller. It is the part of [calls.Client] that is used here.
+type Client interface {
+	May(proto.Route) error
+	Create(context.Context, proto.Spec, proto.OperationQuery) (*proto.Operation, error)
+	Operation(ctx context.Context, id string, wait time.Duration) (*proto.Operation, error)
+	Sandboxes(proto.SandboxQuery) ([]proto.Sandbox, error)
+	Sandbox(ref string) Sandbox
 }
 
+// A Sandbox is the part of [calls.Sandbox] that is used here.
+type Sandbox interface {
+	dialect.Backend
+	Name() string
+	Status(context.Context) (*proto.Sandbox, error)
+	Health(context.Context) (*proto.AgentHealth, error)
+	Events(context.Context, proto.TimelineQuery) ([]proto.Event, error)
+	Start(context.Context, proto.OperationQuery) (*proto.Operation, error)
+	Stop(context.Context, proto.OperationQuery) (*proto.Operation, error)
+	Delete(context.Context, proto.OperationQuery) (*proto.Operation, error)
+	DialPort(ctx context.Context, port uint16) (*calls.Tunnel, error)
+}
+
+type callsClient struct{ calls.Client }
+
+func (c callsClient) Sandbox(ref string) Sandbox { return c.Client.Sandbox(ref) }
+
 type server struct {
-	native   Native
+	mux      *http.ServeMux
+	bodies   *jsonbody.Budget
 	memory   dialect.Memory
 	hostName string
 }
@@ -94,11 +113,27 @@ func Routes() []string {
 	return patterns
 }
 
-// New returns the handler of every path under [Prefix]. Whoever mounts it checks the caller's token.
-func New(native Native) http.Handler {
-	s := &server{native: native}
-	s.hostName, _ = os.Hostname() // the SDK needs a string, and takes an empty one
+// New returns the handler of every path under [Prefix]. It must be given a client that has the caller's rights.
+func New(bodies *jsonbody.Budget) func(http.ResponseWriter, *http.Request, calls.Client) {
+	s := newServer(bodies)
+	return func(w http.ResponseWriter, r *http.Request, client calls.Client) { s.serve(w, r, callsClient{client}) }
+}
+
+type clientKey struct{}
+
+func (s *server) serve(w http.ResponseWriter, r *http.Request, client Client) {
+	s.mux.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), clientKey{}, client)))
+}
+
+func clientOf(r *http.Request) Client {
+	client, _ := r.Context().Value(clientKey{}).(Client) // Every request comes through serve.
+	return client
+}
+
+func newServer(bodies *jsonbody.Budget) *server {
 	mux := http.NewServeMux()
+	s := &server{mux: mux, bodies: bodies}
+	s.hostName, _ = os.Hostname() // The SDK needs a string, and takes an empty one.
 	for _, route := range s.routes() {
 		mux.HandleFunc(Prefix+route.path, func(w http.ResponseWriter, r *http.Request) {
 			if route.method != "" && r.Method != route.method {
@@ -110,16 +145,17 @@ func New(native Native) http.Handler {
 		})
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { writeDetail(w, http.StatusNotFound, "Not Found") })
-	return mux
+	return s
 }
 
-// A request is one call, and the way to the native API for its caller.
+// A request is one call, with a client that has its caller's rights.
 type request struct {
 	*http.Request
-	native *client.Client
+	reply  http.ResponseWriter
+	native Client
 	// body is that of a JSON request, and box is the sandbox that it names.
 	body *dialect.Body
-	box  *client.Sandbox
+	box  Sandbox
 }
 
 // An endpoint returns the result of a reply's envelope.
@@ -127,33 +163,38 @@ type endpoint func(request) (any, error)
 
 func (s *server) enveloped(serve endpoint) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		result, err := serve(request{Request: r, native: s.native.Connect(r)})
+		result, err := serve(request{Request: r, reply: w, native: clientOf(r)})
 		writeEnvelope(w, result, err)
 	}
 }
 
-func (s *server) posted(serve endpoint) http.HandlerFunc {
-	return s.enveloped(func(r request) (any, error) {
-		if err := r.readBody(); err != nil {
+func (s *server) posted(serve endpoint) http.HandlerFunc { return s.enveloped(s.withBody(serve)) }
+
+func (s *server) withBody(serve endpoint) endpoint {
+	return func(r request) (any, error) {
+		data, release, err := s.bodies.ReadRequest(r.reply, r.Request, maxBody)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+		if r.body, err = dialect.ParseBody(data); err != nil {
 			return nil, err
 		}
 		return serve(r)
-	})
+	}
 }
 
 // onSandbox finds the sandbox's id where the route has it: in the path, the query or the body.
 func (s *server) onSandbox(serve endpoint) http.HandlerFunc {
+	inBody := s.withBody(func(r request) (any, error) { return r.within("body", r.body.String("sandbox_id", ""), serve) })
 	return s.enveloped(func(r request) (any, error) {
-		place, id := "path", r.PathValue("id")
-		if r.Method == http.MethodGet {
-			place, id = "query", r.URL.Query().Get("sandbox_id")
-		} else if id == "" {
-			if err := r.readBody(); err != nil {
-				return nil, err
-			}
-			place, id = "body", r.body.String("sandbox_id", "")
+		switch id := r.PathValue("id"); {
+		case r.Method == http.MethodGet:
+			return r.within("query", r.URL.Query().Get("sandbox_id"), serve)
+		case id != "":
+			return r.within("path", id, serve)
 		}
-		return r.within(place, id, serve)
+		return inBody(r)
 	})
 }
 
@@ -165,18 +206,6 @@ func (r request) within(place, id string, serve endpoint) (any, error) {
 	r.box = r.native.Sandbox(id)
 	result, err := serve(r)
 	return result, notStarted(id, err)
-}
-
-func (r *request) readBody() error {
-	data, err := io.ReadAll(http.MaxBytesReader(nil, r.Body, maxBody))
-	if _, large := errors.AsType[*http.MaxBytesError](err); large {
-		return proto.CodeTooLarge.Errorf("cannot take a body of more than %s", human.Size(maxBody)).WithHint("upload the content as a file")
-	}
-	if err != nil {
-		return proto.CodeInvalidRequest.Errorf("cannot read the body: %w", err)
-	}
-	r.body, err = dialect.ParseBody(data)
-	return err
 }
 
 // translated serves a route that ROCK's admin passes on to a rocklet.
@@ -202,7 +231,7 @@ func statistics(call dialect.Call, ctx context.Context, _ *dialect.Body) (*diale
 }
 
 func (s *server) upload(r request) (any, error) {
-	if err := s.native.NeedFullAccess(r.Request, "upload a file"); err != nil {
+	if err := r.native.May(proto.RouteWriteFile); err != nil {
 		return nil, err
 	}
 	if r.ContentLength > maxUpload {

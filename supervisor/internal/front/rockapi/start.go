@@ -11,7 +11,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/dialect"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
 // ROCK's own defaults and ceilings.
@@ -48,7 +47,7 @@ func (s *server) startAsync(r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	op, err := r.native.Create(r.Context(), spec, client.NoWait())
+	op, err := r.native.Create(r.Context(), spec, proto.OperationQuery{NoWait: true})
 	if err != nil {
 		return nil, typed(err)
 	}
@@ -68,7 +67,7 @@ func (s *server) start(r request) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := r.native.Create(r.Context(), spec); err != nil {
+	if _, err := r.native.Create(r.Context(), spec, proto.OperationQuery{}); err != nil {
 		return nil, typed(err)
 	}
 	return started{placement: s.placementOf(spec)}, nil

@@ -32,6 +32,7 @@ type Doctor struct {
 	Engine func(context.Context) []proto.Check
 	// Alive returns nil while the supervisor's loops make progress.
 	Alive func() error
+	Store Store
 }
 
 // Examine runs every check. problems are what keeps the record from being whole.
@@ -39,7 +40,7 @@ func (d Doctor) Examine(ctx context.Context, problems []string) []proto.Check {
 	return slices.Concat(
 		[]proto.Check{d.supervisor()},
 		d.Engine(ctx),
-		[]proto.Check{permissions(d.Config), access(d.Config, time.Now()), disk(d.Config.StateDir), recording(problems)},
+		[]proto.Check{permissions(d.Config), access(d.Config, time.Now()), disk(d.Config.StateDir), recording(problems), record(ctx, d.Store)},
 	)
 }
 

@@ -2,58 +2,78 @@ package history
 
 import (
 	"encoding/json"
-	"net/http"
+	"sync"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/internal/secret"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
 )
 
+// MaxRequest is the largest JSON request that is kept, and MaxResponse how much is kept of a JSON reply.
 const (
-	maxRequest  = 1 << 20
-	maxResponse = 2 << 10
+	MaxRequest  = 1 << 20
+	MaxResponse = 2 << 10
 )
 
-// An Entry is a recorded call whose end is not known yet. Its fields are guarded by History.mu.
+// An Entry is the row of a call that has yet to end. It is safe for concurrent use.
 type Entry struct {
-	history   *History
-	sandboxID string
-	// call has no Seq if it could not be written.
-	call proto.Call
-	// unattended is true for a command that no caller waits for, and follower is the agent that is asked about it.
-	unattended bool
-	follower   *agentconn.Agent
+	// Call is the call as it began, without its request or data. It has no Seq if it could not be written.
+	Call      proto.Call
+	SandboxID string
+	// MaxOutput and NoRecord are those of the request, for a call that starts a command.
+	MaxOutput int64
+	NoRecord  bool
+
+	history *History
+	// first is true if this call put its command's id into the id log.
+	first bool
 	// inherited is true for a command that an earlier supervisor started.
 	inherited bool
+
+	mu    sync.Mutex
+	row   proto.Call
+	spool *Spool
 }
 
-func (h *History) track(sandboxID string, call proto.Call) *Entry {
-	entry := &Entry{history: h, sandboxID: sandboxID, call: call}
-	if call.Kind == proto.CallExec {
-		h.mu.Lock()
-		defer h.mu.Unlock()
-		h.open(sandboxID).entries[entry] = struct{}{}
+func (h *History) newEntry(sandboxID string, call proto.Call) *Entry {
+	var options struct {
+		MaxOutput int64 `json:"max_output_bytes"`
+		NoRecord  bool  `json:"no_record"`
 	}
-	return entry
+	if call.Kind == proto.CallExec {
+		_ = json.Unmarshal(call.Request, &options)
+	}
+	call.Request, call.Upload = nil, withoutData(call.Upload)
+	return &Entry{Call: call, SandboxID: sandboxID, MaxOutput: options.MaxOutput, NoRecord: options.NoRecord, history: h, row: call}
 }
 
-// Seq is the call's number in its history, or zero if it could not be recorded.
-func (e *Entry) Seq() int64 { return e.call.Seq }
+func withoutData(upload *proto.Upload) *proto.Upload {
+	if upload == nil {
+		return nil
+	}
+	return &proto.Upload{Size: upload.Size, Kept: upload.Kept}
+}
 
-// Sent notes the data that the call has sent into the sandbox. It is written with the call's end.
-func (e *Entry) Sent(upload *proto.Upload) {
-	e.history.mu.Lock()
-	defer e.history.mu.Unlock()
-	e.call.Upload = upload
+// Sent gives the entry the data that the call has sent into the sandbox. It is written, and the
+// spool closed, with the entry's next change.
+func (e *Entry) Sent(spool *Spool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.spool = spool
+}
+
+// Accept records the status that the caller was given for a command that goes on.
+func (e *Entry) Accept(status int) {
+	e.update(func(row *proto.Call) { row.Status = status })
 }
 
 // Answer ends a call that succeeded. response is its JSON reply, if it had one.
 func (e *Entry) Answer(status int, response []byte) {
-	e.end(func(call *proto.Call) {
-		call.State, call.Status = proto.CallAnswered, status
-		call.Response = human.Cut(string(response[:min(len(response), maxResponse+1)]), maxResponse)
+	e.end(func(row *proto.Call) {
+		row.State, row.Status = proto.CallAnswered, status
+		row.Response = human.Cut(string(response[:min(len(response), MaxResponse+1)]), MaxResponse)
 	})
 	e.history.flush()
 }
@@ -61,78 +81,65 @@ func (e *Entry) Answer(status int, response []byte) {
 // Refuse ends a call that failed. If it was to start a command, that command has not run.
 func (e *Entry) Refuse(err error) { e.fail(proto.CallAnswered, err) }
 
-// Lose ends a call under which the sandbox or the supervisor ended.
+// Lose ends a call during which the sandbox or the supervisor ended.
 func (e *Entry) Lose(err error) { e.fail(proto.CallLost, err) }
 
 func (e *Entry) fail(state proto.CallState, err error) {
 	wire := proto.ErrorOf(err)
-	e.end(func(call *proto.Call) { call.State, call.Status, call.Error = state, wire.Code.Status(), wire })
+	if e.NoRecord {
+		wire = &proto.Error{Code: wire.Code, Message: proto.NotRecorded}
+	}
+	e.end(func(row *proto.Call) { row.State, row.Status, row.Error = state, wire.Code.Status(), wire })
 	e.history.flush()
 }
 
 // Finish ends a call with the result of its command.
-func (e *Entry) Finish(result *proto.Result) {
-	kept := trim(result, int(e.history.config.MaxOutput))
-	e.end(func(call *proto.Call) { finish(call, kept) })
-}
-
-func finish(call *proto.Call, result *proto.Result) {
-	call.State, call.Result = proto.CallAnswered, result
-	if result.Outcome == proto.OutcomeLost {
-		call.State = proto.CallLost
+func (e *Entry) Finish(status int, result *proto.Result) {
+	if e.NoRecord {
+		result = new(secret.Withheld(*result))
 	}
-	if call.Status == 0 {
-		call.Status = statusOf(call.Route)
-	}
-}
-
-// statusOf is the status with which a route that starts a command succeeds.
-func statusOf(route proto.RouteName) int {
-	switch route {
-	case proto.RouteDetach.Name:
-		return http.StatusAccepted
-	case proto.RouteExecStream.Name:
-		return http.StatusSwitchingProtocols
-	}
-	return http.StatusOK
+	result = Trim(result, int(e.history.config.MaxOutput))
+	e.end(func(row *proto.Call) {
+		row.State, row.Status, row.Result = proto.CallAnswered, status, result
+		switch {
+		case result.Outcome == proto.OutcomeLost:
+			row.State = proto.CallLost
+		case e.inherited && result.Session == nil:
+			// The command may have ended long before a supervisor was there to see it.
+			row.Duration = min(row.Duration, result.Duration)
+		}
+	})
 }
 
 func (e *Entry) end(change func(*proto.Call)) {
-	e.history.mu.Lock()
-	defer e.history.mu.Unlock()
-	e.endLocked(change)
+	e.update(func(row *proto.Call) {
+		row.Duration = proto.MillisOf(time.Since(row.Time))
+		if change(row); (e.first || e.inherited) && !store.MayHaveRun(row) {
+			e.history.noteFailure(e.history.ids.free(e.SandboxID, row.CommandID))
+		}
+	})
 }
 
-func (e *Entry) endLocked(change func(*proto.Call)) {
-	e.call.Duration = proto.MillisOf(time.Since(e.call.Time))
-	change(&e.call)
-	// A command may have ended long before a supervisor was there to see it.
-	if result := e.call.Result; e.inherited && result != nil && result.Outcome != proto.OutcomeLost && result.Session == nil {
-		e.call.Duration = min(e.call.Duration, result.Duration)
+func (e *Entry) update(change func(*proto.Call)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	change(&e.row)
+	row := e.row
+	if e.spool != nil {
+		if e.spool.onDisk() {
+			e.history.loading.Lock()
+			defer e.history.loading.Unlock()
+			defer e.history.flush()
+		}
+		row.Upload = e.spool.take()
+		e.row.Upload, e.spool = withoutData(row.Upload), nil
 	}
-	if open := e.history.commands[e.sandboxID]; open != nil {
-		delete(open.entries, e)
-	}
-	e.queue()
-}
-
-func (e *Entry) queue() {
-	if e.call.Seq == 0 {
-		return
-	}
-	e.history.unwritten = append(e.history.unwritten, store.SandboxCall{SandboxID: e.sandboxID, Call: e.call})
-	wake(e.history.dirty)
-}
-
-// Lost is the result of a command that began at started, and whose end nobody saw.
-func Lost(commandID string, started time.Time, cause string) *proto.Result {
-	return &proto.Result{
-		ID: commandID, Outcome: proto.OutcomeLost, LimitsHit: []proto.Limit{},
-		Message: "the command was lost: " + cause, Duration: proto.MillisOf(time.Since(started)),
+	if row.Seq != 0 {
+		e.history.queue(store.SandboxCall{SandboxID: e.SandboxID, Call: row})
 	}
 }
 
-// RequestOf returns the request with which call started a command. It is zero if it was too large to keep.
+// RequestOf returns the request with which call started a command. It is zero if it was not kept.
 func RequestOf(call *proto.Call) (req proto.ExecRequest) {
 	_ = json.Unmarshal(call.Request, &req)
 	return req

@@ -1,7 +1,6 @@
-// Package history records every call made on a sandbox.
+// Package history keeps a row for every call made on a sandbox. It calls no agent.
 //
-// A call is written before it is forwarded, and again when its end is known. A command
-// whose caller is not there to see it end is followed until it does. Recording never
+// A call is written before it is forwarded, and again when its end is known. Recording never
 // fails a call: while the store cannot be written, [History.Problem] says so.
 package history
 
@@ -10,14 +9,13 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 )
 
 const (
@@ -51,30 +49,25 @@ func DefaultConfig() Config {
 	return Config{SandboxBudget: 256 << 20, TotalBudget: 2 << 30, Retention: 30 * 24 * time.Hour, MaxOutput: 16 << 10, MaxUpload: 8 << 20}
 }
 
-// A History holds the calls of all sandboxes. It learns of their fate through [History.Observing].
+// A History holds the calls of all sandboxes.
 type History struct {
 	config Config
-	guard  agentconn.Limits
 	db     *store.Store
 	writer *store.CallWriter
+	ids    *idLog
 	log    *slog.Logger
 
-	// life ends when Run does, and followers with it.
-	life      context.Context // followers are started by callers that have none
-	end       context.CancelFunc
-	followers sync.WaitGroup
-	// dirty and crowded wake Run, to flush and to prune.
-	dirty, crowded chan struct{}
-	sincePrune     atomic.Int64
+	// flushDue and pruneDue wake Run.
+	flushDue, pruneDue chan struct{}
+	sincePrune         atomic.Int64
 
-	// claiming makes one step of looking for an id and recording it, and flushing keeps
-	// ends in order. The locks are taken in the order in which they stand here.
-	claiming sync.Mutex
+	// loading lets one large upload at a time into memory, and flushing keeps writes in
+	// order. The locks are taken in the order in which they stand here.
+	loading  sync.Mutex
 	flushing sync.Mutex
+	secrets  secretCache
 
-	mu sync.Mutex
-	// commands holds each command that has no end yet, by sandbox id.
-	commands  map[string]*openCommands
+	mu        sync.Mutex
 	unwritten []store.SandboxCall
 	forgotten []string
 	failure   error
@@ -84,78 +77,93 @@ type History struct {
 	missed    int64
 }
 
-// Open takes up the history where the last supervisor left it. Calls that were under way
-// then are lost, but commands may still be running, and are followed once their agent is up.
-func Open(ctx context.Context, config Config, g agentconn.Limits, db *store.Store, log *slog.Logger) (*History, error) {
+// Open goes on with the history of the last supervisor. Calls that were under way then are lost,
+// except for commands, which may still be running. It returns their entries for the caller to end.
+func Open(ctx context.Context, config Config, db *store.Store, log *slog.Logger) (*History, []*Entry, error) {
 	writer, err := db.CallWriter(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	pending, err := db.PendingCalls(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	h := &History{
-		config: config, guard: g, db: db, writer: writer, log: log,
-		dirty: make(chan struct{}, 1), crowded: make(chan struct{}, 1), commands: map[string]*openCommands{},
+		config: config, db: db, writer: writer, ids: &idLog{dir: filepath.Join(db.Dir(), "command-ids")}, log: log,
+		flushDue: make(chan struct{}, 1), pruneDue: make(chan struct{}, 1),
 	}
-	h.life, h.end = context.WithCancel(context.WithoutCancel(ctx))
-	for _, write := range pending {
-		if entry := h.track(write.SandboxID, write.Call); write.Call.Kind == proto.CallExec {
-			entry.unattended, entry.inherited = true, true
-		} else {
-			write.Call.State = proto.CallLost
-			write.Call.Error = proto.CodeUnreachable.Errorf("the supervisor ended before this call was answered")
-			h.unwritten = append(h.unwritten, write)
+	h.note(h.ids.create(ctx, db), 0)
+	var commands []*Entry
+	for _, row := range pending {
+		if row.Call.Kind == proto.CallExec {
+			entry := h.newEntry(row.SandboxID, row.Call)
+			entry.inherited = true
+			commands = append(commands, entry)
+			continue
 		}
+		row.Call.State = proto.CallLost
+		row.Call.Error = proto.CodeUnreachable.Errorf("the supervisor ended before this call was answered")
+		h.unwritten = append(h.unwritten, row)
 	}
 	h.flush()
-	return h, nil
+	return h, commands, nil
 }
 
 // Run writes results and keeps the history within its budgets, until ctx ends.
 func (h *History) Run(ctx context.Context) error {
 	var pruner sync.WaitGroup
 	pruner.Go(func() { h.keepPruning(ctx) })
-	for delay := flushDelay; await(ctx, h.dirty) && sleep(ctx, delay); {
+	for delay := flushDelay; await(ctx, h.flushDue) && sleep(ctx, delay); {
 		if delay = flushDelay; !h.flush() {
 			delay = retryDelay
 		}
 	}
-	h.mu.Lock()
-	h.end()
-	h.mu.Unlock()
-	h.followers.Wait()
 	pruner.Wait()
 	h.flush()
 	return nil
 }
 
-// Begin records a call that is about to be made. The caller must end the entry, or have it followed.
-func (h *History) Begin(box sandbox.Identity, call proto.Call) *Entry {
-	call.RunID, call.Time = box.RunID, time.Now()
-	if len(call.Request) > maxRequest {
+// Begin records a call that is about to be made. The caller must end the entry.
+func (h *History) Begin(sandboxID string, call proto.Call) *Entry { return h.begin(sandboxID, call, 0) }
+
+// BeginCommand is Begin for a call that asks to start a command, with the digest of its
+// request. first is false if the command's id has been used before.
+func (h *History) BeginCommand(sandboxID string, call proto.Call, digest uint64, first bool) *Entry {
+	entry := h.begin(sandboxID, call, digest)
+	if entry.first = first; first {
+		h.noteFailure(h.ids.add(sandboxID, call.CommandID, digest))
+	}
+	return entry
+}
+
+func (h *History) begin(sandboxID string, call proto.Call, digest uint64) *Entry {
+	call.Time = time.Now()
+	if len(call.Request) > MaxRequest {
 		call.Request = nil
 	}
-	h.note(h.writer.Add(context.Background(), box.ID, &call), 1)
-	return h.track(box.ID, call)
+	h.note(h.writer.Add(context.Background(), sandboxID, &call, digest), 1)
+	h.grew([]store.SandboxCall{{Call: call}})
+	return h.newEntry(sandboxID, call)
 }
 
-// BeginCommand is Begin for a call that starts a command. If the caller chose the command's id, it
-// also returns the first call that had it, or nil. Of two calls at once, exactly one is the first.
-func (h *History) BeginCommand(box sandbox.Identity, call proto.Call, chosen bool) (entry *Entry, first *proto.Call) {
-	if chosen {
-		h.claiming.Lock()
-		defer h.claiming.Unlock()
-		first = h.FirstCallOf(box.ID, call.CommandID)
-	}
-	return h.Begin(box, call), first
+// Forget drops a sandbox's history, in the background.
+func (h *History) Forget(sandboxID string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.forgotten = append(h.forgotten, sandboxID)
+	wake(h.pruneDue)
 }
 
-// flush writes the ends that are waiting, and reports whether it could.
+// flush writes what is waiting, and reports whether it could.
 func (h *History) flush() bool {
 	h.flushing.Lock()
 	defer h.flushing.Unlock()
+	// Secrets go first, so that no output is stored without what masks it.
+	if err := h.secrets.save(h.db); err != nil {
+		h.note(err, 0)
+		wake(h.flushDue)
+		return false
+	}
 	h.mu.Lock()
 	ends := h.unwritten
 	h.unwritten = nil
@@ -170,18 +178,35 @@ func (h *History) flush() bool {
 	}
 	for i := range ends {
 		if call := &ends[i].Call; call.Upload != nil {
-			call.Upload = &proto.Upload{Size: call.Upload.Size} // it may be what does not fit
+			call.Upload = &proto.Upload{Size: call.Upload.Size} // Its data may be what does not fit.
 		}
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	ends = append(ends, h.unwritten...)
-	h.unwritten = ends[max(len(ends)-maxUnwritten, 0):]
-	wake(h.dirty)
+	h.unwritten = append(ends, h.unwritten...)
+	wake(h.flushDue)
 	return false
 }
 
-// note keeps track of whether the store can be written. If err is set, it cost so many calls.
+// queue has a row written with the next flush.
+func (h *History) queue(row store.SandboxCall) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.failure != nil && !h.recovered {
+		h.unwritten = h.unwritten[max(len(h.unwritten)-maxUnwritten, 0):]
+	}
+	h.unwritten = append(h.unwritten, row)
+	wake(h.flushDue)
+}
+
+// noteFailure is note for a step whose success does not show that the store can be written.
+func (h *History) noteFailure(err error) {
+	if err != nil {
+		h.note(err, 0)
+	}
+}
+
+// note keeps track of whether the store can be written. calls is how many went unrecorded if err is set.
 func (h *History) note(err error, calls int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -214,16 +239,20 @@ func (h *History) problem() string {
 	return fmt.Sprintf("history is incomplete, with %d calls not recorded: %v", h.missed, h.failure)
 }
 
-// Calls yields the calls that match q, oldest first, with nothing masked and no upload's data.
-func (h *History) Calls(ctx context.Context, sandboxID string, q proto.TimelineQuery) iter.Seq2[proto.Call, error] {
-	h.flush()
-	return h.db.Calls(ctx, sandboxID, q, false)
-}
-
-// CallsWithUploads is Calls with the data of each upload that was kept.
-func (h *History) CallsWithUploads(ctx context.Context, sandboxID string, q proto.TimelineQuery) iter.Seq2[proto.Call, error] {
-	h.flush()
-	return h.db.Calls(ctx, sandboxID, q, true)
+// Calls yields the calls that match q, oldest first. Unless q asks for secrets, they are
+// masked for a sandbox with the environment env. The data of uploads is left out unless asked for.
+func (h *History) Calls(ctx context.Context, sandboxID string, env map[string]string, q proto.TimelineQuery, withUploads bool) iter.Seq2[proto.Call, error] {
+	return func(yield func(proto.Call, error) bool) {
+		h.flush()
+		for call, err := range h.db.Calls(ctx, sandboxID, q, withUploads) {
+			if err == nil && !q.WithSecrets {
+				call, err = h.masked(sandboxID, env, call)
+			}
+			if !yield(call, err) {
+				return
+			}
+		}
+	}
 }
 
 // Evidence returns the last q.Last calls that match q, masked for a sandbox with the environment env.
@@ -240,25 +269,38 @@ func (h *History) Evidence(ctx context.Context, sandboxID string, env map[string
 			calls = append(calls, call)
 		}
 	}
-	mask := NewMask(env)
-	for i := range calls {
-		calls[i] = mask.Apply(calls[i])
+	for i := 0; i < len(calls) && err == nil; i++ {
+		calls[i], err = h.masked(sandboxID, env, calls[i])
 	}
-	return calls, err
+	if err != nil {
+		return nil, err
+	}
+	return calls, nil
 }
 
-// FirstCallOf returns the first call that may have started a command, or nil. While the
-// store cannot be read that is nil too, and only the agent's memory guards against a second run.
-func (h *History) FirstCallOf(sandboxID, commandID string) *proto.Call {
-	call, found, _ := h.writer.FirstCallOf(context.Background(), sandboxID, commandID)
-	if found && call.State == proto.CallPending {
+// A Command is the call that started a command. If only its id and digest are still known, it has no Seq.
+type Command = store.StartedCommand
+
+// FindCommand returns the first call that may have started a command, or nil if none has.
+// It fails if damage keeps it from telling.
+func (h *History) FindCommand(sandboxID, commandID string) (*Command, error) {
+	command, err := h.writer.FirstCallOf(context.Background(), sandboxID, commandID)
+	if command != nil && command.State == proto.CallPending {
 		h.flush()
-		call, found, _ = h.writer.FirstCallOf(context.Background(), sandboxID, commandID)
+		command, err = h.writer.FirstCallOf(context.Background(), sandboxID, commandID)
 	}
-	if !found {
-		return nil
+	if command != nil {
+		return command, nil
 	}
-	return &call
+	h.noteFailure(err)
+	switch digest, used, idsErr := h.ids.find(sandboxID, commandID); {
+	case used:
+		return &Command{Call: proto.Call{CommandID: commandID, Time: time.Now()}, Digest: digest}, nil
+	case store.Damaged(err):
+		return nil, err
+	default:
+		return nil, idsErr
+	}
 }
 
 func wake(signal chan<- struct{}) {

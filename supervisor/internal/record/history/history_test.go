@@ -3,45 +3,46 @@ package history
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"flag"
 	"log/slog"
 	"math"
+	"os"
+	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 )
 
 // Pass -rapid.seed=0 for fresh cases.
 func init() { _ = flag.Set("rapid.seed", "1") }
 
-var quiet, loud = sandbox.Identity{ID: "quiet"}, sandbox.Identity{ID: "loud"}
+const quiet, loud = "quiet", "loud"
 
-func open(t *testing.T, dir string, config Config) *History {
+func open(t *testing.T, dir string, config Config) (*History, []*Entry) {
 	t.Helper()
 	db, err := store.Open(t.Context(), dir)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = db.Close() })
-	h, err := Open(t.Context(), config, agentconn.Limits{}, db, slog.New(slog.DiscardHandler))
+	h, inherited, err := Open(t.Context(), config, db, slog.New(slog.DiscardHandler))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return h
+	return h, inherited
 }
 
-func all(t *testing.T, h *History, box sandbox.Identity) (calls []proto.Call) {
+var sandboxEnv = map[string]string{"KEY": "sandbox-secret", "DEBUG": "1"}
+
+func all(t *testing.T, h *History, sandboxID string) (calls []proto.Call) {
 	t.Helper()
-	for call, err := range h.Calls(t.Context(), box.ID, proto.TimelineQuery{}) {
+	for call, err := range h.Calls(t.Context(), sandboxID, sandboxEnv, proto.TimelineQuery{}, true) {
 		if calls = append(calls, call); err != nil {
 			t.Fatal(err)
 		}
@@ -59,50 +60,97 @@ func exited(stdout string) *proto.Result {
 
 func TestAfterARestartOnlyCommandsMayStillEnd(t *testing.T) {
 	dir := t.TempDir()
-	h := open(t, dir, DefaultConfig())
+	h, _ := open(t, dir, DefaultConfig())
 	h.Begin(quiet, command("running"))
 	h.Begin(quiet, proto.Call{Kind: proto.CallFile})
 	_ = h.db.Close()
 
-	h = open(t, dir, DefaultConfig())
-	h.Begin(quiet, command("next")).Finish(exited(""))
-	result := exited("late")
-	result.ID = "running"
+	h, inherited := open(t, dir, DefaultConfig())
+	h.Begin(quiet, command("next")).Finish(200, exited(""))
 	if calls := all(t, h, quiet); calls[0].State != proto.CallPending || calls[1].State != proto.CallLost || calls[2].Seq != 3 {
 		t.Errorf("got %+v", calls)
 	}
-	h.Settle(quiet.ID, result)
+	inherited[0].Finish(200, exited("late"))
 	if first := all(t, h, quiet)[0]; first.State != proto.CallAnswered || first.Result.Stdout != "late" {
 		t.Errorf("got %+v", first)
 	}
 }
 
-func TestExactlyOneCallIsTheFirstWithAnID(t *testing.T) {
-	h := open(t, t.TempDir(), DefaultConfig())
-	h.Begin(quiet, command("once")).Refuse(proto.CodeBusy.Errorf("a refused call ran nothing"))
-	h.Begin(loud, command("once"))
-	var firsts atomic.Int32
-	var callers sync.WaitGroup
-	for range 8 {
-		callers.Go(func() {
-			if _, first := h.BeginCommand(quiet, command("once"), true); first == nil {
-				firsts.Add(1)
-			}
-		})
+func TestAnIDIsKnownWhateverBecomesOfItsRow(t *testing.T) {
+	dir, config := t.TempDir(), DefaultConfig()
+	config.Retention = time.Nanosecond
+	h, _ := open(t, dir, config)
+	// Release 0.1.0 kept ids only in rows.
+	h.Begin(quiet, command("older")).Finish(200, exited(""))
+	h.flush()
+	if err := errors.Join(h.db.Close(), os.RemoveAll(h.ids.dir)); err != nil {
+		t.Fatal(err)
 	}
-	if callers.Wait(); firsts.Load() != 1 {
-		t.Errorf("%d calls took themselves for the first", firsts.Load())
+	h, _ = open(t, dir, config)
+	h.BeginCommand(quiet, command("ran"), 7, true).Finish(200, exited(""))
+	h.BeginCommand(quiet, command("ran"), 8, false).Refuse(proto.CodeCommandConflict)
+	h.BeginCommand(quiet, command("refused"), 7, true).Refuse(proto.CodeBusy)
+	h.BeginCommand(quiet, command("not-started"), 7, true).Finish(200, &proto.Result{Outcome: proto.OutcomeNotStarted})
+	h.BeginCommand(loud, command("elsewhere"), 7, true)
+	for _, hasRows := range []bool{true, false} {
+		for id, digest := range map[string]uint64{"older": 0, "ran": 7} {
+			if got, err := h.FindCommand(quiet, id); err != nil || got == nil || got.Digest != digest || (got.Seq != 0) != hasRows {
+				t.Errorf("%s, with rows %v: got %+v, %v", id, hasRows, got, err)
+			}
+		}
+		for _, id := range []string{"refused", "not-started", "elsewhere"} {
+			if got, err := h.FindCommand(quiet, id); got != nil || err != nil {
+				t.Errorf("%s, with rows %v: got %+v, %v", id, hasRows, got, err)
+			}
+		}
+		if err := h.prune(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func TestTheIDLogIsBoundedAndKeepsTheLatest(t *testing.T) {
+	l := &idLog{dir: t.TempDir()}
+	const perFile = maxIDLog / idRecordSize
+	older, newer := l.files(quiet)
+	// The newer file is full, and ends with a part of a record.
+	full := append(appendIDRecord(make([]byte, maxIDLog-idRecordSize), "kept", 1), 0xff)
+	if err := errors.Join(os.WriteFile(older, appendIDRecord(nil, "dropped", 1), 0o600), os.WriteFile(newer, full, 0o600), l.add(quiet, "last", 1), l.add(quiet, "next", 1)); err != nil {
+		t.Fatal(err)
+	}
+	for id, want := range map[string]bool{"dropped": false, "kept": true, "last": true, "next": true} {
+		if _, used, err := l.find(quiet, id); used != want || err != nil {
+			t.Errorf("%s, after %d more: got %v, %v", id, perFile, used, err)
+		}
+	}
+}
+
+func TestAnUploadIsKeptWholeOrNotAtAll(t *testing.T) {
+	config := DefaultConfig()
+	config.MaxUpload = 3 * spoolMemory
+	h, _ := open(t, t.TempDir(), config)
+	for i, size := range []int{0, 10, spoolMemory, spoolMemory + 1, 3 * spoolMemory, 3*spoolMemory + 1} {
+		data, spool, entry := bytes.Repeat([]byte("0123456"), size)[:size], h.Spool(true), h.Begin(quiet, proto.Call{Kind: proto.CallFile})
+		for part := range slices.Chunk(data, 100_000) {
+			_, _ = spool.Write(part)
+		}
+		entry.Sent(spool)
+		entry.Accept(202)
+		entry.Answer(200, nil)
+		if got := all(t, h, quiet)[i].Upload; got.Size != int64(size) || got.Kept != (size <= 3*spoolMemory) || got.Kept && !bytes.Equal(got.Data, data) {
+			t.Errorf("of %d bytes, kept %d (%v)", size, len(got.Data), got.Kept)
+		}
 	}
 }
 
 func TestAFloodCostsOnlyItsOwnOldestCalls(t *testing.T) {
 	config := DefaultConfig()
 	config.TotalBudget = 64 << 10
-	h := open(t, t.TempDir(), config)
-	h.Begin(quiet, command("kept")).Finish(exited("hi"))
+	h, _ := open(t, t.TempDir(), config)
+	h.Begin(quiet, command("kept")).Finish(200, exited("hi"))
 	h.Begin(loud, command("pending"))
 	for range 300 {
-		h.Begin(loud, command("flood")).Finish(exited(strings.Repeat("x", 1000)))
+		h.Begin(loud, command("flood")).Finish(200, exited(strings.Repeat("x", 1000)))
 	}
 	h.flush()
 	if err := h.prune(t.Context()); err != nil {
@@ -121,8 +169,8 @@ func TestAFloodCostsOnlyItsOwnOldestCalls(t *testing.T) {
 	if err := h.prune(t.Context()); err != nil || len(all(t, h, quiet)) != 0 {
 		t.Errorf("a call outlived its retention: %v", err)
 	}
-	if entry := h.Begin(quiet, command("again")); entry.Seq() != 2 {
-		t.Errorf("sequence number %d follows 1", entry.Seq())
+	if entry := h.Begin(quiet, command("again")); entry.Call.Seq != 2 {
+		t.Errorf("sequence number %d follows 1", entry.Call.Seq)
 	}
 }
 
@@ -146,7 +194,7 @@ func TestATranscriptKeepsBothEndsExactly(t *testing.T) {
 			whole = append(whole, data...)
 			transcript.Add(proto.ChannelStderr, data)
 		}
-		kept := trim(transcript.Into(exited("")), limit)
+		kept := Trim(transcript.Into(exited("")), limit)
 		_, got := OutputsOf(kept)
 		cut := len(whole) > limit
 		if !bytes.HasPrefix(whole, got.Head) || !bytes.HasSuffix(whole, got.Tail) || got.Total != int64(len(whole)) || kept.Truncated != cut ||
@@ -165,17 +213,27 @@ func TestACharacterAcrossTheLimitGoesToTheTail(t *testing.T) {
 	}
 }
 
-func TestMask(t *testing.T) {
-	mask := NewMask(map[string]string{"KEY": "sandbox-secret", "DEBUG": "1"})
-	session := proto.Call{Request: []byte(`{"name":"s","env":{"PIN":"session-secret"}}`)}
-	printed := proto.Call{Request: []byte(`{"script":"echo \"env\""}`), Result: exited("sandbox-secret session-secret 1")}
-	shown, _ := json.Marshal([]proto.Call{mask.Apply(session), mask.Apply(printed)})
-	for _, want := range []string{`"env":{"PIN":"***"}`, `"stdout":"*** *** 1"`, `{"script":"echo \"env\""}`} {
-		if !bytes.Contains(shown, []byte(want)) {
+func TestASecretOutlivesTheCallThatGaveIt(t *testing.T) {
+	dir := t.TempDir()
+	h, _ := open(t, dir, DefaultConfig())
+	h.AddSecrets(quiet, map[string]string{"PIN": "session-secret"}, SessionQuota)
+	if h.AddSecrets(quiet, map[string]string{"OWN": "own-secret"}, Quota{Values: 1, Bytes: 100}) {
+		t.Error("a value past the quota was taken")
+	}
+	printed := command("printed")
+	printed.Request = []byte(`{"script":"echo \"env\"","env":{"OWN":"own-secret"}}`)
+	h.Begin(quiet, printed).Finish(200, exited("sandbox-secret session-secret own-secret 1"))
+	typed := command("typed")
+	typed.Summary, typed.Request = "login session-se…", []byte(`{"argv":["login","session-secret"]}`)
+	h.Begin(quiet, typed).Finish(200, exited(""))
+	h.flush()
+	_ = h.db.Close()
+
+	h, _ = open(t, dir, DefaultConfig())
+	shown, _ := json.Marshal(all(t, h, quiet))
+	for _, want := range []string{`"env":{"OWN":"***"}`, `"stdout":"*** *** *** 1"`, `"script":"echo \"env\""`, `"login ***…"`, `["login","***"]`, `"masked":true`} {
+		if bytes.Count(shown, []byte(want)) != 1 {
 			t.Errorf("%s lacks %s", shown, want)
 		}
-	}
-	if !strings.Contains(printed.Result.Stdout, "secret") {
-		t.Error("the original was changed")
 	}
 }

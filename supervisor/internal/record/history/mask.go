@@ -2,86 +2,111 @@ package history
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
-	"maps"
+	"regexp"
 	"slices"
-	"strings"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/secret"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-const (
-	// minSecret is the length from which a value is masked in output too. Shorter
-	// ones, such as 1 or true, are in all output by chance.
-	minSecret = 8
-	// maxSecrets bounds the values that a Mask carries from one call to the next.
-	maxSecrets = 256
-)
+// outputFields matches a command's output within a recorded JSON reply, which may end anywhere.
+// Output there is escaped or in base64, and cut at any offset, so all of it is masked. The
+// row of the command itself has the same output, with only the secrets masked.
+var outputFields = regexp.MustCompile(`"(stdout|stderr|stdout_tail|stderr_tail|output|match|startup_output)":"(?:[^"\\]|\\.)+"?`)
 
-// A Mask hides environment values in the calls of one history: in each request's env, and
-// in output. It remembers the values that it has seen, since a session prints them later.
-// A command's own text is left as it was typed.
-type Mask struct{ secrets []string }
-
-// NewMask returns a mask for a sandbox with the given environment.
-func NewMask(env map[string]string) *Mask {
-	return &Mask{secrets: withSecrets(nil, env)}
-}
-
-// MaskEnv returns env with every value hidden.
-func MaskEnv(env map[string]string) map[string]string {
-	masked := maps.Clone(env)
-	for name := range masked {
-		masked[name] = proto.Masked
+// masked returns call as it may be shown.
+func (h *History) masked(sandboxID string, env map[string]string, call proto.Call) (proto.Call, error) {
+	secrets, err := h.Secrets(sandboxID, env)
+	if err != nil {
+		return proto.Call{}, err
 	}
-	return masked
-}
-
-// Apply returns call as it may be shown.
-func (m *Mask) Apply(call proto.Call) proto.Call {
-	secrets := m.secrets
 	var fields map[string]json.RawMessage
-	var env map[string]string
-	if bytes.Contains(call.Request, []byte(`"env"`)) && json.Unmarshal(call.Request, &fields) == nil && json.Unmarshal(fields["env"], &env) == nil {
-		fields["env"], _ = json.Marshal(MaskEnv(env)) // both were just decoded
+	var own map[string]string
+	if bytes.Contains(call.Request, []byte(`"env"`)) && json.Unmarshal(call.Request, &fields) == nil && json.Unmarshal(fields["env"], &own) == nil {
+		fields["env"], _ = json.Marshal(secret.MaskEnv(own)) // Both were just decoded.
 		call.Request, _ = json.Marshal(fields)
-		if secrets = withSecrets(secrets, env); len(secrets) <= maxSecrets {
-			m.secrets = secrets
-		}
+		secrets = secrets.WithEnv(own)
 	}
-	if len(secrets) == 0 {
-		return call
+	if secrets.Empty() {
+		return call, nil
 	}
-	call.Response = hide(call.Response, secrets)
-	if call.Result != nil {
-		stdout, stderr := OutputsOf(call.Result)
-		for _, part := range []*[]byte{&stdout.Head, &stdout.Tail, &stderr.Head, &stderr.Tail} {
-			*part = []byte(hide(string(*part), secrets))
-		}
-		call.Result = WithOutputs(call.Result, stdout, stderr, call.Result.Encoding)
+	if call.Kind == proto.CallExec {
+		maskCommand(secrets, &call)
 	}
-	return call
+	call.Response = secrets.MaskShortened(outputFields.ReplaceAllString(call.Response, `"$1":"`+proto.Masked+`"`))
+	call.Result, call.Error = MaskResult(secrets, call.Result), maskError(secrets, call.Error)
+	if upload := call.Upload; upload != nil && secrets.Mask(string(upload.Data)) != string(upload.Data) {
+		call.Upload, call.Masked = withoutData(upload), true
+	}
+	return call, nil
 }
 
-// Hide returns text without the values that m knows.
-func (m *Mask) Hide(text string) string { return hide(text, m.secrets) }
-
-func hide(text string, secrets []string) string {
-	for _, secret := range secrets {
-		text = strings.ReplaceAll(text, secret, proto.Masked)
+// maskCommand masks the text of the command that call started.
+func maskCommand(secrets secret.Set, call *proto.Call) {
+	call.Summary = secrets.MaskShortened(call.Summary)
+	req := RequestOf(call)
+	script, argv := req.Script, slices.Clone(req.Argv)
+	req.Script = secrets.Mask(script)
+	for i := range argv {
+		req.Argv[i] = secrets.Mask(argv[i])
 	}
-	return text
+	if call.Masked = req.Script != script || !slices.Equal(req.Argv, argv); call.Masked {
+		call.Request, _ = json.Marshal(req)
+	}
 }
 
-// withSecrets puts the longest first, so that one that holds another is hidden whole.
-func withSecrets(secrets []string, env map[string]string) []string {
-	secrets = slices.Clone(secrets)
-	for _, value := range env {
-		if len(value) >= minSecret {
-			secrets = append(secrets, value)
+// MaskResult returns a copy of r, which may be nil, with secrets masked in its output and messages.
+func MaskResult(secrets secret.Set, r *proto.Result) *proto.Result {
+	if r == nil || secrets.Empty() {
+		return r
+	}
+	stdout, stderr := OutputsOf(r)
+	for _, o := range []*Output{&stdout, &stderr} {
+		head, tail := secrets.MaskOutput(string(o.Head), string(o.Tail), r.Truncated && int64(len(o.Head)) < o.Total)
+		o.Head, o.Tail = []byte(head), []byte(tail)
+	}
+	r = WithOutputs(r, stdout, stderr, r.Encoding)
+	r.Message, r.Error = secrets.MaskShortened(r.Message), maskError(secrets, r.Error)
+	return r
+}
+
+func maskError(secrets secret.Set, err *proto.Error) *proto.Error {
+	if err == nil {
+		return nil
+	}
+	masked := *err
+	masked.Message = secrets.MaskShortened(err.Message)
+	return &masked
+}
+
+// A LogMask masks secrets in the records of one agent, which it must be given in order.
+type LogMask struct{ stdout, stderr secret.Lines }
+
+// Apply masks record in place.
+func (m *LogMask) Apply(secrets secret.Set, record *proto.LogRecord) {
+	switch {
+	case record.Stream == proto.Stdout:
+		record.Message = m.stdout.Mask(secrets, record.Message)
+	case record.Stream != "":
+		record.Message = m.stderr.Mask(secrets, record.Message)
+	case record.Result != nil && record.Result.Message != "" || record.Pressure != nil:
+		record.Message = secrets.MaskShortened(record.Message)
+	}
+	record.Command, record.Result = secrets.MaskShortened(record.Command), MaskResult(secrets, record.Result)
+	if p := record.Pressure; p != nil {
+		p.Message = secrets.MaskShortened(p.Message)
+		MaskProcesses(secrets, p.Top)
+		for i := range p.Holders {
+			p.Holders[i].Command = secrets.MaskShortened(p.Holders[i].Command)
 		}
 	}
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
-	return slices.Compact(secrets)
+}
+
+// MaskProcesses masks the arguments of processes in place.
+func MaskProcesses(secrets secret.Set, processes []proto.Process) {
+	for i := range processes {
+		p := &processes[i]
+		p.Args, p.Command = secrets.MaskShortened(p.Args), secrets.MaskShortened(p.Command)
+	}
 }

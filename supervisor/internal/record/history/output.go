@@ -2,7 +2,6 @@ package history
 
 import (
 	"encoding/base64"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -21,7 +20,7 @@ func OutputsOf(r *proto.Result) (stdout, stderr Output) {
 		if r.Encoding != proto.EncodingBase64 {
 			return []byte(text)
 		}
-		data, _ := base64.StdEncoding.DecodeString(text) // what is readable of it will do
+		data, _ := base64.StdEncoding.DecodeString(text) // A stored or checked result is valid.
 		return data
 	}
 	return Output{decode(r.Stdout), decode(r.StdoutTail), r.StdoutBytes}, Output{decode(r.Stderr), decode(r.StderrTail), r.StderrBytes}
@@ -46,8 +45,8 @@ func WithOutputs(r *proto.Result, stdout, stderr Output, encoding proto.Encoding
 	return &c
 }
 
-// trim returns a copy of r with at most limit bytes from the start of each stream, and its tail.
-func trim(r *proto.Result, limit int) *proto.Result {
+// Trim returns a copy of r with at most limit bytes from the start of each stream, and its tail.
+func Trim(r *proto.Result, limit int) *proto.Result {
 	stdout, stderr := OutputsOf(r)
 	cut := len(stdout.Head) > limit || len(stderr.Head) > limit
 	kept := WithOutputs(r, stdout.trim(limit), stderr.trim(limit), proto.EncodingText)
@@ -105,39 +104,4 @@ func (t *Transcript) Into(r *proto.Result) *proto.Result {
 	c := WithOutputs(r, streams[0], streams[1], proto.EncodingText)
 	c.StdoutBytes, c.StderrBytes = max(c.StdoutBytes, streams[0].Total), max(c.StderrBytes, streams[1].Total)
 	return c
-}
-
-// A Spool keeps the data that a call sends, if it is small enough to be kept for replay.
-// It is safe for concurrent use.
-type Spool struct {
-	mu          sync.Mutex
-	limit, size int64
-	data        []byte
-}
-
-// Spool returns an empty spool. One that is not to keep anything only counts.
-func (h *History) Spool(keep bool) *Spool {
-	if !keep {
-		return &Spool{}
-	}
-	// One upload must not push the rest of a history out.
-	return &Spool{limit: min(h.config.MaxUpload, h.config.SandboxBudget/4)}
-}
-
-func (s *Spool) Write(p []byte) (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.size += int64(len(p)); s.size <= s.limit {
-		s.data = append(s.data, p...)
-	} else {
-		s.data = nil
-	}
-	return len(p), nil
-}
-
-// Upload describes what was written so far.
-func (s *Spool) Upload() *proto.Upload {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return &proto.Upload{Size: s.size, Kept: s.size <= s.limit, Data: s.data}
 }

@@ -2,35 +2,43 @@ package history
 
 import (
 	"context"
+	"errors"
 	"math"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
 )
 
 const (
-	// A prune follows each pruneInterval, and each time the history has grown by
-	// one part in slack of a budget, which is so about how far one can be overrun.
+	// History is pruned each pruneInterval, and each time it has grown by 1/slack of a
+	// budget. That is therefore about how far a budget can be overrun.
 	pruneInterval = 10 * time.Minute
 	slack         = 32
-	// typicalCall stands for the fields of a call that are not measured.
+	// typicalCall is the size in bytes of the fields of a call that are not measured.
 	typicalCall = 400
 )
 
-func (h *History) grew(writes []store.SandboxCall) {
+// SizeOf is about the space that a call takes.
+func SizeOf(call *proto.Call) int {
+	size := typicalCall + len(call.Request) + len(call.Response)
+	if call.Upload != nil {
+		size += len(call.Upload.Data)
+	}
+	if r := call.Result; r != nil {
+		size += len(r.Stdout) + len(r.Stderr) + len(r.StdoutTail) + len(r.StderrTail)
+	}
+	return size
+}
+
+// grew has the history pruned if these rows bring it near a budget.
+func (h *History) grew(rows []store.SandboxCall) {
 	var bytes int
-	for _, write := range writes {
-		call := write.Call
-		bytes += typicalCall + len(call.Request) + len(call.Response)
-		if call.Upload != nil {
-			bytes += len(call.Upload.Data)
-		}
-		if r := call.Result; r != nil {
-			bytes += len(r.Stdout) + len(r.Stderr) + len(r.StdoutTail) + len(r.StderrTail)
-		}
+	for i := range rows {
+		bytes += SizeOf(&rows[i].Call)
 	}
 	if h.sincePrune.Add(int64(bytes)) > min(h.config.SandboxBudget, h.config.TotalBudget)/slack {
-		wake(h.crowded)
+		wake(h.pruneDue)
 	}
 }
 
@@ -41,23 +49,24 @@ func (h *History) keepPruning(ctx context.Context) {
 			sleep(ctx, retryDelay)
 		}
 		due, cancel := context.WithTimeout(ctx, min(pruneInterval, h.config.Retention))
-		await(due, h.crowded)
+		await(due, h.pruneDue)
 		cancel()
 	}
 }
 
 func (h *History) prune(ctx context.Context) error {
 	h.sincePrune.Store(0)
+	h.secrets.evict()
 	h.mu.Lock()
 	forgotten := h.forgotten
 	h.forgotten = nil
 	h.mu.Unlock()
-	// What a failure leaves of these goes when its retention ends.
+	// If this fails, the calls that are left are dropped when their retention ends.
 	for _, id := range forgotten {
 		if err := h.drop(ctx, id, math.MaxInt64); err != nil {
 			return err
 		}
-		if err := h.writer.Forget(ctx, id); err != nil {
+		if err := errors.Join(h.writer.Forget(ctx, id), h.ids.remove(id)); err != nil {
 			return err
 		}
 	}

@@ -79,12 +79,14 @@ func (g *gathering) events(ctx context.Context, until time.Time) {
 
 // calls reads those that came before a moment, those under way at it, however long ago they began, and those just after.
 func (g *gathering) calls(ctx context.Context, at time.Time) {
+	spec, err := g.sandboxes.Spec(g.id)
+	g.err = cmp.Or(g.err, err)
 	for _, q := range []proto.TimelineQuery{
 		{Until: at, Last: callsBefore},
 		{Since: at.Add(-margin), Until: at.Add(margin), Last: callsAround},
 		{Since: at.Add(margin), Until: at.Add(time.Minute), Last: callsAround},
 	} {
-		calls, err := g.history(ctx, g.id, q)
+		calls, err := g.history.Evidence(ctx, g.id, spec.Env, q)
 		for _, call := range calls {
 			g.record.Calls = append(g.record.Calls, abridged(call))
 		}

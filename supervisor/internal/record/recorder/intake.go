@@ -11,17 +11,11 @@ const notableWrite = 8 << 20
 
 // intake returns what is done with each of an agent's records before it is stored.
 func (r *Recorder) intake(box sandbox.Identity) func(*proto.LogRecord) {
-	spec, _ := r.sandboxes.Spec(box.ID) // a sandbox that is forgotten has nothing to hide
-	// The agent hides the values of a request, but cannot tell the sandbox's own from the image's.
-	mask := history.NewMask(spec.Env).Hide
+	spec, _ := r.sandboxes.Spec(box.ID) // A sandbox that is forgotten has no environment.
+	var mask history.LogMask
 	return func(record *proto.LogRecord) {
-		if record.Stream != "" {
-			record.Message = mask(record.Message)
-		}
+		r.mask(box.ID, spec.Env, &mask, record)
 		if result := record.Result; result != nil {
-			for _, output := range []*string{&result.Stdout, &result.Stderr, &result.StdoutTail, &result.StderrTail} {
-				*output = mask(*output)
-			}
 			r.metrics.countCommand(result)
 			if result.Usage.Written >= notableWrite {
 				r.sandboxes.ProbeNow(box.ID)
@@ -32,4 +26,11 @@ func (r *Recorder) intake(box sandbox.Identity) func(*proto.LogRecord) {
 			r.sandboxes.ProbeNow(box.ID)
 		}
 	}
+}
+
+// mask hides what the agent could not: the sandbox's own environment values, which it cannot tell
+// from the image's, and those of other requests.
+func (r *Recorder) mask(sandboxID string, env map[string]string, mask *history.LogMask, record *proto.LogRecord) {
+	secrets, _ := r.history.Secrets(sandboxID, env) // While the store cannot be read, the values in memory are masked.
+	mask.Apply(secrets, record)
 }

@@ -53,7 +53,7 @@ func newMetrics(r *Recorder) *metrics {
 		events:     counter("bulkhead_events_total", "Events recorded.", "type"),
 		limitHits:  counter("bulkhead_limit_hits_total", "Times that a sandbox ran out of a resource.", "resource"),
 		recoveries: counter("bulkhead_recoveries_total", "Sandboxes brought back.", "via"),
-		commands:   counter("bulkhead_commands_total", "Commands that agents saw end.", "outcome"),
+		commands:   counter("bulkhead_commands_total", "Commands that ended or were lost.", "outcome"),
 		lostEvents: factory.NewCounter(prometheus.CounterOpts{Name: "bulkhead_events_lost_total", Help: "Events dropped while the store could not be written."}),
 
 		commandSeconds:   factory.NewHistogram(seconds("bulkhead_command_duration_seconds", "How long commands ran.")),

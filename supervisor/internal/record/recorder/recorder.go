@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/secret"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
@@ -55,9 +56,11 @@ type Engine interface {
 	ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error)
 }
 
-// History returns the newest calls on a sandbox that q selects, oldest first, with secrets
-// masked. Given both Since and Until, it returns those that were under way in that period.
-type History func(ctx context.Context, sandboxID string, q proto.TimelineQuery) ([]proto.Call, error)
+// History is what a Recorder needs of a [history.History].
+type History interface {
+	Evidence(ctx context.Context, sandboxID string, env map[string]string, q proto.TimelineQuery) ([]proto.Call, error)
+	Secrets(sandboxID string, env map[string]string) (secret.Set, error)
+}
 
 // A Recorder is a [sandbox.Observer].
 type Recorder struct {

@@ -32,6 +32,7 @@ func (o *execOptions) addFlags(cmd *cobra.Command) {
 	flags.StringVarP(&o.req.Session, "session", "s", "", "join the words as shell text, for the live shell of this `name`")
 	cmdline.CwdFlag(cmd, &o.req.Cwd)
 	flags.StringVar(&o.req.ID, "id", "", "name the command; asking twice with one `id` runs it once")
+	flags.BoolVar(&o.req.NoRecord, "no-record", false, "keep the command's text, input and output out of history and logs")
 	flags.Var(cmdline.MillisValue(&o.req.Timeout), "timeout", "end the command and all its descendants after this long")
 	flags.Var(cmdline.SizeValue(&o.req.MaxOutput), "max-output", "collect the output and keep this much of it (default: all, or 1m with -o json)")
 	cmdline.EncodingFlag(cmd, &o.req.Encoding)
