@@ -64,7 +64,7 @@ func (c *Config) settings() []setting {
 		{"defaults.image_command", onOff(&box.ImageCommand), ""},
 		{"defaults.cpu_env", onOff(&box.CPUEnv), ""},
 		{"defaults.source", startupFiles(&box.Sessions.StartupFiles), ""},
-		{"defaults.no_terminal", optional(&box.Sessions.NoTerminal, onOff), ""},
+		{"defaults.no_terminal", onOrUnset(&box.Sessions.NoTerminal), ""},
 
 		{"lifecycle.probe_interval", period(&box.ProbeInterval), ""},
 		{"lifecycle.probe_timeout", period(&box.ProbeTimeout), ""},
@@ -149,18 +149,22 @@ func oneOf[T any](field *T, choices map[string]T) parser {
 	})
 }
 
-// optional leaves field nil unless the setting is given.
-func optional[T any](field **T, parse func(*T) parser) parser {
-	return parser{set: func(at pathBase, values []string) error {
-		*field = new(T)
-		return parse(*field).set(at, values)
+// onOrUnset stores off as nil, so that the default adds nothing to a sandbox's spec.
+func onOrUnset(field **bool) parser {
+	return parser{set: func(base pathBase, values []string) error {
+		*field = new(false)
+		err := onOff(*field).set(base, values)
+		if !**field {
+			*field = nil
+		}
+		return err
 	}}
 }
 
 // startupFiles are paths in a sandbox, so they are not resolved on this host.
 func startupFiles(field *[]string) parser {
 	return parser{list: true, set: func(_ pathBase, values []string) error {
-		*field = values
+		*field = append([]string(nil), values...)
 		return spec.CheckStartupFiles(values)
 	}}
 }
