@@ -24,6 +24,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/recorder"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/sessions"
 )
 
 // firstLookTimeout is how long callers are kept waiting for the engine's first answer. After
@@ -82,7 +83,11 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 	}
 	rec := recorder.New(c.Recorder, db, logs, engine, sandboxes, past, log)
 	defer rec.Close()
-	tracker := calls.NewTracker(past, inherited, rec, c.Agent)
+	named, err := sessions.Open(ctx, db, log)
+	if err != nil {
+		return err
+	}
+	tracker := calls.NewTracker(past, inherited, rec, named, c.Agent)
 	callService := calls.New(sandboxes, tracker)
 
 	checkup := doctor.Doctor{Config: c, Engine: engine.Check, Alive: sandboxes.Alive, Store: db}

@@ -75,7 +75,7 @@ func (b *Sandbox) Expect(ctx context.Context, id string, req proto.ExpectRequest
 			return nil, err
 		}
 		if !b.caller.ReadOnly {
-			c.delivered(reply.Result)
+			c.delivered(ctx, reply.Result)
 			return reply, nil
 		}
 		secrets, err := b.secrets()
@@ -124,16 +124,16 @@ func (c *call) askCommand(ctx context.Context, started proto.ExecRequest, wait t
 	command, err := ask(ctx, c, c.forAgent(wait, agentconn.ResultLimit(started.MaxOutput)),
 		func(command *proto.Command) error { return agentconn.CheckCommand(c.commandID, command) })
 	if err == nil && command.Result != nil {
-		c.delivered(command.Result)
+		c.delivered(ctx, command.Result)
 		c.tracker.noteResult(c.id, command.Result)
 	}
 	return command, err
 }
 
 // delivered adds the notice of a lost shell to a result that the agent gave for the caller. The result may be nil.
-func (c *call) delivered(result *proto.Result) {
+func (c *call) delivered(ctx context.Context, result *proto.Result) {
 	if result != nil && result.Session != nil && !c.caller.ReadOnly {
-		c.tracker.shells.noteCommand(c.agent, result.Session.Name, result)
+		c.tracker.sessions.AddNotice(ctx, c.id.ID, result)
 	}
 }
 

@@ -141,9 +141,10 @@ func (l *launch) attempt(ctx context.Context, send sendFunc) (result *proto.Resu
 			}
 			l.record(false)
 		}
-		sent = true
-		result, err = send(ctx, agent)
-		l.tracker.shells.noteCommand(agent, l.req.Session, result)
+		result, err = l.inSession(ctx, agent, &l.req, func() (*proto.Result, error) {
+			sent = true
+			return send(ctx, agent)
+		})
 		return err
 	})
 	if errors.Is(err, errFirstUnderWay) {

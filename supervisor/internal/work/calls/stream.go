@@ -77,7 +77,7 @@ func (b *Sandbox) Attach(ctx context.Context, id string, from proto.AttachQuery,
 		if r.input.giveTo(c.entry); err != nil {
 			return c.recall(err, "")
 		}
-		c.delivered(result)
+		c.delivered(ctx, result)
 		return &proto.Command{Result: result}, nil
 	})
 	if err != nil {

@@ -9,9 +9,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/sessions"
 )
-
-
 
 // A Tracker knows the commands that have not ended: which ids a caller is waiting for, and which
 // commands go on without one. It follows those until it can record their end.
@@ -22,7 +21,7 @@ type Tracker struct {
 	history  *history.History
 	recorder Recorder
 	limits   agentconn.Limits
-	shells   shells
+	sessions *sessions.Registry
 
 	// ctx ends with Close, which waits for the goroutines in running.
 	ctx     context.Context
@@ -38,9 +37,9 @@ type Tracker struct {
 type commandKey struct{ sandboxID, commandID string }
 
 // NewTracker returns a tracker, which must be closed. inherited are the commands that were running when the last supervisor ended.
-func NewTracker(h *history.History, inherited []*history.Entry, recorder Recorder, limits agentconn.Limits) *Tracker {
+func NewTracker(h *history.History, inherited []*history.Entry, recorder Recorder, named *sessions.Registry, limits agentconn.Limits) *Tracker {
 	t := &Tracker{
-		Observer: recorder, history: h, recorder: recorder, limits: limits, shells: shells{boots: map[string]map[string]string{}},
+		Observer: recorder, history: h, recorder: recorder, limits: limits, sessions: named,
 		claims: map[commandKey]bool{}, unattended: map[string]*unattendedCommands{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
@@ -128,7 +127,7 @@ func (t *Tracker) Event(event proto.Event) {
 func (t *Tracker) Forget(box sandbox.Identity) {
 	t.Observer.Forget(box)
 	t.history.Forget(box.ID)
-	t.shells.forget(box.ID)
+	t.sessions.Forget(box.ID)
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.unattended, box.ID)
