@@ -1424,6 +1424,37 @@ paths:
               schema: {$ref: '#/components/schemas/Operation'}
         default:
           $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/update:
+    post:
+      operationId: update_sandbox
+      tags: [supervisor]
+      summary: Change a sandbox's limits or labels in place.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: no_wait
+          in: query
+          description: NoWait replies at once, with status 202.
+          schema: {type: boolean}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/UpdateRequest'}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        "202":
+          description: Recorded, with no_wait.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default:
+          $ref: '#/components/responses/Error'
   /v1/sandboxes/{sandbox}/extend:
     post:
       operationId: extend_sandbox
@@ -3209,6 +3240,7 @@ components:
         - stop
         - pause
         - rebuild
+        - update
         - delete
     OperationState:
       description: An OperationState says how far an operation has come.
@@ -3351,6 +3383,7 @@ components:
         - memory_pressure
         - pid_pressure
         - disk_pressure
+        - cpu_starved
         - health_check_failed
         - main_failed
     RebuildRequest:
@@ -3620,7 +3653,7 @@ components:
           type: string
           format: date-time
         expires_at:
-          description: ExpiresAt is when the earlier of its TTL and idle timeout runs out.
+          description: ExpiresAt is when the first of its TTL and timeouts runs out.
           type: string
           format: date-time
     SandboxResources:
@@ -3804,6 +3837,13 @@ components:
           description: DeleteAfter deletes the sandbox once it has been stopped for this long.
           type: integer
           format: int64
+        orphan_timeout_ms:
+          description: OrphanTimeout ends it after this long with no call, even if commands run. A client that waits for a command keeps a call open, so this ends a sandbox whose client has died.
+          type: integer
+          format: int64
+        wait_healthy:
+          description: WaitHealthy makes a create, start or rebuild succeed only once the health command has.
+          type: boolean
         health_command:
           description: HealthCommand is shell text that must succeed for the sandbox to be healthy.
           type: string
@@ -3969,6 +4009,19 @@ components:
         message:
           description: Message says all this as a clause.
           type: string
+    UpdateRequest:
+      description: An UpdateRequest changes a sandbox in place. A zero limit keeps its setting.
+      type: object
+      properties:
+        limits:
+          $ref: '#/components/schemas/Limits'
+        labels:
+          description: Labels are added to the sandbox's, after those with the keys in RemoveLabels have been removed.
+          type: object
+          additionalProperties: {type: string}
+        remove_labels:
+          type: array
+          items: {type: string}
     Upload:
       description: An Upload is data that a call sent into a sandbox.
       type: object

@@ -88,6 +88,7 @@ var (
 	RouteStop    = route("stop_sandbox", ScopeSandbox, "POST /stop", CallLifecycle, changes)
 	RoutePause   = route("pause_sandbox", ScopeSandbox, "POST /pause", CallLifecycle, changes)
 	RouteRebuild = route("rebuild_sandbox", ScopeSandbox, "POST /rebuild", CallLifecycle, changes)
+	RouteUpdate  = route("update_sandbox", ScopeSandbox, "POST /update", CallLifecycle, changes)
 	RouteExtend  = route("extend_sandbox", ScopeSandbox, "POST /extend", CallLifecycle, changes)
 	RouteCommit  = route("commit_sandbox", ScopeSandbox, "POST /commit", CallLifecycle, changes)
 	RouteBackup  = route("backup_workspace", ScopeSandbox, "GET /workspace", CallLifecycle, reads)

@@ -69,6 +69,7 @@ const (
 	ReasonMemoryPressure ReasonCode = "memory_pressure"
 	ReasonPIDPressure    ReasonCode = "pid_pressure"
 	ReasonDiskPressure   ReasonCode = "disk_pressure"
+	ReasonCPUStarved     ReasonCode = "cpu_starved"
 	ReasonCheckFailed    ReasonCode = "health_check_failed"
 	ReasonMainFailed     ReasonCode = "main_failed"
 )
@@ -131,7 +132,7 @@ type Sandbox struct {
 	CreatedAt    time.Time `json:"created_at"`
 	// ChangedAt is when it entered its state.
 	ChangedAt time.Time `json:"changed_at"`
-	// ExpiresAt is when the earlier of its TTL and idle timeout runs out.
+	// ExpiresAt is when the first of its TTL and timeouts runs out.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
@@ -183,6 +184,14 @@ type RebuildRequest struct {
 	Force bool `json:"force,omitempty"`
 	// Keep has the absolute paths of more directories that this rebuild carries over.
 	Keep []string `json:"keep,omitempty"`
+}
+
+// An UpdateRequest changes a sandbox in place. A zero limit keeps its setting.
+type UpdateRequest struct {
+	Limits Limits `json:"limits,omitzero"`
+	// Labels are added to the sandbox's, after those with the keys in RemoveLabels have been removed.
+	Labels       map[string]string `json:"labels,omitempty"`
+	RemoveLabels []string          `json:"remove_labels,omitempty"`
 }
 
 // An ExtendRequest moves a sandbox's TTL and idle deadlines later.

@@ -23,6 +23,11 @@ type Spec struct {
 	OnExpiry    OnExpiry `json:"on_expiry,omitempty"`
 	// DeleteAfter deletes the sandbox once it has been stopped for this long.
 	DeleteAfter Millis `json:"delete_after_ms,omitempty"`
+	// OrphanTimeout ends it after this long with no call, even if commands run. A client that waits
+	// for a command keeps a call open, so this ends a sandbox whose client has died.
+	OrphanTimeout Millis `json:"orphan_timeout_ms,omitempty"`
+	// WaitHealthy makes a create, start or rebuild succeed only once the health command has.
+	WaitHealthy bool `json:"wait_healthy,omitempty"`
 	// HealthCommand is shell text that must succeed for the sandbox to be healthy.
 	HealthCommand string `json:"health_command,omitempty"`
 	// Sessions holds for every session of the sandbox.

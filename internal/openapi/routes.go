@@ -79,6 +79,7 @@ func descriptions() map[proto.Route]description {
 		proto.RouteStop:    operation("Stop a sandbox and keep its workspace.", nil),
 		proto.RoutePause:   operation("Freeze a sandbox until it is started.", nil),
 		proto.RouteRebuild: operation("Replace a sandbox's container and keep its workspace.", asJSON[proto.RebuildRequest]()),
+		proto.RouteUpdate:  operation("Change a sandbox's limits or labels in place.", asJSON[proto.UpdateRequest]()),
 		proto.RouteExtend:  {summary: "Move a sandbox's deadlines later.", body: asJSON[proto.ExtendRequest](), reply: asJSON[proto.Sandbox]()},
 		proto.RouteCommit:  {summary: "Make an image of a sandbox.", body: asJSON[proto.CommitRequest](), reply: asJSON[proto.Image]()},
 		proto.RouteBackup:  {summary: "Download the workspace. Each X-Bulkhead-Warning header says what the archive leaves out.", reply: tar},

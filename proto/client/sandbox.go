@@ -42,6 +42,11 @@ func (s *Sandbox) Pause(ctx context.Context, options ...OperationOption) (*proto
 	return operate(ctx, s.base, request{route: proto.RoutePause}, options)
 }
 
+// Update changes limits or labels in place. Processes, sessions and files stay.
+func (s *Sandbox) Update(ctx context.Context, req proto.UpdateRequest, options ...OperationOption) (*proto.Operation, error) {
+	return operate(ctx, s.base, request{route: proto.RouteUpdate, json: req}, options)
+}
+
 // Rebuild replaces the container and keeps the workspace. Files outside it go.
 func (s *Sandbox) Rebuild(ctx context.Context, req proto.RebuildRequest, options ...OperationOption) (*proto.Operation, error) {
 	return operate(ctx, s.base, request{route: proto.RouteRebuild, json: req}, options)

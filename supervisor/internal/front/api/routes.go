@@ -58,6 +58,9 @@ func (s *Server) handlers() map[proto.Route]handler {
 		proto.RouteRebuild: operationWithBody(func(x *exchange, req proto.RebuildRequest, q proto.OperationQuery) (*proto.Operation, error) {
 			return x.box.Rebuild(x.ctx, req, q)
 		}),
+		proto.RouteUpdate: operationWithBody(func(x *exchange, req proto.UpdateRequest, q proto.OperationQuery) (*proto.Operation, error) {
+			return x.box.Update(x.ctx, req, q)
+		}),
 		proto.RouteExtend:  withBody(func(x *exchange, req proto.ExtendRequest) error { return x.answer(x.box.Extend(x.ctx, req)) }),
 		proto.RouteCommit:  withBody(func(x *exchange, req proto.CommitRequest) error { return x.answer(x.box.Commit(x.ctx, req)) }),
 		proto.RouteBackup:  backup,

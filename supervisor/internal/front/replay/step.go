@@ -113,6 +113,8 @@ func (p *plan) actionOf(call *proto.Call) (action, error) {
 		}, nil
 	case proto.RoutePause.Name:
 		return nil, errors.New("a pause changes nothing in a sandbox")
+	case proto.RouteUpdate.Name:
+		return nil, errors.New("the replay has the latest limits and labels throughout")
 	case proto.RouteRebuild.Name:
 		return nil, errors.New("the replay has the latest image and limits throughout, and keeps its files outside the workspace")
 	case proto.RoutePort.Name:

@@ -61,6 +61,7 @@ func (c *Config) settings() []setting {
 		{"defaults.network", text(&box.Network), ""},
 		{"defaults.workspace", value(&box.Workspace, spec.ParseWorkspace), ""},
 		{"defaults.shm", sizeOrZero(&box.Limits.Shm, spec.MinShm), ""},
+		{"defaults.wait_healthy", onOff(&box.WaitHealthy), ""},
 		{"defaults.image_command", onOff(&box.ImageCommand), ""},
 		{"defaults.cpu_env", onOff(&box.CPUEnv), ""},
 		{"defaults.source", startupFiles(&box.Sessions.StartupFiles), ""},

@@ -130,7 +130,7 @@ func (d *Disk) Overrun(cancelled bool) *proto.Reason {
 	case d.floor == 0 || d.Used < d.floor:
 		d.floor = d.Used
 	case d.Used-d.floor > leeway:
-		return reason(proto.ReasonDiskPressure, d.Pressure().Message+", and kept growing; start it and remove some, or rebuild it with a larger --disk")
+		return reason(proto.ReasonDiskPressure, d.Pressure().Message+", and kept growing; start it and remove some, or update it with a larger --disk")
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 )
 
 // busyMain is the percentage of a core at which a main command is working and not just waiting.
@@ -20,7 +21,7 @@ var reasonOfLimit = map[proto.Limit]proto.ReasonCode{
 }
 
 // Degraded says why a sandbox whose agent answers is degraded, or is nil if it is healthy.
-func Degraded(answer *proto.AgentHealth, check *Check, disk *Disk) *proto.Reason {
+func Degraded(answer *proto.AgentHealth, check *Check, disk *Disk, cpu *CPU) *proto.Reason {
 	for _, pressure := range answer.Pressure {
 		if code, known := reasonOfLimit[pressure.Resource]; known {
 			return reason(code, pressure.Message)
@@ -29,11 +30,36 @@ func Degraded(answer *proto.AgentHealth, check *Check, disk *Disk) *proto.Reason
 	if disk.Near() {
 		return reason(proto.ReasonDiskPressure, disk.Pressure().Message)
 	}
-	if main := answer.Main; main != nil && main.Result != nil && main.Result.ExitStatus() != 0 {
-		return reason(proto.ReasonMainFailed, "its main command failed: "+ending(main.Result))
+	if cpu.starved {
+		return cpu.Starved()
+	}
+	if why := mainFailure(answer); why != nil {
+		return why
 	}
 	if check.failures >= check.Threshold {
-		return reason(proto.ReasonCheckFailed, "its health command failed: "+check.last)
+		return check.failure()
+	}
+	return nil
+}
+
+// Readiness says whether a wait for the health command is over. check is nil for a sandbox that has none.
+func Readiness(answer *proto.AgentHealth, check *Check) plan.Readiness {
+	switch why := mainFailure(answer); {
+	case check == nil:
+		return plan.Readiness{State: plan.NoCheck}
+	case check.failures == 0 && check.Passed:
+		return plan.Readiness{State: plan.Ready}
+	case check.failures == 0:
+		return plan.Readiness{}
+	case why != nil:
+		return plan.Readiness{State: plan.MainFailed, Why: why.Message}
+	}
+	return plan.Readiness{Why: check.failure().Message}
+}
+
+func mainFailure(answer *proto.AgentHealth) *proto.Reason {
+	if main := answer.Main; main != nil && main.Result != nil && main.Result.ExitStatus() != 0 {
+		return reason(proto.ReasonMainFailed, "its main command failed: "+ending(main.Result))
 	}
 	return nil
 }
@@ -53,8 +79,10 @@ func Writing(before, answer *proto.AgentHealth) bool {
 type Check struct {
 	// Threshold is how many failures in a row count.
 	Threshold int
-	failures  int
-	last      string
+	// Passed is true once any run has succeeded.
+	Passed   bool
+	failures int
+	last     string
 }
 
 // Note records one run, or the error that kept it from running.
@@ -68,8 +96,12 @@ func (c *Check) Note(result *proto.Result, err error) {
 			c.last += ": " + output
 		}
 	default:
-		c.failures = 0
+		c.failures, c.Passed = 0, true
 	}
+}
+
+func (c *Check) failure() *proto.Reason {
+	return reason(proto.ReasonCheckFailed, "its health command failed: "+c.last)
 }
 
 func ending(result *proto.Result) string {

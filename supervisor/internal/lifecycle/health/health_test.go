@@ -19,7 +19,7 @@ func TestACheckCountsOnlyAtItsThreshold(t *testing.T) {
 		degraded bool
 	}{{1, false}, {0, false}, {1, false}, {1, true}, {0, false}} {
 		check.Note(&proto.Result{Outcome: proto.OutcomeExited, ExitCode: &run.status}, nil)
-		if got := Degraded(&proto.AgentHealth{}, &check, &Disk{}); (got != nil) != run.degraded {
+		if got := Degraded(&proto.AgentHealth{}, &check, &Disk{}, &CPU{}); (got != nil) != run.degraded {
 			t.Errorf("after run %d, the trouble is %v", i, got)
 		}
 	}

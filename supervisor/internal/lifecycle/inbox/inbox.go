@@ -66,9 +66,12 @@ func (in *Inbox) Submit(ctx context.Context, op Operation, sandbox *store.Sandbo
 		return proto.Operation{}, err
 	}
 	// A stop or delete is how a user frees a full disk, so it must not need the store.
-	if err := in.registry.db.Save(ctx, sandbox, op.row()); err != nil && !op.takesDown() {
-		in.registry.remove(op.ID)
-		return proto.Operation{}, err
+	if err := in.registry.db.Save(ctx, sandbox, op.row()); err != nil {
+		if !op.takesDown() {
+			in.registry.remove(op.ID)
+			return proto.Operation{}, err
+		}
+		op = op.Unsaved(err)
 	}
 	in.push(r)
 	return op.Operation, nil
@@ -145,6 +148,13 @@ func (in *Inbox) Deletion() *Request {
 		return in.requests[n-1]
 	}
 	return nil
+}
+
+// Holds reports whether an operation of a kind is queued.
+func (in *Inbox) Holds(kind proto.OperationKind) bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return slices.ContainsFunc(in.requests, func(r *Request) bool { return r.Operation().Kind == kind })
 }
 
 // Interruptible returns a context that ends, with CodeSuperseded, once an operation of one of the kinds is queued.

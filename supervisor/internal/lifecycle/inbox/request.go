@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +29,12 @@ func (op Operation) Public() proto.Operation {
 	start := cmp.Or(op.StartedAt, end)
 	op.QueueWait, op.Duration = proto.Millis(start.Sub(op.CreatedAt).Milliseconds()), proto.MillisOf(end.Sub(start))
 	return op.Operation
+}
+
+// Unsaved returns op with the warning that it could not be stored.
+func (op Operation) Unsaved(cause error) Operation {
+	op.Warnings = append(slices.Clip(op.Warnings), "this is not recorded yet, so a restart of the supervisor would forget it: "+cause.Error())
+	return op
 }
 
 func (op Operation) row() store.OperationRow {

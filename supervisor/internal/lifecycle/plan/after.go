@@ -25,10 +25,17 @@ func (r *Record) After(step Step, err error, f Facts) proto.Recovery {
 		r.stepFailed(step, proto.ErrorOf(err), f.Now)
 		return ""
 	}
+	if step.Action == RaiseCPU || step.Action == RestoreCPU {
+		r.attempts = 0 // A lift is no progress, or a starved sandbox would never reach a deadline.
+		r.advanceCPULift(step, f.Now)
+		return ""
+	}
 	r.attempts, r.gaveUp, r.progressAt = 0, false, f.Now
 	switch step.Action {
 	case FetchImage:
 		r.Rebuild.ImageReady = true
+	case Update:
+		r.Spec, r.Update = *r.Update, nil
 	case Pull:
 		r.image = imagePulled
 	case Start:
@@ -127,6 +134,10 @@ func (r *Record) stepFailed(step Step, err *proto.Error, now time.Time) {
 	s := r.Rebuild
 	starting := s == nil && r.Goal != Stopped && r.Goal != Deleted && step.Action != Pause
 	switch {
+	case step.Action == Update:
+		r.Update, r.Failure = nil, err
+	case step.Action == RaiseCPU, step.Action == RestoreCPU:
+		r.advanceCPULift(step, now)
 	case step.Action == SaveWorkspace:
 		r.saveFailed(err)
 	case step.Action == RestoreWorkspace && s != nil && s.Force && !s.CopyWorkspace:
@@ -155,7 +166,7 @@ func (r *Record) stepFailed(step Step, err *proto.Error, now time.Time) {
 // maxAttempts is how many times a step may fail in a row.
 func maxAttempts(action Action, code proto.Code) int {
 	switch {
-	case action == FetchImage, code == proto.CodeImageNotFound, code == proto.CodePullFailed, code == proto.CodeDeadline,
+	case action == FetchImage, action == RaiseCPU, code == proto.CodeImageNotFound, code == proto.CodePullFailed, code == proto.CodeDeadline,
 		code == proto.CodeInvalidRequest, code == proto.CodeUnsupported, code == proto.CodeAgentUnusable:
 		return 1
 	case code == proto.CodeSandboxExists, action == Remove, action == RemoveVolume:

@@ -11,6 +11,8 @@ import (
 type Activity struct {
 	// Last is when it last had a call or running work. It is zero unless the sandbox runs.
 	Last time.Time
+	// LastCall is when it last had a call, in any state.
+	LastCall time.Time
 	// Checked is when the latest probe that was answered began.
 	Checked time.Time
 }
@@ -34,10 +36,12 @@ func (r *Record) scheduleDelete(why proto.Reason, now time.Time) {
 }
 
 // Deadlines are the times at which a sandbox expires. One that does not apply is zero.
-type Deadlines struct{ TTL, Idle, Delete time.Time }
+type Deadlines struct{ TTL, Idle, Orphan, Delete time.Time }
 
 // First returns the earliest deadline, or zero.
-func (d Deadlines) First() time.Time { return Earliest(d.TTL, Earliest(d.Idle, d.Delete)) }
+func (d Deadlines) First() time.Time {
+	return Earliest(Earliest(d.TTL, d.Idle), Earliest(d.Orphan, d.Delete))
+}
 
 // Deadlines returns the deadlines that apply in the sandbox's present state.
 func (r *Record) Deadlines(a Activity) (d Deadlines) {
@@ -49,6 +53,9 @@ func (r *Record) Deadlines(a Activity) (d Deadlines) {
 	}
 	if d.TTL = r.ExpiresAt; r.Spec.IdleTimeout > 0 && !a.Last.IsZero() {
 		d.Idle = later(r.IdleNotBefore, a.Last.Add(r.Spec.IdleTimeout.Duration()))
+	}
+	if r.Spec.OrphanTimeout > 0 {
+		d.Orphan = later(r.IdleNotBefore, a.LastCall.Add(r.Spec.OrphanTimeout.Duration()))
 	}
 	return d
 }
@@ -65,6 +72,8 @@ func (r *Record) Expired(a Activity, now time.Time) (Request, bool) {
 		req = Request{Kind: proto.OpDelete, Why: *reason(proto.ReasonExpired, "it was stopped for %s", human.Duration(r.Spec.DeleteAfter.Duration()))}
 	case Passed(d.TTL, now):
 		req.Why = *reason(proto.ReasonExpired, "its TTL of %s ran out", human.Duration(r.Spec.TTL.Duration()))
+	case Passed(d.Orphan, now):
+		req.Why = *reason(proto.ReasonExpired, "no client has called it for %s", human.Duration(r.Spec.OrphanTimeout.Duration()))
 	case Passed(d.Idle, a.Checked):
 		req.Why = *reason(proto.ReasonExpired, "it was idle for %s", human.Duration(r.Spec.IdleTimeout.Duration()))
 	default:
@@ -78,12 +87,12 @@ func (r *Record) Extend(by time.Duration, a Activity, f Facts) *proto.Error {
 	d := r.Deadlines(a)
 	switch {
 	case !d.First().IsZero():
-	case r.Spec.TTL == 0 && r.Spec.IdleTimeout == 0 && r.Goal != Deleted:
+	case r.Spec.TTL == 0 && r.Spec.IdleTimeout == 0 && r.Spec.OrphanTimeout == 0 && r.Goal != Deleted:
 		return proto.CodeInvalidRequest.Errorf("cannot extend %s: it has no TTL and no idle timeout, so it runs until it is stopped", r.Spec.Name)
 	default:
 		return r.Refusal("extend", r.Status(f))
 	}
-	for field, deadline := range map[*time.Time]time.Time{&r.ExpiresAt: d.TTL, &r.IdleNotBefore: d.Idle, &r.DeleteAt: d.Delete} {
+	for field, deadline := range map[*time.Time]time.Time{&r.ExpiresAt: d.TTL, &r.IdleNotBefore: later(d.Idle, d.Orphan), &r.DeleteAt: d.Delete} {
 		if !deadline.IsZero() {
 			*field = later(deadline, f.Now).Add(by)
 		}

@@ -14,7 +14,12 @@ type Facts struct {
 	Err error
 	driver.Observation
 	// Agent is the state of the current container's agent.
-	Agent AgentState
+	Agent     AgentState
+	Readiness Readiness
+	// Throttled is true if the current container has lately been held back by its CPU limit.
+	Throttled bool
+	// StarvedAt is when its agent last missed a probe for that reason, if it has not answered since.
+	StarvedAt time.Time
 	// AgentOutput holds the lines that the agent printed, if it ended while a request waited for it.
 	AgentOutput []string
 }

@@ -22,6 +22,9 @@ const (
 	Unpause          Action = "unpause"
 	Park             Action = "park"
 	Unpark           Action = "unpark"
+	Update           Action = "update"
+	RaiseCPU         Action = "raise CPU limit"
+	RestoreCPU       Action = "restore CPU limit"
 	Remove           Action = "remove"
 	RemoveVolume     Action = "remove volume"     // This is the last step of a delete.
 	SaveWorkspace    Action = "save workspace"    // Copy the workspace to a file on the host.
@@ -43,6 +46,8 @@ type Step struct {
 	Action Action
 	// Container is what to act on.
 	Container *driver.Container
+	// Settings are those of the container that is wanted, for the steps that fetch an image, or create or update a container.
+	Settings driver.Settings
 	// For Wait, At is when to observe again, and zero means at the next change. For Park, it is the time in the backup's name.
 	At time.Time
 	// Dir is the directory to save or restore.
@@ -57,7 +62,10 @@ func (r *Record) Next(f Facts) Step {
 	case f.Err != nil:
 		return r.waitForProgress(f)
 	}
-	step := r.choose(f)
+	step := r.withCPULift(r.choose(f), f)
+	if step.Action == Wait && step.At.IsZero() && r.unready(f) {
+		return r.waitForProgress(f) // A wait for the health command has a deadline.
+	}
 	if step.Action != Wait && step.Action != Confirm && f.Now.Before(r.RetryAt) {
 		return Step{Action: Wait, At: r.RetryAt}
 	}
@@ -72,6 +80,8 @@ func (r *Record) choose(f Facts) Step {
 		return Step{Action: RemoveVolume}
 	case r.Rebuild != nil:
 		return r.nextInRebuild(f)
+	case r.Update != nil:
+		return Step{Action: Update, Container: f.Current(), Settings: r.settings(*r.Update)}
 	case r.Goal == Stopped:
 		return r.stop(f, f.Current())
 	}
@@ -106,10 +116,14 @@ func (r *Record) keepUp(f Facts) Step {
 }
 
 func (r *Record) create() Step {
-	if r.needsPull() {
-		return Step{Action: Pull}
+	step := Step{Action: Create, Settings: r.settings(r.Spec)}
+	if r.Rebuild != nil {
+		step.Settings.Spec = r.Rebuild.Spec
 	}
-	return Step{Action: Create}
+	if r.needsPull() {
+		step.Action = Pull
+	}
+	return step
 }
 
 // needsPull ignores the pull policy during a rebuild, whose first step has followed it.
@@ -187,7 +201,7 @@ func (r *Record) nextInRebuild(f Facts) Step {
 	case s.Verified:
 		return Step{Action: FinishRebuild}
 	case !s.ImageReady:
-		return Step{Action: FetchImage}
+		return Step{Action: FetchImage, Settings: r.settings(s.Spec)}
 	case r.nextToSave(true) != "":
 		return r.save(f, Step{Action: SaveDir, Container: old, Dir: r.nextToSave(true)}, true)
 	case s.CopyWorkspace && !r.WorkspaceOnHost:

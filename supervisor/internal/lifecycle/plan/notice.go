@@ -28,6 +28,8 @@ func (r *Record) Notice(f Facts) *Outage {
 	if c != nil && r.Spec.Workspace == proto.WorkspaceWorkDir {
 		r.Spec.Workspace = c.Settings.Spec.Workspace // The path must stay the same if a rebuild changes the image.
 	}
+	r.noticeLimits(f)
+	r.noticeStarvation(f)
 	var outage *Outage
 	if r.Run.Container != "" && !r.Run.continuesIn(c) {
 		outage = r.endRun(f)

@@ -18,7 +18,7 @@ func (w *world) meddle(rng *rand.Rand) {
 		return
 	}
 	c := pick(rng, w.containers...)
-	fault := pick(rng, "kill", "kill", "stop", "restart", "pause", "unpause", "hang", "park", "remove", "remove volume")
+	fault := pick(rng, "kill", "kill", "stop", "restart", "pause", "unpause", "hang", "throttle", "park", "remove", "remove volume")
 	w.logf("outside: %s %s", fault, c.ID)
 	switch {
 	case fault == "kill":
@@ -34,6 +34,8 @@ func (w *world) meddle(rng *rand.Rand) {
 		c.State = driver.Running
 	case fault == "hang":
 		c.agent = Hung
+	case fault == "throttle":
+		c.throttled, c.starvedAt = true, w.now
 	case fault == "park" && len(w.containers) == 1:
 		c.ParkedAt = w.now
 	case fault == "remove":
@@ -57,7 +59,8 @@ func (w *world) anything(rng *rand.Rand) {
 	case n < 82:
 		w.begin(Request{Kind: proto.OpRebuild, Rebuild: proto.RebuildRequest{Force: rng.IntN(10) == 0}})
 	case n < 88:
-		w.begin(Request{Kind: pick(rng, proto.OpStart, proto.OpStart, proto.OpStop, proto.OpPause)})
+		update := proto.UpdateRequest{Limits: proto.Limits{Memory: 1 + rng.Int64N(100)}}
+		w.begin(Request{Kind: pick(rng, proto.OpStart, proto.OpStart, proto.OpStop, proto.OpPause, proto.OpUpdate), Update: update})
 	case n < 90:
 		w.crash()
 	case n < 91:
@@ -67,7 +70,7 @@ func (w *world) anything(rng *rand.Rand) {
 		w.down = n == 91
 		w.logf("engine down: %v", w.down)
 	case n < 98:
-		w.breaks = pick(rng, "", "", "", "", "", "", FetchImage, Create, Start, Stop, Park, Unpark, Remove, SaveWorkspace, RestoreWorkspace)
+		w.breaks = pick(rng, "", "", "", "", "", "", FetchImage, Create, Start, Stop, Park, Unpark, Remove, Update, RaiseCPU, SaveWorkspace, RestoreWorkspace)
 		w.logf("broken step: %q", w.breaks)
 	default:
 		w.now = w.now.Add(time.Duration(rng.IntN(180)) * time.Second)
@@ -81,6 +84,7 @@ func TestRandomFaultsConvergeAndKeepTheWorkspace(t *testing.T) {
 		policy := testPolicy
 		policy.KeepsFiles, policy.CrashLimit = rng.IntN(4) > 0, pick(rng, 2, 5)
 		w := newWorld(t, proto.Spec{
+			Limits:  proto.Limits{CPUs: 0.5},
 			Storage: pick(rng, proto.StoragePersistent, proto.StorageEphemeral),
 			Recover: pick(rng, proto.RecoverAuto, proto.RecoverAuto, proto.RecoverManual),
 		}, policy)
@@ -117,6 +121,9 @@ func (w *world) checkSettled(status Status) {
 	excused := status.State == proto.StateMissing || r.Goal != Stopped && (r.Hold != nil || r.Spec.Recover == proto.RecoverManual)
 	if w.request != nil || r.Rebuild != nil || string(status.State) != string(r.Goal) && !excused {
 		w.fatalf("it settled as %s, and its goal is %s", status.State, r.Goal)
+	}
+	if c := w.primary(); r.Update != nil || r.CPULift != nil || r.Spec.Limits.CPUs != 0.5 || c != nil && c.Limits != r.Spec.Limits {
+		w.fatalf("it settled with the wrong limits")
 	}
 }
 

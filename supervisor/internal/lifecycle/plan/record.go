@@ -45,6 +45,8 @@ type Policy struct {
 	KeepsFiles bool
 	// Pulls is true where an image must be pulled before a container is created from it.
 	Pulls bool
+	// HostCPUs is the highest CPU limit that a [CPULift] may set. It is zero where the engine cannot lift one.
+	HostCPUs float64
 }
 
 // A Record is the stored state of one sandbox. Its JSON names are those of the first release.
@@ -87,7 +89,10 @@ type Record struct {
 	RecoveredVia proto.Recovery `json:"recovered_via,omitempty"`
 	Restarts     int            `json:"restarts,omitempty"`
 
-	Rebuild *Rebuild `json:"swap,omitempty"`
+	// Update is the spec that an update under way asks for.
+	Update  *proto.Spec `json:"update,omitempty"`
+	CPULift *CPULift    `json:"cpu_lift,omitempty"`
+	Rebuild *Rebuild    `json:"swap,omitempty"`
 	// WorkspaceOnHost is true while the workspace is in a file on the host, and has yet to be restored to a container.
 	WorkspaceOnHost bool `json:"carrying,omitempty"`
 	// KeptOnHost are the other directories that are in that state.
@@ -95,7 +100,7 @@ type Record struct {
 
 	// ExpiresAt is when the TTL runs out.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
-	// IdleNotBefore is the earliest time at which the idle timeout may run out. An extension sets it.
+	// IdleNotBefore is the earliest time at which the idle or orphan timeout may run out. An extension sets it.
 	IdleNotBefore time.Time `json:"idle_floor,omitzero"`
 	// DeleteAt is when a stopped sandbox is deleted, if its spec has DeleteAfter.
 	DeleteAt time.Time `json:"delete_at,omitzero"`
@@ -104,6 +109,8 @@ type Record struct {
 	policy Policy
 	// progressAt is when the sandbox last came closer to its goal.
 	progressAt time.Time
+	// liftEndedAt is when the CPU limit was last put back.
+	liftEndedAt time.Time
 	// waiting is the engine's latest reason for a pending container.
 	waiting proto.Reason
 	// engineWasDown is true if the previous observation failed.
@@ -203,17 +210,9 @@ func (r *Record) Resume(policy Policy, now time.Time) {
 	}
 }
 
-// WantedSpec returns the spec that the sandbox will have once the operation under way has succeeded.
-func (r *Record) WantedSpec() proto.Spec {
-	if r.Rebuild != nil {
-		return r.Rebuild.Spec
-	}
-	return r.Spec
-}
-
-// Settings returns the settings of the container that is wanted.
-func (r *Record) Settings() driver.Settings {
-	settings := driver.Settings{ID: r.ID, RunID: r.RunID, CreatedAt: r.CreatedAt, Spec: r.WantedSpec()}
+// settings returns the settings of a container of this sandbox that has a spec.
+func (r *Record) settings(s proto.Spec) driver.Settings {
+	settings := driver.Settings{ID: r.ID, RunID: r.RunID, CreatedAt: r.CreatedAt, Spec: s}
 	if r.Rebuild != nil {
 		settings.Operation = r.Rebuild.Operation
 	}

@@ -19,6 +19,7 @@ type Request struct {
 	// Why is shown as the reason for a stop, pause or delete.
 	Why     proto.Reason         `json:"why,omitzero"`
 	Rebuild proto.RebuildRequest `json:"rebuild,omitzero"`
+	Update  proto.UpdateRequest  `json:"update,omitzero"`
 }
 
 // Begin makes req the sandbox's goal, or refuses it and changes nothing. Call Notice with the same facts first.
@@ -30,7 +31,10 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 		r.Rebuild.RollingBack = true // Its operation ended while the engine was down.
 	}
 	r.Failure, r.DataLoss, r.RetryAt, r.progressAt, r.attempts, r.gaveUp = nil, "", time.Time{}, f.Now, 0, false
-	r.image = imageUnchecked
+	r.image, r.Update = imageUnchecked, nil
+	if req.Kind == proto.OpStop || req.Kind == proto.OpDelete || req.Kind == proto.OpRebuild {
+		r.liftCPUToEnd(f)
+	}
 	switch req.Kind {
 	case proto.OpCreate, proto.OpStart:
 		r.Creating = r.Goal == ""
@@ -39,6 +43,8 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 		if is(f.Current(), driver.Running) && f.Agent >= Unresponsive {
 			r.markForKill(f)
 		}
+	case proto.OpUpdate:
+		r.Update = new(Updated(r.Spec, req.Update))
 	case proto.OpPause:
 		r.Goal, r.Why = Paused, req.Why
 	case proto.OpStop:
@@ -70,8 +76,8 @@ func (r *Record) refuse(req Request, f Facts) *proto.Error {
 		req.Kind == proto.OpPause && status.State == proto.StateRunning && f.Agent >= Unresponsive,
 		req.Kind == proto.OpStart && status.State == proto.StateMissing:
 		return r.Refusal(verb, status)
-	case req.Kind == proto.OpRebuild && r.Rebuild != nil:
-		return hint.With(proto.CodeBusy.Errorf("cannot rebuild %s: an earlier rebuild is still being rolled back", r.Spec.Name),
+	case (req.Kind == proto.OpRebuild || req.Kind == proto.OpUpdate) && r.Rebuild != nil:
+		return hint.With(proto.CodeBusy.Errorf("cannot %s %s: an earlier rebuild is still being rolled back", verb, r.Spec.Name),
 			r.hint(proto.ActionEvents, "that shows what holds it up"))
 	case req.Kind == proto.OpRebuild && !req.Rebuild.Force && r.workspaceLost(f):
 		return r.lostError()
@@ -88,8 +94,12 @@ func (r *Record) Outcome(kind proto.OperationKind, f Facts) (ended bool, failure
 	case f.Err != nil:
 		return r.overdue(f), proto.CodeEngineUnreachable.Errorf("cannot finish the %s of %s: %w", kind, r.Spec.Name, f.Err).
 			WithHint("start the engine, and the supervisor goes on from here")
-	case r.Goal == Deleted || r.Rebuild != nil || r.StartRequested:
+	case kind == proto.OpUpdate:
+		ended = r.Update == nil
+	case r.Goal == Deleted || r.Rebuild != nil || r.StartRequested || r.CPULift != nil:
 		ended = false
+	case r.AwaitsHealth(kind, f):
+		return r.healthOutcome(f)
 	case kind == proto.OpStop:
 		ended = !live(c)
 	case kind == proto.OpPause:

@@ -21,6 +21,7 @@ func (r *Record) Validate() error {
 		{r.WorkspaceOnHost, r.HadContainer && r.inContainer(), "a workspace on the host came out of a container"},
 		{r.Goal == Deleted, !rebuilding && !r.HasCopies(), "a delete drops a rebuild and its copies"},
 		{r.IsDeleted(), r.Goal == Deleted, "only a delete deletes a sandbox"},
+		{r.Update != nil, !rebuilding && r.Goal != Deleted, "an update is not begun during a rebuild, and any later request drops it"},
 		{r.gaveUp, r.Failure != nil, "giving up has a reason"},
 
 		{run.AgentAnswered || run.RequestWaiting || run.StoppedByRequest, run.Container != "", "a run has a container"},

@@ -15,7 +15,7 @@ import (
 
 var testPolicy = Policy{
 	PauseGrace: time.Minute, PendingDeadline: 2 * time.Minute, Backoff: time.Second, MaxBackoff: 30 * time.Second,
-	CrashLimit: 5, StableAfter: time.Minute, KeepsFiles: true,
+	CrashLimit: 5, StableAfter: time.Minute, KeepsFiles: true, HostCPUs: 8,
 }
 
 // A world is a model of an engine and of the loop that drives it. A workspace is a number that grows with each write.
@@ -46,6 +46,10 @@ type modelContainer struct {
 	workspace int
 	agent     AgentState
 	wedged    bool
+	readiness Readiness
+	// throttled is what its cgroup shows.
+	throttled bool
+	starvedAt time.Time
 }
 
 func newWorld(t *testing.T, s proto.Spec, policy Policy) *world {
@@ -83,7 +87,9 @@ func (w *world) facts() Facts {
 		f.Volume = &driver.Volume{}
 	}
 	if c := f.Current(); is(c, driver.Running) {
-		f.Agent = w.container(c.ID).agent
+		model := w.container(c.ID)
+		f.Agent, f.Readiness, f.Throttled = model.agent, model.readiness, model.throttled
+		f.StarvedAt = model.starvedAt
 	}
 	return f
 }
@@ -208,7 +214,7 @@ func (w *world) pass(killed bool) Step {
 	r := &w.record
 	// Only a request may give a workspace up, or the nature of one that ends with its container.
 	excused := r.Goal == Deleted || r.Rebuild != nil && r.Rebuild.Force || r.Volatile() && r.Rebuild == nil && (step.Action == Stop || step.Action == Kill)
-	if step.Action == Wait || r.Rebuild != nil && !r.Rebuild.RollingBack {
+	if step.Action == Wait || step.Action == RaiseCPU || r.Rebuild != nil && !r.Rebuild.RollingBack {
 		w.save()
 	}
 	if step.Action != Wait {
@@ -250,15 +256,17 @@ func (w *world) apply(step Step) error {
 			w.fatalf("a create over a primary container")
 		}
 		c = &modelContainer{Container: driver.Container{Ref: driver.Ref{Sandbox: "box", ID: fmt.Sprint("c", len(w.trace))}, State: driver.Created}}
-		if w.record.Rebuild != nil {
-			c.Settings.Operation = w.record.Rebuild.Operation
-		}
+		c.Settings, c.Limits = step.Settings, step.Settings.Spec.Limits
 		w.containers, w.hasVolume = append(w.containers, c), w.record.Spec.Storage != proto.StorageEphemeral
 	case Start:
 		if c.wedged {
 			return proto.CodeStartFailed.Errorf("cannot start: %w", driver.ErrWedged)
 		}
 		w.start(c)
+	case Update, RaiseCPU, RestoreCPU:
+		if c != nil {
+			c.Limits = step.Settings.Spec.Limits
+		}
 	case Stop, Kill:
 		w.end(c, driver.End{Stopped: true})
 	case Pause:

@@ -7,13 +7,13 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 )
 
-// Activity tracks the use of a sandbox, for its idle timeout. Calls and probes report to it.
+// Activity tracks the use of a sandbox, for its idle and orphan timeouts. Calls and probes report to it.
 type Activity struct {
 	mu        sync.Mutex
 	openCalls int
 	// working is true if the latest probe found a command running.
-	working bool
-	lastUse time.Time
+	working           bool
+	lastUse, lastCall time.Time
 }
 
 // BeginCall keeps the sandbox from being idle until end is first called. If used is
@@ -32,7 +32,7 @@ func (a *Activity) BeginCall() (end func(used bool)) {
 		open = false
 		a.openCalls--
 		if used {
-			a.lastUse = time.Now()
+			a.lastUse, a.lastCall = time.Now(), time.Now()
 		}
 	}
 }
@@ -41,7 +41,7 @@ func (a *Activity) BeginCall() (end func(used bool)) {
 func (a *Activity) Reset() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.lastUse, a.working = time.Now(), false
+	a.lastUse, a.lastCall, a.working = time.Now(), time.Now(), false
 }
 
 // probed records whether a probe found work, and reports whether the sandbox has been used after a time.
@@ -55,13 +55,16 @@ func (a *Activity) probed(working bool, since time.Time) (used bool) {
 	return a.openCalls > 0 || a.lastUse.After(since)
 }
 
-// Get returns the activity of a running sandbox.
+// Get returns the activity, in which an open call or running work counts as now.
 func (a *Activity) Get(latest Result) plan.Activity {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	activity := plan.Activity{Last: a.lastUse, Checked: latest.ProbedAt}
+	activity := plan.Activity{Last: a.lastUse, LastCall: a.lastCall, Checked: latest.ProbedAt}
 	if a.openCalls > 0 || a.working {
 		activity.Last = time.Now()
+	}
+	if a.openCalls > 0 {
+		activity.LastCall = time.Now()
 	}
 	return activity
 }

@@ -35,11 +35,11 @@ type diskGuard struct {
 	log       *slog.Logger
 }
 
-func softLimit(c *driver.Container) int64 {
+func softLimit(c *driver.Container, limits proto.Limits) int64 {
 	if c.DiskEnforcement != proto.DiskSoft {
 		return 0
 	}
-	return c.Settings.Spec.Limits.Disk
+	return limits.Disk
 }
 
 func (d *diskGuard) limit() int64 { return d.usage.Limit }

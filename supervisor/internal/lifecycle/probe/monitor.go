@@ -36,8 +36,13 @@ type Result struct {
 	Answer   *proto.AgentHealth
 	ProbedAt time.Time
 	// Degraded says why a sandbox whose agent answers is not healthy.
-	Degraded *proto.Reason
-	Disk     DiskUse
+	Degraded  *proto.Reason
+	Readiness plan.Readiness
+	Disk      DiskUse
+	// starvedAt is as in [plan.Facts].
+	starvedAt time.Time
+	// cpuWindow is the sample from which throttling is being measured.
+	cpuWindow health.CPUSample
 }
 
 // A Listener is told what a monitor finds. Its methods, other than AgentUp, must return promptly.
@@ -61,7 +66,7 @@ type Shared struct {
 
 // NewShared returns the state of a sandbox that has not been probed.
 func NewShared(changes *wait.Changes) *Shared {
-	return &Shared{Latest: wait.NewValue(changes, Result{}), Now: wait.NewSignal()}
+	return &Shared{Latest: wait.NewValue(changes, Result{}), Activity: Activity{lastCall: time.Now()}, Now: wait.NewSignal()}
 }
 
 // A Monitor follows the runs of one sandbox. Its methods are for the sandbox's loop.
@@ -87,7 +92,9 @@ type run struct {
 	// calls is nil while the container is paused.
 	calls    context.Context
 	endCalls context.CancelCauseFunc
+	limits   proto.Limits
 	check    healthCheck
+	cpu      health.CPU
 	disk     diskGuard
 }
 
@@ -105,23 +112,26 @@ func (m *Monitor) RunEnded(c *driver.Container) bool {
 // CallsOpen reports whether calls may be under way.
 func (m *Monitor) CallsOpen() bool { return m.run != nil && m.run.calls != nil }
 
-// State returns the state of the agent of the current container.
-func (m *Monitor) State(f plan.Facts) plan.AgentState {
-	if f.Err == nil && m.RunEnded(f.Current()) {
-		return plan.Awaited
+// Describe sets the facts about the agent of the current container.
+func (m *Monitor) Describe(f *plan.Facts) {
+	var latest Result
+	if f.Throttled = false; f.Err != nil || !m.RunEnded(f.Current()) {
+		latest = m.shared.Latest.Get()
+		f.Throttled = m.throttled(latest.cpuWindow)
 	}
-	return m.shared.Latest.Get().State
+	f.Agent, f.Readiness, f.StarvedAt = latest.State, latest.Readiness, latest.starvedAt
 }
 
-// Start probes a running container, unless that is under way with the same disk limit.
-func (m *Monitor) Start(ctx context.Context, c *driver.Container) {
+// Start probes a running container, unless that is under way with the same limits.
+func (m *Monitor) Start(ctx context.Context, c *driver.Container, limits proto.Limits) {
 	if m.run == nil {
 		m.run = m.connect(ctx, c)
 	}
 	r := m.run
-	if limit := softLimit(c); limit != r.disk.limit() {
+	if limits != r.limits {
 		m.stopProber()
-		r.disk.setLimit(limit)
+		r.limits, r.cpu = limits, health.CPU{Limit: limits.CPUs}
+		r.disk.setLimit(softLimit(c, limits))
 	}
 	if m.stop != nil {
 		return
@@ -149,7 +159,7 @@ func (m *Monitor) connect(ctx context.Context, c *driver.Container) *run {
 	meter, _ := m.engine.(driver.DiskMeter) // An engine without one reports no soft limit.
 	return &run{
 		container: c, agent: agent,
-		check: healthCheck{command: c.HealthCommand(), results: health.Check{Threshold: m.config.FailureThreshold}},
+		check: healthCheck{command: c.HealthCommand(), awaited: c.Settings.Spec.WaitHealthy, since: time.Now(), results: health.Check{Threshold: m.config.FailureThreshold}},
 		disk:  diskGuard{meter: meter, container: c.Ref, agent: agent, event: m.listener.Event, log: m.log},
 	}
 }

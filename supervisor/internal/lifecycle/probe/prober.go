@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
@@ -20,7 +19,7 @@ const minGap = 200 * time.Millisecond
 func (m *Monitor) probeUntilStopped(ctx context.Context, r *run) {
 	var previous time.Time
 	for {
-		answer, began := m.awaitAnswer(ctx, r.agent)
+		answer, began := m.awaitAnswer(ctx, r)
 		if answer == nil {
 			return
 		}
@@ -39,7 +38,7 @@ func (m *Monitor) probeUntilStopped(ctx context.Context, r *run) {
 		}
 		m.publishHealth(r, answer)
 		m.listener.Probed(m.id, answer, r.disk.usage.Used)
-		if !m.sleep(ctx, r.disk.interval(m.config.Interval, active)) {
+		if !m.sleep(ctx, r.disk.interval(r.check.interval(m.config.Interval), active)) {
 			return
 		}
 	}
@@ -60,23 +59,28 @@ func (m *Monitor) sleep(ctx context.Context, interval time.Duration) bool {
 
 // awaitAnswer probes until the agent answers, or returns nil when ctx ends. Each retry may last
 // until the agent's state would next get worse, so an agent that is only slow is never taken for dead.
-func (m *Monitor) awaitAnswer(ctx context.Context, agent *agentconn.Agent) (_ *proto.AgentHealth, began time.Time) {
+func (m *Monitor) awaitAnswer(ctx context.Context, r *run) (_ *proto.AgentHealth, began time.Time) {
 	unresponsive := time.Duration(m.config.FailureThreshold) * m.config.Timeout
 	hung := unresponsive + m.config.UnresponsiveGrace
 	var silence time.Duration
 	for retry, first := 10*time.Millisecond, true; ; retry, first = min(2*retry, time.Second, m.config.Timeout), false {
 		limit := m.config.Timeout
-		if !first && silence < unresponsive {
+		switch starved := plan.CodeOf(m.shared.Latest.Get().Degraded) == proto.ReasonCPUStarved; {
+		case starved && silence == 0:
+			limit = min(limit, starvedTimeout)
+		case first:
+		case silence < unresponsive:
 			limit = max(limit, unresponsive-silence)
-		} else if !first {
+		default:
 			limit = max(limit, hung-silence)
 		}
 		began = time.Now()
-		answer, err := probe(ctx, agent, limit)
+		throttled := m.watchThrottling(r)
+		answer, err := probe(ctx, r.agent, limit)
 		if err == nil {
 			return answer, began
 		}
-		if first && agent.Boot != "" {
+		if first && r.agent.Boot != "" {
 			m.listener.Reobserve() // The container may have ended, or been paused.
 		}
 		if !wait.Sleep(ctx, retry) {
@@ -89,6 +93,9 @@ func (m *Monitor) awaitAnswer(ctx context.Context, agent *agentconn.Agent) (_ *p
 			silence = 0 // The agent could not be asked, or it is alive and has no connection to spare.
 		case errors.Is(err, driver.ErrStaleLink):
 			m.publishSilence(plan.Unreachable, err)
+		case throttled():
+			silence = 0 // A restart would lose the work, and the same work would starve it again.
+			m.publishStarvation(r)
 		case silence >= hung:
 			m.publishSilence(plan.Hung, err)
 		case silence >= unresponsive:
@@ -119,58 +126,49 @@ func (m *Monitor) publishSilence(state plan.AgentState, err error) {
 	}
 }
 
+func (m *Monitor) publishStarvation(r *run) {
+	m.shared.Latest.Update(func(result *Result) {
+		result.State, result.Degraded, result.starvedAt = min(result.State, plan.Answering), r.cpu.Starved(), time.Now()
+	})
+	m.listener.Wake()
+}
+
 // publishAnswer admits calls, and reports whether anything has run since the previous probe.
 func (m *Monitor) publishAnswer(r *run, answer *proto.AgentHealth, began, previous time.Time) (active bool) {
 	if r.agent.Boot == "" {
 		r.agent.Boot = answer.Boot
 		m.listener.AgentUp(r.agent)
 	}
-	before, degraded := m.shared.Latest.Get(), health.Degraded(answer, &r.check.results, &r.disk.usage)
+	r.noteCPU(answer)
+	before, degraded := m.shared.Latest.Get(), health.Degraded(answer, &r.check.results, &r.disk.usage, &r.cpu)
 	active = m.shared.Activity.probed(health.Working(answer), previous) || health.Writing(before.Answer, answer)
 	m.shared.Latest.Update(func(result *Result) {
 		result.State, result.Agent, result.Calls = plan.Answering, r.agent, r.calls
 		result.Answer, result.ProbedAt, result.Degraded = answer, began, degraded
+		result.Readiness, result.cpuWindow, result.starvedAt = r.check.readiness(answer), r.cpu.Window, time.Time{}
 		result.Disk.Unwatched = r.disk.limit() > 0 && !active
 	})
-	if m.wakeOnAnswer.Swap(false) || before.State != plan.Answering || plan.CodeOf(degraded) != plan.CodeOf(before.Degraded) {
+	if m.wakeOnAnswer.Swap(false) || before.State != plan.Answering || differs(before, m.shared.Latest.Get()) {
 		m.listener.Wake()
 	}
 	return active
 }
 
+// differs reports whether the health of two results differs in a way that the loop acts on.
+func differs(a, b Result) bool {
+	return plan.CodeOf(a.Degraded) != plan.CodeOf(b.Degraded) || a.Readiness.State != b.Readiness.State
+}
+
 // publishHealth adds what the disk measurement and the health command have found since the answer.
 func (m *Monitor) publishHealth(r *run, answer *proto.AgentHealth) {
 	usage := &r.disk.usage
-	before, degraded := m.shared.Latest.Get(), health.Degraded(answer, &r.check.results, usage)
+	before, degraded := m.shared.Latest.Get(), health.Degraded(answer, &r.check.results, usage, &r.cpu)
+	readiness := r.check.readiness(answer)
 	m.shared.Latest.Update(func(result *Result) {
-		result.Degraded = degraded
+		result.Degraded, result.Readiness = degraded, readiness
 		result.Disk.Used, result.Disk.Over, result.Disk.MeasuredAt = usage.Used, usage.Over(), usage.MeasuredAt
 	})
-	if plan.CodeOf(degraded) != plan.CodeOf(before.Degraded) {
+	if differs(before, m.shared.Latest.Get()) {
 		m.listener.Wake()
-	}
-}
-
-// A healthCheck runs the sandbox's health command, if it has one.
-type healthCheck struct {
-	command string
-	results health.Check
-	ranAt   time.Time
-}
-
-// runIfDue is called between two probes, so that no probe counts the health command as work.
-func (h *healthCheck) runIfDue(ctx context.Context, agent *agentconn.Agent, config Config) {
-	const maxOutput = 1 << 10
-	if h.command == "" || time.Since(h.ranAt) < config.Interval {
-		return
-	}
-	limited, cancel := context.WithTimeout(ctx, config.Timeout+driver.StopGrace)
-	defer cancel()
-	result, err := agent.Exec(limited, proto.ExecRequest{
-		ID: ident.New("health"), Script: h.command, Timeout: proto.MillisOf(config.Timeout), MaxOutput: maxOutput,
-	})
-	if ctx.Err() == nil {
-		h.results.Note(result, err)
-		h.ranAt = time.Now()
 	}
 }

@@ -43,8 +43,8 @@ func (m *Manager) Connect(ctx context.Context, ref string) (*Call, error) {
 		}
 	}
 	end := h.probes.Activity.BeginCall()
-	if probed.Disk.Unwatched {
-		h.probes.Now.Raise() // The call may be about to write.
+	if probed.Disk.Unwatched || plan.CodeOf(probed.Degraded) == proto.ReasonCPUStarved {
+		h.probes.Now.Raise() // The call may be about to write, or its agent may need relief to serve it.
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(probed.Calls, func() { cancel(context.Cause(probed.Calls)) })

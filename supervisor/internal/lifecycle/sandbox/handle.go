@@ -66,10 +66,10 @@ func (h *handle) freshView(ctx context.Context) *view {
 	return h.view.Get()
 }
 
-// activity is zero unless the sandbox runs.
 func (h *handle) activity() plan.Activity {
+	activity := h.probes.Activity.Get(h.probes.Latest.Get())
 	if h.view.Get().status.State != proto.StateRunning {
-		return plan.Activity{}
+		activity.Last = time.Time{} // Only a running sandbox can be idle.
 	}
-	return h.probes.Activity.Get(h.probes.Latest.Get())
+	return activity
 }

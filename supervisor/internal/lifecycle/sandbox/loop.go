@@ -99,7 +99,8 @@ func (l *loop) observe(ctx context.Context) {
 	if ctx.Err() != nil {
 		return
 	}
-	l.facts.Now, l.facts.Agent, l.facts.AgentOutput = time.Now(), l.monitor.State(l.facts), l.agentOutput(ctx)
+	l.facts.Now, l.facts.AgentOutput = time.Now(), l.agentOutput(ctx)
+	l.monitor.Describe(&l.facts)
 	run := l.record.Run
 	outage := l.record.Notice(l.facts)
 	if outage != nil {
@@ -143,9 +144,9 @@ func (l *loop) followContainer(ctx context.Context) {
 		l.monitor.EndCalls(l.interruption())
 	}
 	if c != nil && c.State == driver.Running {
-		l.monitor.Start(ctx, c)
+		l.monitor.Start(ctx, c, l.record.Spec.Limits)
 	}
-	l.facts.Agent = l.monitor.State(l.facts)
+	l.monitor.Describe(&l.facts)
 }
 
 // interruption is the error of a call during which the sandbox ended or was paused.
@@ -202,6 +203,10 @@ func (l *loop) runOnEngine(ctx context.Context, step plan.Step) error {
 			l.monitor.Disconnect(l.interruption()) // Otherwise the drain would wait for an agent that cannot answer.
 		}
 		l.drain(ctx, step.Container.ID)
+	case step.Action == plan.RaiseCPU:
+		if err := l.saver.save(ctx, &l.record); err != nil && l.record.Goal == plan.Running {
+			return err // The limit might never be put back. A stop or delete takes that risk.
+		}
 	case step.Action == plan.Start && !l.sandbox.inbox.HasWorker():
 		// Recoveries take turns. Hundreds at once, as after a reboot, would all be slow and leave the engine no time for requests.
 		l.sandbox.watchdog.Idle()

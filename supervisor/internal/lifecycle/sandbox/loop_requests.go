@@ -28,6 +28,12 @@ func (l *loop) advanceOperation(ctx context.Context) bool {
 	switch {
 	case in.Deletion() != nil && op.Kind != proto.OpDelete:
 		l.finish(ctx, r, proto.CodeSuperseded.Errorf("cannot finish the %s of %s: the sandbox was deleted first", op.Kind, op.Sandbox))
+	case op.State == proto.OpRunning && l.record.AwaitsHealth(op.Kind, l.facts):
+		if !in.Holds(proto.OpStop) {
+			in.Report("waiting for the health command")
+			return false
+		}
+		l.finish(ctx, r, proto.CodeSuperseded.Errorf("cannot wait for the health of %s: it was stopped first", op.Sandbox))
 	case op.State == proto.OpRunning || l.record.IsDeleted():
 		return false
 	case l.facts.Err == nil || op.Kind == proto.OpCreate:
@@ -68,22 +74,27 @@ func (l *loop) finish(ctx context.Context, r *inbox.Request, failure *proto.Erro
 		op.State = proto.OpFailed
 	} else if op.Kind == proto.OpCreate || op.Kind == proto.OpStart || op.Kind == proto.OpRebuild {
 		op.Warnings = slices.Concat(op.Warnings, l.startWarnings())
-		l.record.Warnings, _ = validate(l.engine, l.record.Spec) // A rebuild may have changed the spec.
+	}
+	if op.Kind == proto.OpRebuild || op.Kind == proto.OpUpdate {
+		l.record.Warnings, _ = validate(l.engine, l.record.Spec)
 	}
 	op.Operation = op.Public()
 	l.sandbox.inbox.Stage(r, op)
 	if err := l.saveAndPublish(ctx); err != nil && failure == nil {
-		op.Warnings = append(slices.Clip(op.Warnings), "this is done but not recorded yet, so a restart of the supervisor would forget it: "+err.Error())
+		op = op.Unsaved(err)
 	}
 	l.timeline.operation(op)
 	r.Show(op)
 	l.sandbox.inbox.Finish(nil)
 }
 
-// startWarnings warns of a sandbox that came up without its workspace, or degraded.
+// startWarnings warns of a sandbox that came up without its workspace, unchecked or degraded.
 func (l *loop) startWarnings() (warnings []string) {
 	if l.record.DataLoss != "" {
 		warnings = append(warnings, l.record.DataLoss)
+	}
+	if l.record.Spec.WaitHealthy && l.facts.Readiness.State == plan.NoCheck {
+		warnings = append(warnings, "its image has no HEALTHCHECK, so there was no health command to wait for")
 	}
 	if degraded := l.sandbox.probes.Latest.Get().Degraded; degraded != nil {
 		warnings = append(warnings, degraded.Message)

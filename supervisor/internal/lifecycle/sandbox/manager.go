@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"log/slog"
 	"path/filepath"
+	"runtime"
 	"sync"
 	"sync/atomic"
 
@@ -72,6 +73,9 @@ func Open(ctx context.Context, config Config, engine driver.Driver, db *store.St
 		operations: inbox.NewRegistry(db, config.Workers, config.MaxQueued),
 		transfers:  &transfer.Service{Engine: engine, Spool: workspace.Spool(filepath.Join(db.Dir(), "workspaces")), ProgressTimeout: config.PendingDeadline},
 		launches:   wait.NewSignal(), ready: make(chan struct{}), rescan: wait.NewSignal(),
+	}
+	if _, ok := engine.(driver.Updater); ok {
+		m.policy.HostCPUs = float64(runtime.NumCPU()) // Only a container on this host is ever seen to be throttled.
 	}
 	if err := cmp.Or(m.transfers.Spool.Tidy(), m.load(ctx)); err != nil {
 		return nil, err

@@ -99,10 +99,10 @@ func healthOf(status plan.Status, probed probe.Result) (proto.Health, *proto.Rea
 	switch {
 	case status.Reason != nil:
 		return proto.Unresponsive, status.Reason
-	case probed.Answer == nil:
-		return "", nil
 	case probed.Degraded != nil:
 		return proto.Degraded, probed.Degraded
+	case probed.Answer == nil:
+		return "", nil
 	}
 	return proto.Healthy, nil
 }

@@ -55,7 +55,9 @@ type Defaults struct {
 	Workspace string
 	// ImageCommand and CPUEnv turn those settings on for every sandbox.
 	ImageCommand, CPUEnv bool
-	Sessions             proto.SessionDefaults
+	// WaitHealthy turns that setting on for every sandbox that is given a health command or runs its image's.
+	WaitHealthy bool
+	Sessions    proto.SessionDefaults
 }
 
 // Prepare returns a checked copy of s, with its defaults filled in.
@@ -91,7 +93,8 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	s.Sessions = prepareSessions(s.Sessions, d.Sessions)
 	s.Limits = Override(d.Limits, s.Limits)
 	s.ImageCommand, s.CPUEnv = s.ImageCommand || d.ImageCommand, s.CPUEnv || d.CPUEnv
-	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), checkTimes(s), CheckStartupFiles(s.Sessions.StartupFiles))
+	s.WaitHealthy = s.WaitHealthy || d.WaitHealthy && (s.HealthCommand != "" || s.ImageCommand)
+	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), CheckLabels(s.Labels), checkTimes(s), CheckStartupFiles(s.Sessions.StartupFiles))
 }
 
 // ParseWorkspace returns the clean form of a spec's Workspace, or says why it cannot be one.
@@ -220,8 +223,8 @@ func checkMounts(s proto.Spec) error {
 func absolute(p string) bool { return path.IsAbs(p) && !strings.ContainsRune(p, 0) }
 
 func checkText(s proto.Spec) error {
-	if max(len(s.Env), len(s.Labels), len(s.Mounts), len(s.Tmpfs)) > maxItems {
-		return proto.CodeTooLarge.Errorf("cannot make a sandbox with more than %d variables, labels or mounts", maxItems)
+	if max(len(s.Env), len(s.Mounts), len(s.Tmpfs)) > maxItems {
+		return proto.CodeTooLarge.Errorf("cannot make a sandbox with more than %d variables or mounts", maxItems)
 	}
 	if s.User != "" && !userPattern.MatchString(s.User) {
 		return invalid("cannot run as %.80q", s.User).WithHint("write the user as NAME, UID, NAME:GROUP or UID:GID")
@@ -238,10 +241,9 @@ func checkText(s proto.Spec) error {
 			return invalid("cannot set the variable %.80q: %w", name, err).WithHint("put that content in a file")
 		}
 	}
-	for key := range s.Labels {
-		if key == "" || strings.Contains(key, "=") || strings.HasPrefix(key, "bulkhead.") {
-			return invalid("cannot use %.80q as a label", key).WithHint("write it like --label KEY=VALUE, with a key that does not begin with bulkhead.")
-		}
+	if s.WaitHealthy && s.HealthCommand == "" && !s.ImageCommand {
+		return invalid("cannot wait for the health of a sandbox that has no health command").
+			WithHint("give one with --health-cmd, or use the image's HEALTHCHECK with --image-command")
 	}
 	if len(s.Command) > 0 && s.Command[0] == "" {
 		return invalid("cannot run a main command whose program has no name").WithHint("name it after --, or leave the command out")
@@ -265,8 +267,22 @@ func checkArgument(text string) error {
 	return nil
 }
 
+// CheckLabels refuses too many labels, and keys that could not be searched for or that the supervisor uses.
+func CheckLabels(labels map[string]string) error {
+	if len(labels) > maxItems {
+		return proto.CodeTooLarge.Errorf("cannot give a sandbox more than %d labels", maxItems)
+	}
+	for key := range labels {
+		if key == "" || strings.Contains(key, "=") || strings.HasPrefix(key, "bulkhead.") {
+			return invalid("cannot use %.80q as a label", key).WithHint("write it like --label KEY=VALUE, with a key that does not begin with bulkhead.")
+		}
+	}
+	return nil
+}
+
 func checkTimes(s proto.Spec) error {
-	return cmp.Or(CheckDuration("a TTL", s.TTL), CheckDuration("an idle timeout", s.IdleTimeout), CheckDuration("a time to keep it", s.DeleteAfter))
+	return cmp.Or(CheckDuration("a TTL", s.TTL), CheckDuration("an idle timeout", s.IdleTimeout),
+		CheckDuration("an orphan timeout", s.OrphanTimeout), CheckDuration("a time to keep it", s.DeleteAfter))
 }
 
 // CheckDuration refuses a time to live that is negative or beyond any use.

@@ -29,6 +29,9 @@ var descriptions = map[plan.Action]string{
 	plan.Unpause:          "unpausing",
 	plan.Park:             "parking the old container",
 	plan.Unpark:           "putting the backup container back",
+	plan.Update:           "updating",
+	plan.RaiseCPU:         "raising the CPU limit, so that its processes can end",
+	plan.RestoreCPU:       "putting the CPU limit back",
 	plan.Remove:           "removing a container",
 	plan.RemoveVolume:     "removing the workspace",
 	plan.SaveWorkspace:    "backing up the workspace",
@@ -60,9 +63,9 @@ type Runner struct {
 func (r *Runner) Run(ctx context.Context, step plan.Step, record *plan.Record, agent *agentconn.Agent) error {
 	switch step.Action {
 	case plan.FetchImage:
-		return r.fetchImage(ctx, record.WantedSpec())
+		return r.fetchImage(ctx, step.Settings.Spec)
 	case plan.Pull:
-		return r.pull(ctx, record.WantedSpec().Image)
+		return r.pull(ctx, step.Settings.Spec.Image)
 	case plan.SaveWorkspace, plan.RestoreWorkspace, plan.SaveDir, plan.RestoreDir:
 		// A delete drops the workspace, so it need not wait for the copy.
 		ctx, cancel := r.Inbox.Interruptible(ctx, proto.OpDelete)
@@ -86,9 +89,10 @@ func (r *Runner) callEngine(ctx context.Context, step plan.Step, record *plan.Re
 	ctx, cancel := r.Watchdog.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	pauser, canPause := r.Engine.(driver.Pauser)
+	updater, canUpdate := r.Engine.(driver.Updater)
 	switch action, c := step.Action, step.Container; {
 	case action == plan.Create:
-		_, err := r.Engine.Create(ctx, record.Settings())
+		_, err := r.Engine.Create(ctx, step.Settings)
 		return err
 	case action == plan.Start:
 		return r.Engine.Start(ctx, c.Ref)
@@ -100,6 +104,10 @@ func (r *Runner) callEngine(ctx context.Context, step plan.Step, record *plan.Re
 		return pauser.Pause(ctx, c.Ref)
 	case action == plan.Unpause && canPause:
 		return pauser.Unpause(ctx, c.Ref)
+	case action == plan.Update && c == nil:
+		return nil // A missing sandbox has only its record, from which a rebuild takes the limits.
+	case (action == plan.Update || action == plan.RaiseCPU || action == plan.RestoreCPU) && canUpdate:
+		return updater.Update(ctx, c.Ref, step.Settings)
 	case action == plan.Park:
 		return r.Engine.Park(ctx, c.Ref, step.At)
 	case action == plan.Unpark:

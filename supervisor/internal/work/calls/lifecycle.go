@@ -92,6 +92,13 @@ func (b *Sandbox) Rebuild(ctx context.Context, req proto.RebuildRequest, q proto
 	})
 }
 
+// Update changes the sandbox's limits or labels in place.
+func (b *Sandbox) Update(ctx context.Context, req proto.UpdateRequest, q proto.OperationQuery) (*proto.Operation, error) {
+	return b.operate(ctx, request{route: proto.RouteUpdate, body: req}, q, func(by sandbox.Caller) (proto.Operation, error) {
+		return b.sandboxes.Update(ctx, by, b.id.ID, req)
+	})
+}
+
 // operate is do for a call that queues an operation. Unless q says otherwise, it waits for the operation's end.
 func (b *Sandbox) operate(ctx context.Context, r request, q proto.OperationQuery, queue func(sandbox.Caller) (proto.Operation, error)) (*proto.Operation, error) {
 	r.query = q

@@ -37,15 +37,22 @@ func SpecFlags(cmd *cobra.Command, spec *proto.Spec) {
 	EnvFlag(cmd, &spec.Env)
 	flags.StringArrayVar(&spec.Sessions.StartupFiles, "source", nil, "source this `file` of the sandbox in every session, such as '~/.bashrc' (repeatable)")
 	NoTerminalFlag(cmd, &spec.Sessions.NoTerminal, "give every session pipes instead of a terminal, so that programs print plain text")
-	flags.VarP(labelValue(&spec.Labels), "label", "l", "add a label to list it by (repeatable)")
+	LabelFlag(cmd, &spec.Labels, "add a label to list it by (repeatable)")
 	flags.StringVar(&spec.HealthCommand, "health-cmd", "", "shell `text` that must succeed for it to be healthy")
+	flags.BoolVar(&spec.WaitHealthy, "wait-healthy", false, "return only once the health command passes, also from a later start or rebuild")
 	flags.Var(MillisValue(&spec.TTL), "ttl", "expire this long after it was created or started")
 	flags.Var(MillisValue(&spec.IdleTimeout), "idle-timeout", "expire after this long with no call and no running command")
+	flags.Var(MillisValue(&spec.OrphanTimeout), "orphan-timeout", "expire after this long with no call, even if commands run")
 	flags.Var(MillisValue(&spec.DeleteAfter), "delete-after", "delete it once it has been stopped for this long")
 	ChoiceVar(cmd, &spec.OnExpiry, "on-expiry", "what to do when it expires (default stop)", proto.ExpiryStop, proto.ExpiryDelete)
 	ChoiceVar(cmd, &spec.Storage, "storage", "keep the workspace on a volume, or in the container (default persistent)", proto.StoragePersistent, proto.StorageEphemeral)
 	ChoiceVar(cmd, &spec.Recover, "recover", "come back from a crash unasked, or wait for start (default auto)", proto.RecoverAuto, proto.RecoverManual)
 	ChoiceVar(cmd, &spec.Pull, "pull", "when to pull the image (default missing)", proto.PullMissing, proto.PullAlways, proto.PullNever)
+}
+
+// LabelFlag adds --label, which collects KEY=VALUE pairs.
+func LabelFlag(cmd *cobra.Command, labels *map[string]string, usage string) {
+	cmd.Flags().VarP(labelValue(labels), "label", "l", usage)
 }
 
 func LimitFlags(cmd *cobra.Command, limits *proto.Limits) {

@@ -15,8 +15,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/cmdline"
 )
 
-// orphanTimeout is how long the sandbox of a `run` that was killed outright may idle before it is deleted.
-const orphanTimeout = 10 * time.Minute
+// orphanTimeout is how long the sandbox of a `run` that was killed outright stays. It outlasts a client's reconnects.
+const orphanTimeout = 5 * time.Minute
 
 func (v Verbs) Run() *cobra.Command {
 	var spec proto.Spec
@@ -45,12 +45,13 @@ became of the command. Its history and logs stay readable.
 	cmdline.SpecFlags(cmd, &spec)
 	options.addFlags(cmd)
 	cmd.Flag("on-expiry").Usage = "what to do when it expires, as after this program was killed (default delete)"
+	cmd.Flag("orphan-timeout").Usage = "expire this long after this program was killed (default 5m)"
 	return app.ExitsAsCommand(cmd)
 }
 
 func (v Verbs) runOnce(ctx context.Context, c *client.Client, spec proto.Spec, req proto.ExecRequest) error {
 	spec.Name = cmp.Or(spec.Name, ident.New("once"))
-	spec.IdleTimeout = cmp.Or(spec.IdleTimeout, proto.MillisOf(orphanTimeout))
+	spec.OrphanTimeout = cmp.Or(spec.OrphanTimeout, proto.MillisOf(orphanTimeout))
 	spec.OnExpiry = cmp.Or(spec.OnExpiry, proto.ExpiryDelete)
 	// No signal cancels this short call, because its reply has the id that is needed to remove the sandbox.
 	asking, cancel := app.WithShortTimeout(ctx)

@@ -15,7 +15,7 @@ func (v Verbs) Operation() *cobra.Command {
 	var wait bool
 	cmd := &cobra.Command{
 		Use:   "operation ID",
-		Short: "Show a create, start, stop, rebuild or removal that was asked for",
+		Short: "Show a create, start, stop, update, rebuild or removal that was asked for",
 		Long:  "Show an operation. With --wait, it exits with 1 if the operation failed.",
 		Example: `  id=$(bulkhead create box --image python:3.13 --no-wait)
   bulkhead operation $id --wait`,

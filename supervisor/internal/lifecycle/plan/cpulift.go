@@ -1,0 +1,95 @@
+package plan
+
+import (
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+)
+
+const (
+	// reliefTime is how long a starved agent gets more CPU, in which it ends the commands that are killed or overdue.
+	reliefTime = time.Second
+	// reliefGap is the least time between two reliefs, which bounds what a sandbox gains by starving its agent.
+	reliefGap = 3 * time.Second
+)
+
+// A CPULift raises the CPU limit of a throttled container for a moment, in two cases. One is a stop
+// or removal: a process needs CPU time to exit, and the engine gives up waiting for that. The other
+// is relief for an agent that is too starved to answer. A lift is saved before the limit changes,
+// so that the limit is put back even after a crash of the supervisor.
+type CPULift struct {
+	Container string       `json:"container"`
+	Phase     CPULiftPhase `json:"phase"`
+	// ReliefUntil is when a relief ends. It is zero for a container that is being ended.
+	ReliefUntil time.Time `json:"relief_until,omitzero"`
+}
+
+// A CPULiftPhase says how far a [CPULift] has come.
+type CPULiftPhase string
+
+// The limit is put back in either phase, because a crash may have come between the change and its record.
+const (
+	LiftPlanned CPULiftPhase = "planned"
+	LiftRaised  CPULiftPhase = "raised"
+)
+
+func (r *Record) canLiftCPU(c *driver.Container) bool {
+	return live(c) && r.Spec.Limits.CPUs < r.policy.HostCPUs
+}
+
+// liftCPUToEnd is called when a request that ends the current container begins.
+func (r *Record) liftCPUToEnd(f Facts) {
+	if c := f.Current(); f.Throttled && r.canLiftCPU(c) {
+		r.CPULift = &CPULift{Container: c.ID, Phase: LiftPlanned}
+	}
+}
+
+// noticeStarvation plans a relief if one is due, and drops a lift whose container is gone.
+func (r *Record) noticeStarvation(f Facts) {
+	c := f.Current()
+	switch {
+	case r.CPULift != nil && f.find(r.CPULift.Container) == nil:
+		r.CPULift = nil
+	case r.CPULift == nil && r.Goal == Running && r.Rebuild == nil && f.StarvedAt.After(r.liftEndedAt.Add(reliefGap)) && r.canLiftCPU(c):
+		r.CPULift = &CPULift{Container: c.ID, Phase: LiftPlanned, ReliefUntil: f.Now.Add(reliefTime)}
+	}
+}
+
+// withCPULift returns the step of the lift that must come before step, or else step.
+func (r *Record) withCPULift(step Step, f Facts) Step {
+	lift := r.CPULift
+	if lift == nil {
+		return step
+	}
+	c, settings := f.find(lift.Container), r.settings(r.Spec)
+	ending := (step.Action == Stop || step.Action == Remove) && step.Container == c
+	relieving := live(c) && f.Now.Before(lift.ReliefUntil)
+	switch {
+	case (ending || relieving) && live(c) && lift.Phase == LiftPlanned:
+		limit := &settings.Spec.Limits.CPUs
+		if *limit = min(max(2, 2*r.Spec.Limits.CPUs), r.policy.HostCPUs); ending {
+			*limit = r.policy.HostCPUs
+		}
+		return Step{Action: RaiseCPU, Container: c, Settings: settings}
+	case relieving && step.Action == Wait:
+		step.At = Earliest(step.At, lift.ReliefUntil)
+		return step
+	case ending || relieving || is(c, driver.Stopping) || live(c) && r.Rebuild != nil && lift.ReliefUntil.IsZero():
+		return step
+	}
+	return Step{Action: RestoreCPU, Container: c, Settings: settings}
+}
+
+// advanceCPULift follows a step of the lift, whether it succeeded or was given up. If the limit
+// could not be raised the container may end all the same, and one that was not put back shows in the status.
+func (r *Record) advanceCPULift(step Step, now time.Time) {
+	if step.Action == RestoreCPU {
+		r.CPULift, r.liftEndedAt = nil, now
+		return
+	}
+	raised := CPULift{Container: step.Container.ID, Phase: LiftRaised}
+	if !r.CPULift.ReliefUntil.IsZero() {
+		raised.ReliefUntil = now.Add(reliefTime)
+	}
+	r.CPULift = &raised
+}
