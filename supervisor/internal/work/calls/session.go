@@ -71,6 +71,9 @@ func (c *call) inSession(ctx context.Context, agent *agentconn.Agent, req *proto
 		_, refused := errors.AsType[*agentconn.RefusedError](err)
 		return result, refused
 	})
+	if broken, is := errors.AsType[*agentconn.BrokenError](errSession); is {
+		broken.Unsent = true // The command itself was not sent, so it may go to the next agent.
+	}
 	return result, cmp.Or(errSession, err)
 }
 

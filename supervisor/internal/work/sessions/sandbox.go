@@ -16,7 +16,7 @@ import (
 const maxSessions = 256
 
 const (
-	lostNotice    = "the sandbox has restarted since this session was last used, so its shell was lost and this is a fresh one"
+	lostNotice    = "the sandbox has restarted since this session was last used, so its shell was lost and this is a fresh one, with the settings that the session was made with"
 	dormantNotice = "its shell was lost when the sandbox restarted, and its next command gets a fresh one"
 	unsavedNotice = "the supervisor cannot store this session's settings, so they last only until it restarts"
 )
@@ -106,13 +106,11 @@ func (r *Registry) prepare(ctx context.Context, agent Agent, req *proto.ExecRequ
 	switch {
 	case known && session.Boot == agent.Boot:
 		return false, nil
-	case known && session.hasSettings():
+	case known:
 		if session.Notice, err = restore(ctx, agent, session.Request); err != nil {
 			return false, err
 		}
 		session.MadeFor, session.Restored = req.ID, true
-	case known:
-		session.Notice = lostNotice
 	default:
 		if fits, err := r.admit(ctx, agent, req.Session); !fits {
 			return false, err
@@ -130,7 +128,7 @@ func (r *Registry) prepare(ctx context.Context, agent Agent, req *proto.ExecRequ
 // restore makes a session again, and returns what its caller should be told. It goes without a directory
 // that is gone and startup files that have become too slow, but never runs as another user.
 func restore(ctx context.Context, agent Agent, req proto.SessionRequest) (notice string, err error) {
-	notice = lostNotice + ", with the settings that the session was made with"
+	notice = lostNotice
 	for {
 		made, err := agent.CreateSession(ctx, req)
 		switch {
