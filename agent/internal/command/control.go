@@ -81,6 +81,7 @@ func (c *Command) Kill(req proto.KillRequest) (*proto.Command, error) {
 	case !slices.Contains([]proto.Limit{"", proto.LimitMemory, proto.LimitPIDs, proto.LimitDisk}, req.Limit):
 		return nil, invalid("cannot kill for the limit %.40q", req.Limit).WithHint("use memory, pids or disk, or leave it out")
 	}
+	c.registry.tree.Suspend(c.mark)
 	killed, count := c.registry.monitor.ProcessesOf(c.mark, maxKilledListed)
 	if err := c.kill(req); err != nil {
 		return nil, err

@@ -244,9 +244,9 @@ func (m *Monitor) Status() Status {
 	m.sampling.Lock()
 	status := Status{Resources: m.figures, Pressure: slices.Clone(m.raised)}
 	m.sampling.Unlock()
-	// Opening files in /proc takes memory, and can stall for seconds where that is short.
+	// Opening files in /proc takes memory, and can stall for seconds where that or CPU is short.
 	// A probe must not, so the scan is then left to the monitor's own loop.
-	if !slices.ContainsFunc(status.Pressure, sameResource(proto.Pressure{Resource: proto.LimitMemory})) && !hasEvents {
+	if !slices.ContainsFunc(status.Pressure, sameResource(proto.Pressure{Resource: proto.LimitMemory})) && !hasEvents && !m.tree.CPUScarce() {
 		m.scan(m.newWork.Load(), false)
 	}
 	status.Written = m.written()

@@ -47,7 +47,7 @@ func (m *Monitor) Processes() ([]proto.Process, error) {
 
 // ProcessesOf counts a command's live processes, and describes at most limit of them, in a form that may be recorded.
 func (m *Monitor) ProcessesOf(mark process.Mark, limit int) (first []proto.Process, total int) {
-	snapshot, err := m.tree.Snapshot()
+	snapshot, err := m.tree.SnapshotOf(mark)
 	if err != nil {
 		return nil, 0
 	}

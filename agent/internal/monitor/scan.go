@@ -14,8 +14,8 @@ const (
 	// scanRest is how many times its own length the monitor waits after a scan,
 	// so that its share of a core is the same for ten processes and for ten thousand.
 	scanRest = 30
-	// maxScanRest keeps one scan that was starved of CPU from putting off the next for long.
-	maxScanRest = 10 * time.Second
+	// maxScanRest keeps one slow scan from putting off the next for long. Where CPU is scarce, all are slow.
+	maxScanRest, maxScarceScanRest = 10 * time.Second, time.Minute
 	// recentPast is how old a scan may be and still say who has just been killed.
 	recentPast = 3 * time.Second
 )
@@ -110,7 +110,11 @@ func (m *Monitor) scan(due, wait bool) {
 		m.tree.Demote(s.entries)
 		s.record(s.entries, reaped)
 	}
-	s.dueSince, s.next = time.Time{}, time.Now().Add(min(scanRest*time.Since(began), maxScanRest))
+	rest := scanRest * time.Since(began)
+	if !m.tree.CPUScarce() {
+		rest = min(rest, maxScanRest)
+	}
+	s.dueSince, s.next = time.Time{}, time.Now().Add(min(rest, maxScarceScanRest))
 	for _, change := range changes {
 		m.announce(change, withEnded(s.entries, earlier, change))
 	}

@@ -21,6 +21,7 @@ const (
 
 // Terminate asks every process with the mark to end, and wakes those that are stopped.
 func (t *Tree) Terminate(mark Mark) {
+	t.Suspend(mark)
 	// All are found before any is signaled, so that what they start in order to clean up is left to finish.
 	found, _ := t.visit(mark, 0)
 	t.Signal(found, unix.SIGTERM, unix.SIGCONT)
@@ -29,7 +30,12 @@ func (t *Tree) Terminate(mark Mark) {
 // Signal sends each signal in turn to all of the processes. Those that have gone are skipped.
 func (t *Tree) Signal(pids []int, signals ...unix.Signal) {
 	for _, signal := range signals {
-		for _, pid := range pids {
+		inOrder := slices.All(pids)
+		if signal == unix.SIGCONT {
+			// Children wake first, because sudo stops its whole process group if it finds its child stopped.
+			inOrder = slices.Backward(pids)
+		}
+		for _, pid := range inOrder {
 			_ = unix.Kill(pid, signal)
 		}
 	}
@@ -47,8 +53,10 @@ func forbidden(pids []int) []int {
 // Await waits until no process has the mark or ctx ends, and reports whether none has.
 func (t *Tree) Await(ctx context.Context, mark Mark) bool {
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
-		if found, complete := t.visit(mark, 0); complete && len(found) == 0 {
-			return true
+		if len(t.carriers(mark)) == 0 {
+			if found, complete := t.visit(mark, 0); complete && len(found) == 0 {
+				return true
+			}
 		}
 		select {
 		case <-ctx.Done():
@@ -61,6 +69,7 @@ func (t *Tree) Await(ctx context.Context, mark Mark) bool {
 // Kill ends every process with the mark, and returns once they are gone. It lists
 // those that are still there after killTimeout.
 func (t *Tree) Kill(mark Mark) (survivors []int) {
+	t.Suspend(mark)
 	deadline, sudoWorks := time.Now().Add(killTimeout), true
 	for pause := time.Millisecond; ; pause = min(2*pause, 100*time.Millisecond) {
 		found, complete := t.visit(mark, unix.SIGKILL)
@@ -79,7 +88,7 @@ func (t *Tree) Kill(mark Mark) (survivors []int) {
 // visit sends signal, unless it is zero, to each process with the mark as it finds it.
 // The list is complete if no process can have been missed.
 func (t *Tree) visit(mark Mark, signal unix.Signal) (found []int, complete bool) {
-	snapshot, err := t.Snapshot()
+	snapshot, err := t.SnapshotOf(mark)
 	if err != nil {
 		return nil, false
 	}

@@ -48,13 +48,6 @@ func raiseOOMScore(pid int) {
 	_ = unix.Close(fd)
 }
 
-// NoteCPULimit takes the sandbox's present CPU limit in cores, or zero for none.
-//
-// The agent shares that limit with its commands, as one runnable thread among theirs. Under less than
-// a core, a few hundred busy processes would leave it too little to answer or to kill them, so commands
-// then run as SCHED_IDLE. That ranks them below the agent, and leaves the sandbox's own share as it is.
-func (t *Tree) NoteCPULimit(cores float64) { t.cpuScarce.Store(cores > 0 && cores < 1) }
-
 // Demote ranks measured processes below the agent, for the OOM killer and, if CPU is scarce, for the scheduler.
 // Children start that way. This covers one that was missed, has undone it, or was started by the engine.
 func (t *Tree) Demote(entries []Entry) {

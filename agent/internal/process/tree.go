@@ -137,12 +137,24 @@ func (t *Tree) Snapshot() (*Snapshot, error) {
 	if t.latest.Began.After(asked) {
 		return t.latest, nil
 	}
+	snapshot, err := t.scan(func(int) bool { return true })
+	if err == nil {
+		t.latest = snapshot
+	}
+	return snapshot, err
+}
+
+// scan reads the processes that wanted accepts. The caller holds the scanning lock.
+func (t *Tree) scan(wanted func(pid int) bool) (*Snapshot, error) {
 	snapshot := &Snapshot{Began: time.Now(), lastPID: t.lastPID()}
 	all, err := t.proc.AllProcs()
 	if err != nil {
 		return nil, fmt.Errorf("cannot list processes: %w", err)
 	}
 	for _, proc := range all {
+		if !wanted(proc.PID) {
+			continue
+		}
 		if stat, err := proc.Stat(); err == nil { // else it has gone
 			snapshot.Entries = append(snapshot.Entries, entryOf(&stat))
 		}
@@ -154,7 +166,6 @@ func (t *Tree) Snapshot() (*Snapshot, error) {
 		snapshot.Agent.UID = agentUID
 		snapshot.Entries = slices.Delete(snapshot.Entries, i, i+1)
 	}
-	t.latest = snapshot
 	return snapshot, nil
 }
 
