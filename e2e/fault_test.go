@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -89,4 +91,80 @@ func TestPausedTimeIsNotCountedAgainstATimeout(t *testing.T) {
 	r := b.wait(t, late)
 	agentOutcome(t, r, proto.OutcomeTimedOut, 124)
 	agentSays(t, r.Message, "after 5s", "paused")
+}
+
+// The host here is a machine made of namespaces, and what runs out is the cgroup above its containers.
+func TestHostOOMIsNotTheSandboxsLimit(t *testing.T) {
+	t.Parallel()
+	host := harness.StartHost(t)
+	sup := harness.StartSupervisor(t, harness.Options{Host: host})
+	box := sup.Create(t, harness.Busybox, proto.Spec{Limits: proto.Limits{Memory: 128 * agentMiB}})
+	// cgroup gives shell text that sets $dir to the sandbox's memory cgroup, and $agent to its agent's PID.
+	cgroup := func() string {
+		inspected := host.Inspect(t, box.Container(t))
+		return fmt.Sprintf("agent=%d; dir=$(ls -d /sys/fs/cgroup/memory/docker/%s /sys/fs/cgroup/docker/%[2]s 2>/dev/null || true); ", inspected.State.Pid, inspected.ID)
+	}
+	limitParent := func(size string) {
+		host.Sh(t, cgroup()+"for f in $dir/../memory.limit_in_bytes $dir/../memory.max; do [ ! -e $f ] || echo "+size+" >$f; done")
+	}
+	lastEvent := func(kind proto.EventType, ok func(proto.Event) bool) {
+		t.Helper()
+		harness.Eventually(t, string(kind), func() error {
+			events := harness.Must(box.Events(harness.Context(t), proto.TimelineQuery{Kinds: []string{string(kind)}}))(t)
+			return agentWant(slices.ContainsFunc(events, ok), "got %+v", events)
+		})
+	}
+	// killAgent has the OOM killer pick the agent, for a hog that the agent cannot see.
+	killAgent := func(reason proto.ReasonCode, fault proto.Fault) {
+		t.Helper()
+		restarts := box.Info(t).Restarts
+		id := harness.Must(box.Detach(harness.Context(t), proto.ExecRequest{Argv: []string{"sleep", "600"}}))(t).ID
+		host.Sh(t, cgroup()+"echo 1000 >/proc/$agent/oom_score_adj; sh -c 'echo $$ >$0/cgroup.procs; exec dd if=/dev/zero of=/dev/null bs=200M count=1' $dir || true")
+		box.Await(t, "a restart", func(s *proto.Sandbox) bool { return s.Restarts > restarts && s.State == proto.StateRunning })
+		lastEvent(proto.EventStateChanged, func(e proto.Event) bool {
+			return e.Reason != nil && e.Reason.Code == reason && !strings.Contains(e.Reason.Message, "cannot tell")
+		})
+		r := harness.Must(box.Wait(harness.Context(t), id))(t)
+		if wantFault(t, r, fault); r.Outcome != proto.OutcomeLost {
+			t.Errorf("got %+v", r)
+		}
+	}
+
+	limitParent("64M")
+	r := box.Run(t, "dd", "if=/dev/zero", "of=/dev/null", "bs=100M", "count=1")
+	agentOutcome(t, r, proto.OutcomeOOMKilled, 137)
+	agentSays(t, r.Message, "the host", "under its limit of 128 MiB")
+	wantFault(t, r, proto.FaultInfrastructure, proto.Hit{Resource: proto.LimitMemory, Host: true})
+	lastEvent(proto.EventLimitHit, func(e proto.Event) bool { return e.Pressure.Host })
+	killAgent(proto.ReasonHostOOM, proto.FaultInfrastructure)
+
+	limitParent("512M")
+	killAgent(proto.ReasonOOM, proto.FaultWorkload)
+}
+
+func TestAgentKillsUnderATinyCPULimit(t *testing.T) {
+	t.Parallel()
+	b := startAgentBox(t, harness.Busybox, harness.AgentOptions{Limits: proto.Limits{CPUs: 0.5}})
+	// The loops wait to be released, and the limit is lowered last, since 300 forks would take minutes under it.
+	id := b.detach(t, proto.ExecRequest{Script: `mkfifo gate; exec 3<>gate
+		for i in $(seq 300); do (read -r _ <&3; while :; do :; done) & done
+		yes '' | head -n 300 >&3; wait`})
+	harness.Eventually(t, "300 busy loops", func() error {
+		busy := slices.DeleteFunc(b.processes(t, id), func(p proto.Process) bool { return p.State != "R" })
+		return agentWant(len(busy) >= 300, "%d are busy", len(busy))
+	})
+	const policyField, schedIdle = "41", "5\n"
+	if policy := b.Sh(t, "cut -d' ' -f"+policyField+" /proc/self/stat"); policy != schedIdle {
+		t.Errorf("a command has the scheduling policy %q", policy)
+	}
+	b.Docker(t, "update", "--cpus", "0.05", b.Container)
+	r := b.Do(t, proto.ExecRequest{Argv: []string{"sleep", "600"}, Timeout: 1000})
+	if agentOutcome(t, r, proto.OutcomeTimedOut, 124); strings.Contains(r.Message, "paused") {
+		t.Errorf("throttling was taken for a pause: %s", r.Message)
+	}
+	killed := b.kill(t, id, 0)
+	if agentOutcome(t, killed.Result, proto.OutcomeCanceled, 130); killed.KilledCount != 301 || len(b.processes(t, "")) > 0 {
+		t.Errorf("it ended %d processes, and left %d", killed.KilledCount, len(b.processes(t, "")))
+	}
+	b.unharmed(t)
 }

@@ -34,8 +34,14 @@ func (a *Agent) Exec(ctx context.Context, req proto.ExecRequest) (*proto.Result,
 
 // Kill ends a command.
 func (a *Agent) Kill(ctx context.Context, id string, req proto.KillRequest) (*proto.Command, error) {
-	return withCode(Object(ctx, unlimited, a, Request{Route: proto.RouteKill, Param: id, JSON: req, Limit: ResultLimit(0)},
+	command, err := withCode(Object(ctx, unlimited, a, Request{Route: proto.RouteKill, Param: id, JSON: req, Limit: ResultLimit(0)},
 		func(c *proto.Command) error { return CheckCommand(id, c) }))
+	if req.Limit != "" && errors.Is(err, proto.CodeInvalidRequest) {
+		// An agent of release 0.1.0 refuses the field, and the kill matters more.
+		req.Limit = ""
+		return a.Kill(ctx, id, req)
+	}
+	return command, err
 }
 
 // Download returns a tar archive of a path.

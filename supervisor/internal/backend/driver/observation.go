@@ -108,9 +108,21 @@ type End struct {
 	Signal int
 	// OOM is true if the kernel killed for memory just before the end. An earlier kill does not count.
 	OOM bool
+	// OOMSource says who ran out of memory then.
+	OOMSource OOMSource
 	// Message is the engine's own account, if it has one.
 	Message string
 }
+
+// An OOMSource says whose memory ran out.
+type OOMSource int
+
+// Sources. The host includes any cgroup above the sandbox's.
+const (
+	OOMOfUnknown OOMSource = iota
+	OOMOfSandbox
+	OOMOfHost
+)
 
 // A Volume holds a persistent workspace.
 type Volume struct {

@@ -58,7 +58,7 @@ func explainExit(end driver.End) *proto.Reason {
 	case end.Signal != 0 && end.ExitCode == 128+end.Signal:
 		return reason(proto.ReasonKilledExternally, "its container was sent %s from outside Bulkhead", signalName(end.Signal))
 	case end.OOM && end.ExitCode == exitKilled:
-		return reason(proto.ReasonOOM, "it ran out of memory, and the kernel killed its agent")
+		return explainOOM(end.OOMSource)
 	case end.ExitCode == exitKilled:
 		// Nothing inside a container can kill its PID 1.
 		return reason(proto.ReasonKilledExternally, "its agent was killed from outside the sandbox")
@@ -66,6 +66,17 @@ func explainExit(end driver.End) *proto.Reason {
 		return reason(proto.ReasonUnknown, "it ended, and the engine does not say how%s", detail)
 	}
 	return reason(proto.ReasonAgentCrashed, "its agent exited with status %d%s", end.ExitCode, detail)
+}
+
+func explainOOM(source driver.OOMSource) *proto.Reason {
+	switch source {
+	case driver.OOMOfSandbox:
+		return reason(proto.ReasonOOM, "it ran out of memory, and the kernel killed its agent")
+	case driver.OOMOfHost:
+		return reason(proto.ReasonHostOOM, "the host ran out of memory, and the kernel killed its agent")
+	default:
+		return reason(proto.ReasonOOM, "it ran out of memory, and the kernel killed its agent; the evidence cannot tell whether at its own limit or the host's")
+	}
 }
 
 // earlyExitError is the error for a run that ended before its agent answered. It quotes the agent's output, if there is any.

@@ -90,7 +90,10 @@ func (d *diskGuard) cancelWriters(ctx context.Context, timeout time.Duration, wa
 	if !wasOver || len(pressure.Holders) > 0 {
 		d.announce(proto.EventLimitHit, pressure)
 	}
-	kill := proto.KillRequest{Grace: proto.MillisOf(minGap), Reason: "it kept writing past the sandbox's disk limit of " + human.Size(d.limit())}
+	kill := proto.KillRequest{
+		Grace: proto.MillisOf(minGap), Limit: proto.LimitDisk,
+		Reason: "it kept writing past the sandbox's disk limit of " + human.Size(d.limit()),
+	}
 	for _, writer := range pressure.Holders {
 		if _, err := d.agent.Kill(ctx, writer.CommandID, kill); err != nil {
 			d.log.Warn("cannot cancel a command that fills the disk", "command_id", writer.CommandID, "error", err)

@@ -84,7 +84,7 @@ func withReason(text string, reason *proto.Reason) string {
 func whoCauses(code proto.ReasonCode) string {
 	switch code {
 	case proto.ReasonPausedExternally, proto.ReasonStoppedExternally, proto.ReasonKilledExternally, proto.ReasonRemovedExternally,
-		proto.ReasonOOM, proto.ReasonAgentCrashed, proto.ReasonHostReboot, proto.ReasonEngineRestart, proto.ReasonEngineUnreachable,
+		proto.ReasonOOM, proto.ReasonHostOOM, proto.ReasonAgentCrashed, proto.ReasonHostReboot, proto.ReasonEngineRestart, proto.ReasonEngineUnreachable,
 		proto.ReasonPreempted, proto.ReasonUnknown:
 		return byOutside
 	case proto.ReasonAgentUnresponsive, proto.ReasonCrashLoop:

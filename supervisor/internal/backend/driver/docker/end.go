@@ -29,6 +29,9 @@ const (
 type ending struct {
 	history
 	state container.State
+	// unlimited is true if the container had no memory limit.
+	unlimited bool
+	oomKill   oomKill
 	// hostBootedAt, engineStartedAt and engineLostAt are zero if not known.
 	hostBootedAt, engineStartedAt, engineLostAt time.Time
 }
@@ -49,6 +52,12 @@ func (e ending) judge() *driver.End {
 		// The engine's flag is set by any kill of the run. It tells of this one only if no
 		// earlier one was seen, and the event for this one has yet to come.
 		end.OOM = within(e.oomAt, justBefore) || e.state.OOMKilled && witnessed && !e.oomAt.After(started)
+		switch {
+		case within(e.oomKill.at, shutdownTime):
+			end.OOM, end.OOMSource = true, e.oomKill.source
+		case end.OOM && e.unlimited:
+			end.OOMSource = driver.OOMOfHost
+		}
 	}
 
 	// An engine that shuts down in order stops its containers first. Its events go with it.
@@ -69,7 +78,10 @@ func (d *Driver) endOf(ctx context.Context, raw container.InspectResponse) (*dri
 	}
 	_ = conn.Close()
 
-	e := ending{state: *raw.State, hostBootedAt: d.bootedAt}
+	e := ending{state: *raw.State, hostBootedAt: d.bootedAt, unlimited: raw.HostConfig != nil && raw.HostConfig.Memory == 0}
+	if raw.State.ExitCode == exitKilled {
+		e.oomKill = lastOOMKill(raw.ID)
+	}
 	if socket, err := os.Stat(strings.TrimPrefix(d.engine.DaemonHost(), "unix://")); err == nil {
 		e.engineStartedAt = socket.ModTime()
 	}
