@@ -125,7 +125,7 @@ func TestHostOOMIsNotTheSandboxsLimit(t *testing.T) {
 			return e.Reason != nil && e.Reason.Code == reason && !strings.Contains(e.Reason.Message, "cannot tell")
 		})
 		r := harness.Must(box.Wait(harness.Context(t), id))(t)
-		if wantFault(t, r, fault); r.Outcome != proto.OutcomeLost {
+		if wantFault(t, r, fault, proto.Hit{Resource: proto.LimitMemory, Host: reason == proto.ReasonHostOOM}); r.Outcome != proto.OutcomeLost {
 			t.Errorf("got %+v", r)
 		}
 	}

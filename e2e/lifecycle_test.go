@@ -190,7 +190,8 @@ func TestHealthAndExpiry(t *testing.T) {
 			}
 			return
 		}
-		if result.Outcome != proto.OutcomeCanceled || !strings.Contains(result.Message, "disk limit") {
+		if result.Outcome != proto.OutcomeCanceled || !strings.Contains(result.Message, "disk limit") ||
+			!slices.Equal(result.LimitsHit, []proto.Limit{proto.LimitDisk}) || result.Fault != proto.FaultWorkload {
 			t.Errorf("the writer gave %+v", result)
 		}
 		awaitReason(t, box, proto.StateRunning, proto.ReasonDiskPressure)

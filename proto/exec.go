@@ -95,6 +95,8 @@ type Result struct {
 	Outcome Outcome `json:"outcome"`
 	// Fault says who is to blame, by counters and events. The exit code and the output have no part in it.
 	Fault Fault `json:"fault,omitempty"`
+	// SandboxStopped is true if the command was canceled because its sandbox was stopping.
+	SandboxStopped bool `json:"sandbox_stopped,omitempty"`
 	// Error says why a command was not started.
 	Error *Error `json:"error,omitempty"`
 	// ExitCode is 128+N after signal N, and null when the outcome has none.

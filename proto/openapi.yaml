@@ -3488,6 +3488,9 @@ components:
         fault:
           description: Fault says who is to blame, by counters and events. The exit code and the output have no part in it.
           allOf: [{$ref: '#/components/schemas/Fault'}]
+        sandbox_stopped:
+          description: SandboxStopped is true if the command was canceled because its sandbox was stopping.
+          type: boolean
         error:
           description: Error says why a command was not started.
           allOf: [{$ref: '#/components/schemas/Error'}]

@@ -9,31 +9,63 @@ import (
 )
 
 // OfResult reads the outcome and the limits that were hit, and never the output or the exit code.
-// A lost command is the infrastructure's, unless the caller knows better from [OfReason].
+// A command that ended with its sandbox is the infrastructure's, until [AddReason] tells why that ended.
 func OfResult(r *proto.Result) proto.Fault {
+	if EndedWithSandbox(r) {
+		return proto.FaultInfrastructure
+	}
+	return ofCommand(r)
+}
+
+// EndedWithSandbox reports whether the sandbox died or stopped under the command.
+func EndedWithSandbox(r *proto.Result) bool {
+	return r.Outcome == proto.OutcomeLost || r.SandboxStopped
+}
+
+// AddReason corrects the fault of a command that ended with its sandbox, given the reason for the sandbox's end.
+func AddReason(r *proto.Result, reason proto.ReasonCode) {
+	if !EndedWithSandbox(r) {
+		return
+	}
+	switch reason {
+	case proto.ReasonStoppedByUser, proto.ReasonPausedByUser, proto.ReasonDeletedByUser, proto.ReasonRebuilding:
+	case proto.ReasonOOM:
+		AddHit(r, proto.Hit{Resource: proto.LimitMemory})
+	case proto.ReasonHostOOM:
+		AddHit(r, proto.Hit{Resource: proto.LimitMemory, Host: true})
+	case proto.ReasonDiskPressure:
+		AddHit(r, proto.Hit{Resource: proto.LimitDisk})
+	default:
+		r.Fault = proto.FaultInfrastructure
+		return
+	}
+	r.Fault = ofCommand(r)
+}
+
+// AddHit puts a hit into a result, unless it has one for that resource and culprit.
+func AddHit(r *proto.Result, hit proto.Hit) {
+	if !slices.ContainsFunc(r.Hits, func(h proto.Hit) bool { return h.Resource == hit.Resource && h.Host == hit.Host }) {
+		r.Hits = append(r.Hits, hit)
+	}
+	// A kill by the host's OOM killer says nothing about the sandbox's limit.
+	hostOOM := hit.Host && hit.Resource == proto.LimitMemory
+	if !hostOOM && !slices.Contains(r.LimitsHit, hit.Resource) {
+		r.LimitsHit = append(r.LimitsHit, hit.Resource)
+	}
+}
+
+var shortages = []proto.Code{proto.CodePIDLimit, proto.CodeOutOfMemory, proto.CodeOutOfDescriptors, proto.CodeDiskFull}
+
+func ofCommand(r *proto.Result) proto.Fault {
 	var refusal proto.Code
 	if r.Error != nil {
 		refusal = r.Error.Code
 	}
 	switch {
-	case r.Outcome == proto.OutcomeLost, refusal == proto.CodeInternal,
-		slices.ContainsFunc(r.Hits, func(hit proto.Hit) bool { return hit.Host }):
+	case refusal == proto.CodeInternal, slices.ContainsFunc(r.Hits, func(hit proto.Hit) bool { return hit.Host }):
 		return proto.FaultInfrastructure
-	case r.Outcome == proto.OutcomeTimedOut, r.Outcome == proto.OutcomeOOMKilled, len(r.LimitsHit) > 0,
-		refusal == proto.CodePIDLimit, refusal == proto.CodeOutOfMemory, refusal == proto.CodeOutOfDescriptors, refusal == proto.CodeDiskFull:
+	case r.Outcome == proto.OutcomeTimedOut, r.Outcome == proto.OutcomeOOMKilled, len(r.LimitsHit) > 0, slices.Contains(shortages, refusal):
 		return proto.FaultWorkload
 	}
 	return proto.FaultNone
-}
-
-// OfReason is the fault of a command that was running when its sandbox ended for the given reason.
-func OfReason(reason proto.ReasonCode) proto.Fault {
-	switch reason {
-	case proto.ReasonStoppedByUser, proto.ReasonPausedByUser, proto.ReasonDeletedByUser, proto.ReasonRebuilding:
-		return proto.FaultNone
-	case proto.ReasonOOM, proto.ReasonDiskPressure:
-		return proto.FaultWorkload
-	default:
-		return proto.FaultInfrastructure
-	}
 }

@@ -64,7 +64,7 @@ func (r *Registry) Stop(grace time.Duration) {
 		if c == main {
 			continue
 		}
-		if _, e := c.decide(ending{outcome: proto.OutcomeCanceled, message: "the command was canceled because the sandbox is stopping"}); e != nil {
+		if _, e := c.decide(ending{outcome: proto.OutcomeCanceled, sandboxStopped: true, message: "the command was canceled because the sandbox is stopping"}); e != nil {
 			decided = append(decided, e)
 		}
 	}

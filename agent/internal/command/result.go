@@ -2,7 +2,6 @@ package command
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -37,6 +36,8 @@ type ending struct {
 	message string
 	// limit is set if a caller had it ended to enforce that limit.
 	limit proto.Limit
+	// sandboxStopped is set if it was ended along with everything else.
+	sandboxStopped bool
 	// done is closed once its processes are gone, but for the survivors.
 	done      chan struct{}
 	survivors []int
@@ -47,7 +48,7 @@ func buildResult(e *evidence) proto.Result {
 	r := proto.Result{LimitsHit: []proto.Limit{}, Usage: e.report.Usage, Session: e.exit.Session}
 	var meanwhile []string
 	for _, hit := range e.report.Hits {
-		addHit(&r, hit.Hit)
+		fault.AddHit(&r, hit.Hit)
 		meanwhile = append(meanwhile, hit.Message)
 	}
 	clauses := setOutcome(&r, e)
@@ -81,22 +82,13 @@ func buildResult(e *evidence) proto.Result {
 	return r
 }
 
-func addHit(r *proto.Result, hit proto.Hit) {
-	r.Hits = append(r.Hits, hit)
-	// A kill by the host's OOM killer says nothing about the sandbox's limit.
-	hostOOM := hit.Host && hit.Resource == proto.LimitMemory
-	if !hostOOM && !slices.Contains(r.LimitsHit, hit.Resource) {
-		r.LimitsHit = append(r.LimitsHit, hit.Resource)
-	}
-}
-
 // setOutcome returns the clauses that explain it.
 func setOutcome(r *proto.Result, e *evidence) (clauses []string) {
 	switch {
 	case e.ended != nil:
-		r.Outcome, clauses = e.ended.outcome, []string{e.ended.message}
-		if limit := e.ended.limit; limit != "" && !slices.Contains(r.LimitsHit, limit) {
-			addHit(r, proto.Hit{Resource: limit})
+		r.Outcome, r.SandboxStopped, clauses = e.ended.outcome, e.ended.sandboxStopped, []string{e.ended.message}
+		if limit := e.ended.limit; limit != "" {
+			fault.AddHit(r, proto.Hit{Resource: limit})
 		}
 		if len(e.ended.survivors) > 0 {
 			clauses = append(clauses, survivorsMessage(e.ended.survivors))
