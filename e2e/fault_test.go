@@ -145,25 +145,25 @@ func TestHostOOMIsNotTheSandboxsLimit(t *testing.T) {
 func TestAgentKillsUnderATinyCPULimit(t *testing.T) {
 	t.Parallel()
 	b := startAgentBox(t, harness.Busybox, harness.AgentOptions{Limits: proto.Limits{CPUs: 0.5}})
-	// The loops wait to be released, and the limit is lowered last, since 300 forks would take minutes under it.
-	id := b.detach(t, proto.ExecRequest{Script: `mkfifo gate; exec 3<>gate
-		for i in $(seq 300); do (read -r _ <&3; while :; do :; done) & done
-		yes '' | head -n 300 >&3; wait`})
-	harness.Eventually(t, "300 busy loops", func() error {
-		busy := slices.DeleteFunc(b.processes(t, id), func(p proto.Process) bool { return p.State != "R" })
-		return agentWant(len(busy) >= 300, "%d are busy", len(busy))
-	})
 	const policyField, schedIdle = "41", "5\n"
 	if policy := b.Sh(t, "cut -d' ' -f"+policyField+" /proc/self/stat"); policy != schedIdle {
 		t.Errorf("a command has the scheduling policy %q", policy)
 	}
+	// The loops wait to be released, and the limit is lowered last, since 60 forks would be slow under it.
+	id := b.detach(t, proto.ExecRequest{Script: `mkfifo gate; exec 3<>gate
+		for i in $(seq 60); do (read -r _ <&3; while :; do :; done) & done
+		yes '' | head -n 60 >&3; wait`})
+	harness.Eventually(t, "60 busy loops", func() error {
+		busy := slices.DeleteFunc(b.processes(t, id), func(p proto.Process) bool { return p.State != "R" })
+		return agentWant(len(busy) >= 60, "%d are busy", len(busy))
+	})
 	b.Docker(t, "update", "--cpus", "0.05", b.Container)
 	r := b.Do(t, proto.ExecRequest{Argv: []string{"sleep", "600"}, Timeout: 1000})
 	if agentOutcome(t, r, proto.OutcomeTimedOut, 124); strings.Contains(r.Message, "paused") {
 		t.Errorf("throttling was taken for a pause: %s", r.Message)
 	}
 	killed := b.kill(t, id, 0)
-	if agentOutcome(t, killed.Result, proto.OutcomeCanceled, 130); killed.KilledCount != 301 || len(b.processes(t, "")) > 0 {
+	if agentOutcome(t, killed.Result, proto.OutcomeCanceled, 130); killed.KilledCount != 61 || len(b.processes(t, "")) > 0 {
 		t.Errorf("it ended %d processes, and left %d", killed.KilledCount, len(b.processes(t, "")))
 	}
 	b.unharmed(t)

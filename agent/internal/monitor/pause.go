@@ -38,14 +38,14 @@ func pausedPart(elapsed time.Duration, before, after cpuActivity) time.Duration 
 
 // check returns the total so far. The caller holds the lock.
 func (c *pauseClock) check() time.Duration {
-	now := time.Now()
 	// Reading at most once a period keeps the cost off short commands.
-	if elapsed := now.Sub(c.checkedAt); elapsed >= pauseCheckPeriod {
+	if elapsed := time.Since(c.checkedAt); elapsed >= pauseCheckPeriod {
 		activity := c.cgroup.cpuActivity()
 		if c.ticking {
 			c.paused += pausedPart(elapsed, c.activity, activity)
 		}
-		c.checkedAt, c.activity = now, activity
+		// The time is taken anew, since the agent may have been throttled while it read the counters.
+		c.checkedAt, c.activity = time.Now(), activity
 	}
 	return c.paused
 }
