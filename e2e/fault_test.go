@@ -168,3 +168,34 @@ func TestAgentKillsUnderATinyCPULimit(t *testing.T) {
 	}
 	b.unharmed(t)
 }
+
+func TestACommandThatEndsWithItsSandboxGetsThatFault(t *testing.T) {
+	t.Parallel()
+	sup := harness.Shared(t)
+	for name, c := range map[string]struct {
+		end     func(*testing.T, *harness.Sandbox)
+		outcome proto.Outcome
+		fault   proto.Fault
+	}{
+		"a stop":      {func(t *testing.T, box *harness.Sandbox) { sup.CLI(t, "stop", box.Name()).OK(t) }, proto.OutcomeCanceled, proto.FaultNone},
+		"docker stop": {func(t *testing.T, box *harness.Sandbox) { sup.Docker(t, "stop", box.Container(t)) }, proto.OutcomeCanceled, proto.FaultInfrastructure},
+		"docker kill": {func(t *testing.T, box *harness.Sandbox) { sup.Docker(t, "kill", box.Container(t)) }, proto.OutcomeLost, proto.FaultInfrastructure},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			box := sup.Create(t, harness.Busybox, proto.Spec{})
+			results := make(chan *proto.Result, 1)
+			go func() {
+				r, _ := box.Exec(harness.Context(t), proto.ExecRequest{ID: "awaited", Script: "touch started; sleep 600"})
+				results <- r
+			}()
+			box.Sh(t, "until test -e started; do sleep 0.01; done")
+			c.end(t, box)
+			for _, r := range []*proto.Result{<-results, harness.Must(box.Wait(harness.Context(t), "awaited"))(t)} {
+				if r == nil || r.Outcome != c.outcome || r.Fault != c.fault {
+					t.Errorf("got %+v", r)
+				}
+			}
+		})
+	}
+}

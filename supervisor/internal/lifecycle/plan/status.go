@@ -156,7 +156,7 @@ func (s Status) Refusal(verb, name string) *proto.Error {
 	if s.Reason != nil {
 		because = " (" + s.Reason.Message + ")"
 	}
-	err := code.Errorf("cannot %s %s: it %w", verb, name, conditionError(cmp.Or(phraseOf[s.State], "is "+string(s.State))+because))
+	err := code.Errorf("cannot %s %s: it %w", verb, name, conditionError{cmp.Or(phraseOf[s.State], "is "+string(s.State)) + because, s.Code()})
 	if s.Step == nil && s.Hint != "" {
 		return err.WithHint("run `%s`", s.Hint)
 	}
@@ -164,12 +164,18 @@ func (s Status) Refusal(verb, name string) *proto.Error {
 }
 
 // A conditionError is wrapped by each refusal, so that a caller can put the sandbox's condition in a sentence of its own.
-type conditionError string
+type conditionError struct {
+	words  string
+	reason proto.ReasonCode
+}
 
-func (c conditionError) Error() string { return string(c) }
+func (c conditionError) Error() string { return c.words }
 
 // Condition returns words that follow "the sandbox", such as "has crashed (the host rebooted)".
-func (c conditionError) Condition() string { return string(c) }
+func (c conditionError) Condition() string { return c.words }
+
+// Reason is why the sandbox is in that condition.
+func (c conditionError) Reason() proto.ReasonCode { return c.reason }
 
 var phraseOf = map[proto.State]string{
 	proto.StateCrashed:  "has crashed",

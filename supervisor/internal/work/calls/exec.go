@@ -203,11 +203,12 @@ func (l *launch) end(ctx context.Context, result *proto.Result, err error, first
 	entry := l.takeEntry()
 	l.input.giveTo(entry)
 	if sent && diedDuringCall(err) {
-		result, err = lostResult(l.req.ID, l.began, causeOfDeath(err)), nil
+		result, err = lostWithSandbox(l.req.ID, l.began, err), nil
 	}
 	_, refused := errors.AsType[*agentconn.RefusedError](err)
 	switch {
 	case result != nil:
+		l.tracker.explainStop(l.id.ID, result)
 		kept := result
 		if l.transcript != nil && result.Stdout+result.Stderr == "" {
 			kept = l.transcript.Into(result)

@@ -77,6 +77,7 @@ func (t *Tracker) unattendedIn(sandboxID string) []*unattended {
 
 // noteResult records a result that a caller has fetched, so that history is never behind what that caller knows.
 func (t *Tracker) noteResult(box sandbox.Identity, result *proto.Result) {
+	t.explainStop(box.ID, result)
 	for _, command := range t.unattendedIn(box.ID) {
 		if command.entry.Call.CommandID == result.ID {
 			command.finish(box, result)
@@ -101,6 +102,7 @@ func (u *unattended) follow(agent *agentconn.Agent) {
 		defer cancel()
 		defer context.AfterFunc(agent.Context(), cancel)()
 		if result := u.awaitResult(ctx, agent); result != nil {
+			u.tracker.explainStop(agent.ID, result)
 			u.finish(agent.Identity, result)
 		}
 		u.mu.Lock()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/fault"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
@@ -26,16 +27,20 @@ func lostResult(commandID string, started time.Time, cause string) *proto.Result
 	}
 }
 
-// causeOfDeath says how the sandbox ended, given the error of a call that was under way.
-func causeOfDeath(err error) string {
+// lostWithSandbox is the result of a command whose call failed with err because its sandbox ended.
+func lostWithSandbox(commandID string, started time.Time, err error) *proto.Result {
 	type described interface {
 		error
 		Condition() string
+		Reason() proto.ReasonCode
 	}
-	if end, ok := errors.AsType[described](err); ok {
-		return "the sandbox " + end.Condition()
+	end, ok := errors.AsType[described](err)
+	if !ok {
+		return lostResult(commandID, started, err.Error())
 	}
-	return err.Error()
+	result := lostResult(commandID, started, "the sandbox "+end.Condition())
+	fault.AddReason(result, end.Reason())
+	return result
 }
 
 // recordedResult is what history knows of a command that its sandbox no longer does.
@@ -48,6 +53,7 @@ func recordedResult(command *history.Command, encoding proto.Encoding) *proto.Re
 	}
 	stdout, stderr := history.OutputsOf(command.Result)
 	result := history.WithOutputs(command.Result, stdout, stderr, encoding)
+	result.Fault = cmp.Or(result.Fault, fault.OfResult(result)) // release 0.1.0 stored none
 	if result.Truncated && result.Message == "" {
 		result.Message = "the sandbox no longer has this result, and history kept only the start and end of its output"
 		if history.RequestOf(&command.Call).NoRecord {
@@ -80,7 +86,7 @@ func (c *call) recall(err error, encoding proto.Encoding) (*proto.Command, error
 		return nil, cmp.Or(findErr, err)
 	case first.Result != nil:
 	case diedDuringCall(err):
-		first.Result = lostResult(c.commandID, first.Time, causeOfDeath(err))
+		first.Result = lostWithSandbox(c.commandID, first.Time, err)
 	case forgotten && !awaited:
 		first.Result = recordedResult(first, "")
 	default:

@@ -78,6 +78,7 @@ func (b *Sandbox) Attach(ctx context.Context, id string, from proto.AttachQuery,
 			return c.recall(err, "")
 		}
 		c.delivered(ctx, result)
+		c.tracker.explainStop(c.id.ID, result)
 		return &proto.Command{Result: result}, nil
 	})
 	if err != nil {

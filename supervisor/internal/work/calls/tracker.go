@@ -32,6 +32,8 @@ type Tracker struct {
 	claims map[commandKey]bool
 	// unattended holds the commands that no caller waits for, by sandbox id.
 	unattended map[string]*unattendedCommands
+	// downReasons says why each sandbox that is not running is not, by sandbox id.
+	downReasons map[string]proto.ReasonCode
 }
 
 type commandKey struct{ sandboxID, commandID string }
@@ -40,7 +42,7 @@ type commandKey struct{ sandboxID, commandID string }
 func NewTracker(h *history.History, inherited []*history.Entry, recorder Recorder, named *sessions.Registry, limits agentconn.Limits) *Tracker {
 	t := &Tracker{
 		Observer: recorder, history: h, recorder: recorder, limits: limits, sessions: named,
-		claims: map[commandKey]bool{}, unattended: map[string]*unattendedCommands{},
+		claims: map[commandKey]bool{}, unattended: map[string]*unattendedCommands{}, downReasons: map[string]proto.ReasonCode{},
 	}
 	t.ctx, t.cancel = context.WithCancel(context.Background())
 	seen := map[commandKey]bool{}
@@ -104,6 +106,7 @@ func (t *Tracker) AgentUp(agent *agentconn.Agent) {
 // Event ends the unattended commands of a sandbox that has ended, as lost.
 func (t *Tracker) Event(event proto.Event) {
 	t.Observer.Event(event)
+	t.noteReason(event)
 	switch event.To {
 	case proto.StateStopped, proto.StateCrashed, proto.StateQuarantined, proto.StateFailed, proto.StateMissing, proto.StateDeleted:
 	default:
@@ -117,9 +120,31 @@ func (t *Tracker) Event(event proto.Event) {
 	for _, command := range t.unattendedIn(box.ID) {
 		result := command.lost(cause)
 		if event.Reason != nil {
-			result.Fault = fault.OfReason(event.Reason.Code)
+			fault.AddReason(result, event.Reason.Code)
 		}
 		command.finish(box, result)
+	}
+}
+
+func (t *Tracker) noteReason(event proto.Event) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case event.To == proto.StateRunning:
+		delete(t.downReasons, event.SandboxID)
+	case event.To != "" && event.Reason != nil:
+		t.downReasons[event.SandboxID] = event.Reason.Code
+	}
+}
+
+// explainStop corrects the fault of a command that its agent canceled on the way down. The agent does not know why it is stopped.
+func (t *Tracker) explainStop(sandboxID string, result *proto.Result) {
+	if result != nil && result.SandboxStopped {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if reason, known := t.downReasons[sandboxID]; known {
+			fault.AddReason(result, reason)
+		}
 	}
 }
 
@@ -131,4 +156,5 @@ func (t *Tracker) Forget(box sandbox.Identity) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	delete(t.unattended, box.ID)
+	delete(t.downReasons, box.ID)
 }
