@@ -56,6 +56,19 @@ func TestCallsAcrossARestart(t *testing.T) {
 	}
 	box.Do(t, first)
 	t.Run("an id stands for the whole request", refusesOthers)
+	t.Run("of many requests at once with one id, one runs", func(t *testing.T) {
+		var callers sync.WaitGroup
+		for range 16 {
+			callers.Go(func() {
+				if got, err := box.Exec(harness.Context(t), proto.ExecRequest{ID: "crowd", Script: "echo ran >> crowd; echo done"}); err != nil || got.Stdout != "done\n" {
+					t.Errorf("got %+v, %v", got, err)
+				}
+			})
+		}
+		if callers.Wait(); box.Sh(t, "cat crowd") != "ran\n" {
+			t.Error("it ran more than once")
+		}
+	})
 	for _, session := range []string{"detached", "refused"} {
 		box.Do(t, proto.ExecRequest{Session: session, Script: "true"})
 	}

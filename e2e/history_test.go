@@ -278,8 +278,14 @@ func TestAFullHostDiskDegradesRecordingAndNotCommands(t *testing.T) {
 		t.Errorf("doctor: %s", out)
 	}
 	sup.CLI(t, "history", box.Name()).OK(t)
+	unrecorded := proto.ExecRequest{ID: "unrecorded", Script: "echo ran >> runs"}
+	box.Do(t, unrecorded)
 
 	host.Sh(t, "rm "+sup.StateDir+"/filler")
 	harness.Eventually(t, "health to return", health(proto.Healthy))
 	historyAwait(t, box, box.Run(t, "true").ID, proto.CallAnswered)
+	restartSandbox(t, box)
+	if got := box.Do(t, unrecorded); box.Sh(t, "cat runs") != "ran\n" {
+		t.Errorf("a command that ran on a full disk ran again: %+v", got)
+	}
 }

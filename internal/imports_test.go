@@ -55,6 +55,8 @@ var rules = []rule{
 		banned: append(in("agent/internal/reaper", "agent/internal/process", "supervisor/internal/backend/store", "supervisor/internal/backend/driver", "supervisor/internal/lifecycle/sandbox"), "os/exec", "syscall"),
 		direct: true,
 	},
+	{why: "an API reaches agents, engines and the store only through package calls", from: in("supervisor/internal/front"), banned: in("supervisor/internal/backend", "supervisor/internal/lifecycle", "proto/client"), direct: true},
+	{why: "history only keeps rows", from: in("supervisor/internal/record/history"), banned: in("supervisor/internal/backend/agentconn", "supervisor/internal/lifecycle")},
 	{why: "decisions do no I/O", from: in("supervisor/internal/lifecycle/plan", "supervisor/internal/record/diagnose"), banned: []string{"os", "net", "database", "log", module + "supervisor/internal/backend/store"}, direct: true},
 	{why: "only the reaper forks", from: in("agent"), banned: []string{"os/exec"}, direct: true},
 }

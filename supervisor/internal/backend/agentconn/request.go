@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -87,8 +88,7 @@ func Malformed(format string, args ...any) error {
 		WithHint("the sandbox may have been tampered with: stop and start it to get a fresh agent")
 }
 
-var errSlow = proto.CodeDeadline.Errorf("the agent did not answer in time").
-	WithHint("the sandbox may be overloaded: see `bulkhead status`")
+var errSlow = hint.With(proto.CodeDeadline.Errorf("the agent did not answer in time"), proto.Step{Action: proto.ActionTop, Note: "the sandbox may be overloaded"})
 
 // A Reply is the body of a successful reply. A read fails once the agent is too slow or has sent too much.
 type Reply struct {
@@ -96,7 +96,7 @@ type Reply struct {
 	Length int64
 
 	body   io.ReadCloser
-	ctx    context.Context // that of the request, which lasts until Close
+	ctx    context.Context // It is that of the request, and lasts until Close.
 	cancel context.CancelCauseFunc
 	timer  *time.Timer
 

@@ -67,7 +67,7 @@ func (w *CallWriter) Add(ctx context.Context, sandboxID string, call *proto.Call
 	}
 	id++
 	w.lastID[sandboxID] = id
-	call.Time, call.State = w.now(), proto.CallPending // under the lock, so that times rise with sequence numbers
+	call.Time, call.State = w.now(), proto.CallPending // Under the lock, times rise with sequence numbers.
 	body, upload := bodyOfCall(*call)
 	request := sql.NullString{String: string(call.Request), Valid: call.Request != nil}
 	_, err = w.insert.ExecContext(ctx, id, commandIDOf(call), body, upload, call.Time.UnixNano(), string(call.Kind), call.RequestID, request, int64(digest))
@@ -106,7 +106,7 @@ func bodyOfCall(call proto.Call) (body string, upload []byte) {
 	if call.Request = nil; call.Upload != nil {
 		upload, call.Upload = call.Upload.Data, &proto.Upload{Size: call.Upload.Size, Kept: call.Upload.Kept}
 	}
-	text, _ := json.Marshal(&call) // its one time is the clock's
+	text, _ := json.Marshal(&call) // Only a time out of range could fail, and this one is the clock's.
 	return string(text), upload
 }
 

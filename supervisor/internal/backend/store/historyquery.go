@@ -34,7 +34,7 @@ func (s *Store) Calls(ctx context.Context, sandboxID string, q proto.TimelineQue
 	return func(yield func(proto.Call, error) bool) {
 		const matching = ` FROM calls NOT INDEXED WHERE id > ` + firstID + ` + ?2 AND id <= ` + firstID + ` + ?3 AND started_at BETWEEN ?4 AND ?5
 			AND (?6 = '' OR request_id = ?6) AND (?7 = '[]' OR kind IN (SELECT value FROM json_each(?7)))`
-		kinds, _ := json.Marshal(append([]string{}, q.Kinds...)) // strings always encode
+		kinds, _ := json.Marshal(append([]string{}, q.Kinds...)) // Strings always encode.
 		after, through, err := s.seqRange(ctx, sandboxID, q)
 		arguments := func(last any) []any {
 			return []any{sandboxID, after, through, nanosOr(q.Since, 0), nanosOr(q.Until, math.MaxInt64), q.RequestID, string(kinds), last}

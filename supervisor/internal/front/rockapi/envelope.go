@@ -126,5 +126,5 @@ func writeDetail(w http.ResponseWriter, status int, detail string) {
 func writeJSON(w http.ResponseWriter, status int, body any) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(body) // fails only if the caller has left
+	_ = json.NewEncoder(w).Encode(body) // This fails only if the caller has left.
 }

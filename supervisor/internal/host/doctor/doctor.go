@@ -40,7 +40,7 @@ func (d Doctor) Examine(ctx context.Context, problems []string) []proto.Check {
 	return slices.Concat(
 		[]proto.Check{d.supervisor()},
 		d.Engine(ctx),
-		[]proto.Check{permissions(d.Config), access(d.Config, time.Now()), disk(d.Config.StateDir), recording(problems), record(ctx, d.Store)},
+		[]proto.Check{permissions(d.Config), access(d.Config, time.Now()), disk(d.Config.StateDir), recording(problems, d.Store.CheckRecord(ctx), d.Store.DamagedRecords())},
 	)
 }
 
@@ -126,11 +126,4 @@ func disk(dir string) proto.Check {
 		return verdict("disk", proto.CheckFailed, "check that it is mounted", "%v", err)
 	}
 	return check
-}
-
-func recording(problems []string) proto.Check {
-	if len(problems) > 0 {
-		return verdict("recording", proto.CheckFailed, "make room in the state directory, and recording goes on by itself", "%s", strings.Join(problems, "; "))
-	}
-	return verdict("recording", proto.CheckOK, "", "history, events and logs are being kept")
 }

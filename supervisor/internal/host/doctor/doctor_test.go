@@ -14,6 +14,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/config"
 )
 
+
+
 func TestTheFixForAnOpenSecretWorks(t *testing.T) {
 	c := &config.Config{StateDir: t.TempDir(), RunDir: "/absent", File: os.DevNull}
 	c.Access.TokenFile = filepath.Join(c.StateDir, "my tokens")
@@ -42,9 +44,9 @@ func TestVerdicts(t *testing.T) {
 		return access(c, now)
 	}
 	for want, checks := range map[proto.CheckStatus][]proto.Check{
-		proto.CheckOK:      {listening("127.0.0.1:1", strong, 0), listening(":1", strong, 2*renewAhead), recording(nil)},
+		proto.CheckOK:      {listening("127.0.0.1:1", strong, 0), listening(":1", strong, 2*renewAhead), recording(nil, nil, nil)},
 		proto.CheckWarning: {listening(":1", strong, 0), listening("[::1]:1", "short", 0), listening(":1", strong, time.Hour)},
-		proto.CheckFailed:  {listening(":1", strong, -time.Hour), disk("/absent"), recording([]string{"full"})},
+		proto.CheckFailed:  {listening(":1", strong, -time.Hour), disk("/absent"), recording([]string{"full"}, nil, nil), recording(nil, os.ErrInvalid, nil), recording(nil, nil, []string{"aside"})},
 	} {
 		for _, check := range checks {
 			if check.Status != want || (check.Hint == "") != (want == proto.CheckOK) {

@@ -25,6 +25,8 @@ type Entry struct {
 	// MaxOutput and NoRecord are those of the request, for a call that starts a command.
 	MaxOutput int64
 	NoRecord  bool
+	// Unguarded is true for a command whose id could not be stored anywhere, so that a retry could run it again.
+	Unguarded bool
 
 	history *History
 	// first is true if this call put its command's id into the id log.

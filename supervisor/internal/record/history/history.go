@@ -1,7 +1,7 @@
 // Package history keeps a row for every call made on a sandbox. It calls no agent.
 //
-// A call is written before it is forwarded, and again when its end is known. Recording never
-// fails a call: while the store cannot be written, [History.Problem] says so.
+// A call is written before it is forwarded, and again when its end is known. A failure to
+// record fails no call: while the store cannot be written, [History.Problem] says so.
 package history
 
 import (
@@ -131,10 +131,15 @@ func (h *History) Begin(sandboxID string, call proto.Call) *Entry { return h.beg
 func (h *History) BeginCommand(sandboxID string, call proto.Call, digest uint64, first bool) *Entry {
 	entry := h.begin(sandboxID, call, digest)
 	if entry.first = first; first {
-		h.noteFailure(h.ids.add(sandboxID, call.CommandID, digest))
+		err := h.ids.add(sandboxID, call.CommandID, digest)
+		h.noteFailure(err)
+		entry.Unguarded = err != nil && entry.Call.Seq == 0
 	}
 	return entry
 }
+
+// Prepare reserves space for the ids of a sandbox's next commands.
+func (h *History) Prepare(sandboxID string) { h.ids.reserve(sandboxID) }
 
 func (h *History) begin(sandboxID string, call proto.Call, digest uint64) *Entry {
 	call.Time = time.Now()

@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
 )
@@ -21,6 +23,9 @@ const (
 	idRecordSize = 16
 	// maxIDLog is the size at which a sandbox's file becomes its older one.
 	maxIDLog = 32768 * idRecordSize
+
+	// idLogReserve is the space that a file keeps allocated ahead, so that ids are still stored on a full disk.
+	idLogReserve = 1024 * idRecordSize
 
 	// These two stand in place of a digest, for an id that has run nothing after all and for one of release 0.1.0.
 	freedID       = 0
@@ -95,9 +100,27 @@ func (l *idLog) add(sandboxID, id string, digest uint64) error {
 		_, err = file.WriteAt(appendIDRecord(nil, id, digest), size-size%idRecordSize)
 	}
 	if err == nil && size >= maxIDLog {
-		err = os.Rename(newer, older)
+		return os.Rename(newer, older)
+	}
+	if size%(idLogReserve/4) == 0 {
+		reserveAfter(file, size)
 	}
 	return err
+}
+
+// reserve makes a sandbox's file ahead of its first command.
+func (l *idLog) reserve(sandboxID string) {
+	_, newer := l.files(sandboxID)
+	if file, err := os.OpenFile(newer, os.O_CREATE|os.O_WRONLY, 0o600); err == nil {
+		size, _ := file.Seek(0, io.SeekEnd)
+		reserveAfter(file, size)
+		_ = file.Close()
+	}
+}
+
+// reserveAfter ignores a failure, which shows when an id cannot be written.
+func reserveAfter(file *os.File, size int64) {
+	_ = unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, size, idLogReserve)
 }
 
 func (l *idLog) free(sandboxID, id string) error { return l.add(sandboxID, id, freedID) }

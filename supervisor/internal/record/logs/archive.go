@@ -50,8 +50,8 @@ type Archive struct {
 	evicting sync.Mutex
 	failure  atomic.Pointer[error]
 
-	mu      sync.Mutex
-	shelves map[string]*shelf
+	mu        sync.Mutex
+	sandboxes map[string]*sandboxLogs
 }
 
 // Open reads the names and sizes of what dir holds.
@@ -63,12 +63,12 @@ func Open(dir string, budget Budget) (*Archive, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the log directory: %w", err)
 	}
-	a := &Archive{dir: dir, budget: budget, shelves: map[string]*shelf{}}
+	a := &Archive{dir: dir, budget: budget, sandboxes: map[string]*sandboxLogs{}}
 	for _, entry := range entries {
 		if !entry.IsDir() {
 			continue
 		}
-		if err := a.shelf(entry.Name()).load(); err != nil {
+		if err := a.logsOf(entry.Name()).load(); err != nil {
 			return nil, fmt.Errorf("cannot read the log directory: %w", err)
 		}
 	}
@@ -78,7 +78,7 @@ func Open(dir string, budget Budget) (*Archive, error) {
 // Close closes every file.
 func (a *Archive) Close() {
 	for _, s := range a.all() {
-		s.rest()
+		s.closeFiles()
 	}
 }
 
@@ -120,7 +120,7 @@ func (a *Archive) append(id string, record *proto.LogRecord) (size int, err erro
 		gap.Boot, gap.Seq = record.Boot, record.Seq
 		line = encode(gap)
 	}
-	if err := a.shelf(id).append(record.Log, line); err != nil {
+	if err := a.logsOf(id).append(record.Log, line); err != nil {
 		failure := fmt.Errorf("cannot write %s: %w", record.Log, err)
 		a.failure.Store(&failure)
 		return 0, failure
@@ -145,19 +145,19 @@ func (a *Archive) List(id string) []proto.LogInfo {
 	return infos
 }
 
-// Rest closes the files of a sandbox that is not running. Its logs are then the first
+// CloseFiles closes the files of a sandbox that is not running. Its logs are then the first
 // to go when the total budget is spent.
-func (a *Archive) Rest(id string) {
+func (a *Archive) CloseFiles(id string) {
 	if s := a.find(id); s != nil {
-		s.rest()
+		s.closeFiles()
 	}
 }
 
 // Remove deletes a sandbox's logs.
 func (a *Archive) Remove(id string) error {
 	a.mu.Lock()
-	s := a.shelves[id]
-	delete(a.shelves, id)
+	s := a.sandboxes[id]
+	delete(a.sandboxes, id)
 	a.mu.Unlock()
 	if s == nil {
 		return nil
@@ -176,58 +176,58 @@ func (a *Archive) Expire(cutoff time.Time) (emptied []string, err error) {
 	return emptied, err
 }
 
-// evict frees a tenth of the total budget, so that its sorting is rare. Sandboxes at rest
-// go first, oldest first. Of those that run, the largest pays.
+// evict frees a tenth of the total budget, so that its sorting is rare. The logs of sandboxes that
+// are not running go first, oldest first. After those, the largest logs lose their oldest segments.
 func (a *Archive) evict() {
 	if !a.evicting.TryLock() {
 		return
 	}
 	defer a.evicting.Unlock()
 	target := a.budget.Total - a.budget.Total/10
-	var resting, running []shelfUse
+	var stopped, running []logsUse
 	for _, s := range a.all() {
 		if use := s.use(); use.open {
 			running = append(running, use)
 		} else if use.size > 0 {
-			resting = append(resting, use)
+			stopped = append(stopped, use)
 		}
 	}
-	slices.SortFunc(resting, func(x, y shelfUse) int { return x.modified.Compare(y.modified) })
-	for _, use := range resting {
-		for a.size.Load() > target && use.shelf.shed() {
+	slices.SortFunc(stopped, func(x, y logsUse) int { return x.modified.Compare(y.modified) })
+	for _, use := range stopped {
+		for a.size.Load() > target && use.logs.freeSpace() {
 			continue
 		}
 	}
 	for a.size.Load() > target && len(running) > 0 {
-		largest := slices.MaxFunc(running, func(x, y shelfUse) int { return cmp.Compare(x.size, y.size) })
+		largest := slices.MaxFunc(running, func(x, y logsUse) int { return cmp.Compare(x.size, y.size) })
 		i := slices.Index(running, largest)
-		if largest.shelf.shed() {
-			running[i] = largest.shelf.use()
+		if largest.logs.freeSpace() {
+			running[i] = largest.logs.use()
 		} else {
 			running = slices.Delete(running, i, i+1)
 		}
 	}
 }
 
-func (a *Archive) shelf(id string) *shelf {
+func (a *Archive) logsOf(id string) *sandboxLogs {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.shelves[id] == nil {
-		a.shelves[id] = &shelf{archive: a, dir: filepath.Join(a.dir, id), logs: map[proto.LogName]*logFile{}}
+	if a.sandboxes[id] == nil {
+		a.sandboxes[id] = &sandboxLogs{archive: a, dir: filepath.Join(a.dir, id), logs: map[proto.LogName]*logFile{}}
 	}
-	return a.shelves[id]
+	return a.sandboxes[id]
 }
 
-func (a *Archive) find(id string) *shelf {
+func (a *Archive) find(id string) *sandboxLogs {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.shelves[id]
+	return a.sandboxes[id]
 }
 
-func (a *Archive) all() []*shelf {
+func (a *Archive) all() []*sandboxLogs {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return slices.Collect(maps.Values(a.shelves))
+	return slices.Collect(maps.Values(a.sandboxes))
 }
 
 // segments is a snapshot of one log, oldest first.

@@ -125,7 +125,7 @@ func TestTotalBudgetTakesFromRestingThenFromLargest(t *testing.T) {
 	dir, budget := t.TempDir(), Budget{Sandbox: 256 << 10, Total: 256 << 10}
 	a := open(t, dir, budget)
 	fill(t, a, "ended", proto.LogAgent, 1, 1000)
-	a.Rest("ended")
+	a.CloseFiles("ended")
 	fill(t, a, "quiet", proto.LogAgent, 1, 2)
 	fill(t, a, "loud", proto.LogAgent, 1, 9000)
 	for id, want := range map[string]string{"ended": "GAP", "quiet": "line 1, line 2"} {

@@ -36,14 +36,14 @@ type Collector struct {
 	archive *Archive
 	source  Source
 	at      *position
-	// notice sees each record before it is stored, and so at least once. It may change its text.
-	notice func(*proto.LogRecord)
+	// inspect sees each record before it is stored, and so at least once. It may change its text.
+	inspect func(*proto.LogRecord)
 }
 
 // NewCollector goes on from where a sandbox's logs end. boot is that of the agent that runs
 // now, or empty if none does.
-func (a *Archive) NewCollector(ctx context.Context, source Source, boot string, notice func(*proto.LogRecord)) (*Collector, error) {
-	c := &Collector{archive: a, source: source, at: &a.shelf(source.ID).collected, notice: notice}
+func (a *Archive) NewCollector(ctx context.Context, source Source, boot string, inspect func(*proto.LogRecord)) (*Collector, error) {
+	c := &Collector{archive: a, source: source, at: &a.logsOf(source.ID).collected, inspect: inspect}
 	c.at.mu.Lock()
 	defer c.at.mu.Unlock()
 	// No stored boot sorts after the running one, unless the clock went back.
@@ -108,7 +108,7 @@ func (c *Collector) take(line []byte) (cost int, err error) {
 	if json.Unmarshal(line, record) != nil {
 		return 0, nil
 	}
-	c.source.adopt(record)
+	c.source.overwriteClaims(record)
 	c.at.mu.Lock()
 	defer c.at.mu.Unlock()
 	if !c.at.precedes(record) {
@@ -117,7 +117,7 @@ func (c *Collector) take(line []byte) (cost int, err error) {
 	if cost, err = c.noteLoss(record); err != nil {
 		return 0, err
 	}
-	c.notice(record)
+	c.inspect(record)
 	size, err := c.archive.append(c.source.ID, record)
 	if err != nil {
 		return 0, err
@@ -129,8 +129,8 @@ func (c *Collector) take(line []byte) (cost int, err error) {
 	return cost + size, nil
 }
 
-// adopt overwrites what a sandbox must not be believed about.
-func (s Source) adopt(record *proto.LogRecord) {
+// overwriteClaims overwrites the fields that a sandbox could use to mislead.
+func (s Source) overwriteClaims(record *proto.LogRecord) {
 	const longestBoot = 128
 	record.Sandbox, record.RunID, record.Boot = s.Name, s.RunID, human.Cut(record.Boot, longestBoot)
 	if now := time.Now(); record.Time.After(now) || record.Time.Unix() <= 0 {
@@ -168,7 +168,7 @@ func (c *Collector) noteLoss(next *proto.LogRecord) (cost int, err error) {
 
 // TakeConsole stores what a container has printed since its console log ends. read gets that time.
 func (a *Archive) TakeConsole(ctx context.Context, source Source, read func(after time.Time) ([]proto.LogRecord, error)) error {
-	s := a.shelf(source.ID)
+	s := a.logsOf(source.ID)
 	s.console.Lock()
 	defer s.console.Unlock()
 	var last time.Time

@@ -37,7 +37,7 @@ func parseFilter(text string) (filter, error) {
 			WithHint("write FIELD, one of = != < <= > >=, and a value, in quotes for the shell: 'status>=500'")
 	}
 	name, operator, want := strings.ToLower(parts[1]), parts[2], parts[3]
-	name = name[strings.LastIndexByte(name, '.')+1:] // result.exit_code is exit_code
+	name = name[strings.LastIndexByte(name, '.')+1:] // Only the last part counts, so result.exit_code is exit_code.
 	if len(want) >= 2 && want[0] == want[len(want)-1] && strings.ContainsAny(want[:1], `"'`) {
 		want = want[1 : len(want)-1]
 	}
@@ -102,7 +102,7 @@ func compareTime(want string) (func([]byte) int, error) {
 	moment, err := human.ParseTime(want, time.Now())
 	return func(value []byte) int {
 		var stored time.Time
-		_ = stored.UnmarshalText(value) // encode wrote it
+		_ = stored.UnmarshalText(value) // It is valid, since encode wrote it.
 		return stored.Compare(moment)
 	}, err
 }
@@ -124,7 +124,7 @@ func compareNumber(name, want string) (func([]byte) int, error) {
 		err = proto.CodeInvalidRequest.Errorf("cannot compare %s with %.200q: want a number", name, want)
 	}
 	return func(value []byte) int {
-		stored, _ := strconv.ParseFloat(string(value), 64) // encode wrote it
+		stored, _ := strconv.ParseFloat(string(value), 64) // It is valid, since encode wrote it.
 		return cmp.Compare(stored, number)
 	}, err
 }

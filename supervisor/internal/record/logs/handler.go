@@ -56,9 +56,9 @@ func (h handler) Handle(_ context.Context, line slog.Record) error {
 	return h.archive.appendOrCount(id, record)
 }
 
-// appendOrCount is for records that cannot be asked for again. Those that fail become a gap once there is room.
+// appendOrCount is for records that cannot be asked for again. Those that fail become a gap once there is space.
 func (a *Archive) appendOrCount(id string, record *proto.LogRecord) error {
-	unwritten := &a.shelf(id).unwritten
+	unwritten := &a.logsOf(id).unwritten
 	if lost := unwritten.Swap(0); lost > 0 {
 		if err := a.Append(id, gapRecord(record, &proto.LogGap{Records: lost}, "%d of the supervisor's lines could not be written", lost)); err != nil {
 			unwritten.Add(lost + 1)

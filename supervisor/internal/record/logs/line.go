@@ -17,7 +17,7 @@ var (
 	gapKey     = []byte(`,"gap":{`)
 )
 
-// lineTime is a record's time. It fails for the debris that a power cut can leave in a file.
+// lineTime is a record's time. It fails for the damage that a power cut can leave in a file.
 func lineTime(line []byte) (t time.Time, ok bool) {
 	rest, found := bytes.CutPrefix(line, linePrefix)
 	end := bytes.IndexByte(rest, '"')
@@ -77,7 +77,7 @@ func unquote(value []byte) []byte {
 func fieldValues(line, key []byte) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		for {
-			// The search starts after the key's quote: a line has too many of those.
+			// The search leaves out the key's opening quote, since a line has many quotes.
 			i := bytes.Index(line, key[1:])
 			if i < 0 {
 				return
@@ -100,7 +100,7 @@ func fieldValues(line, key []byte) iter.Seq[[]byte] {
 }
 
 // appendValues appends what keywords are matched against: the record's values, without
-// those that are empty or only place it.
+// those that are empty or only give its position.
 func appendValues(values [][]byte, line []byte) [][]byte {
 	var key []byte
 	for len(line) > 0 {
@@ -126,8 +126,8 @@ func appendValues(values [][]byte, line []byte) [][]byte {
 }
 
 // appendFolded appends text with bit 0x20 set in every byte. That makes ASCII letters
-// lower case, eight at a time. It confuses some other bytes too, which costs a search
-// only a closer look.
+// lower case, eight at a time. It confuses some other bytes too, which only makes a search
+// run the full match on more lines.
 func appendFolded(folded, text []byte) []byte {
 	for ; len(text) >= 8; text = text[8:] {
 		folded = binary.LittleEndian.AppendUint64(folded, binary.LittleEndian.Uint64(text)|0x2020202020202020)

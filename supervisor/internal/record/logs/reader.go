@@ -93,7 +93,7 @@ func (r *reader) read() ([]byte, error) {
 	segments := r.archive.segments(r.id, r.log)
 	i := slices.IndexFunc(segments, func(s segment) bool { return s.end() > r.offset })
 	if i < 0 {
-		r.end = r.offset // the sandbox was forgotten
+		r.end = r.offset // The sandbox's logs have been removed.
 		return nil, nil
 	}
 	current := segments[i]
@@ -112,7 +112,7 @@ func (r *reader) read() ([]byte, error) {
 		return nil, nil
 	}
 	if len(lines) == 0 && i == len(segments)-1 && current.end()-r.offset < chunkSize {
-		r.end = r.offset // half a line, which the next write replaces
+		r.end = r.offset // This is half a line, which the next write replaces.
 	} else if len(lines) == 0 {
 		r.offset = min(r.offset+chunkSize, current.end())
 	}
@@ -159,7 +159,7 @@ func (r *reader) scan(lines []byte) {
 		room -= len(line)
 	}
 	for i, line := range r.before {
-		r.before[i] = bytes.Clone(line) // the next read reuses the chunk
+		r.before[i] = bytes.Clone(line) // The next read reuses the chunk.
 	}
 }
 

@@ -41,7 +41,7 @@ func (c *Collector) Salvage(logDir io.Reader) error {
 func linesAfter(stored *position, logDir io.Reader) (found []salvaged, err error) {
 	files := tar.NewReader(io.LimitReader(logDir, maxSalvage))
 	lines := bufio.NewReaderSize(nil, maxLine)
-	for read := 0; read < maxSalvage; { // a sparse file is larger than its archive
+	for read := 0; read < maxSalvage; { // The bytes are counted because a sparse file is larger than its archive.
 		if _, err := files.Next(); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
@@ -53,7 +53,7 @@ func linesAfter(stored *position, logDir io.Reader) (found []salvaged, err error
 				break
 			}
 			boot := firstValue(line, `"boot":`)
-			seq, _ := strconv.ParseInt(firstValue(line, `"seq":`), 10, 64) // zero is no record's
+			seq, _ := strconv.ParseInt(firstValue(line, `"seq":`), 10, 64) // After an error it is zero, which no record has.
 			if stored.precedes(&proto.LogRecord{Boot: boot, Seq: seq}) {
 				found = append(found, salvaged{boot, seq, bytes.Clone(line)})
 			}

@@ -108,7 +108,7 @@ func (s *search) unread(id string) []*reader {
 	ids := []string{id}
 	if id == Everyone {
 		s.archive.mu.Lock()
-		ids = slices.Sorted(maps.Keys(s.archive.shelves))
+		ids = slices.Sorted(maps.Keys(s.archive.sandboxes))
 		s.archive.mu.Unlock()
 	}
 	var unread []*reader
@@ -176,7 +176,7 @@ type readerQueue []*reader
 func (q readerQueue) Len() int           { return len(q) }
 func (q readerQueue) Less(i, j int) bool { return q[i].hits[0].time.Before(q[j].hits[0].time) }
 func (q readerQueue) Swap(i, j int)      { q[i], q[j] = q[j], q[i] }
-func (q *readerQueue) Push(r any)        { *q = append(*q, r.(*reader)) } //nolint:errcheck // only merge pushes
+func (q *readerQueue) Push(r any)        { *q = append(*q, r.(*reader)) } //nolint:errcheck // Only merge pushes, and it pushes readers.
 
 func (q *readerQueue) Pop() any {
 	last := (*q)[len(*q)-1]
@@ -209,7 +209,7 @@ func (s *search) seekLast(ctx context.Context, readers []*reader) error {
 		}
 	}
 	if trim(); len(newest) < s.query.Last {
-		return nil // all are wanted, and so is a gap before them
+		return nil // All matches are wanted, and so is a gap before them.
 	}
 	for _, r := range readers {
 		r.from = r.end
@@ -259,14 +259,14 @@ func (s *search) backwards(ctx context.Context, id string, log proto.LogName, en
 			from := max(to-chunkSize, seg.start)
 			lines, err := s.readSegment(id, log, seg, from, to)
 			if errors.Is(err, fs.ErrNotExist) {
-				return nil // dropped meanwhile, as were all before it
+				return nil // The segment has been dropped meanwhile, and so have all before it.
 			} else if err != nil {
 				return err
 			}
 			for len(lines) > 0 {
 				start := bytes.LastIndexByte(lines[:len(lines)-1], '\n') + 1
 				if start == 0 && from > seg.start {
-					break // its start may lie in the chunk before
+					break // The line's start may lie in the chunk before.
 				}
 				if !visit(lines[start:len(lines)-1], from+int64(start)) {
 					return nil
@@ -276,7 +276,7 @@ func (s *search) backwards(ctx context.Context, id string, log proto.LogName, en
 			if next := from + int64(len(lines)); next < to {
 				to = next
 			} else {
-				to = from // debris, longer than any line
+				to = from // This is longer than any line, so it is damage and is skipped.
 			}
 		}
 	}

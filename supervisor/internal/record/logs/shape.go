@@ -46,7 +46,7 @@ func shapeOf(tree *syntax.Regexp) *shape {
 			for _, part := range node.Sub {
 				walk(part)
 			}
-		case syntax.OpPlus: // its first round ends one run, and its last begins another
+		case syntax.OpPlus: // The first repetition ends one run, and the last begins another.
 			walk(node.Sub[0])
 			last := node.Sub[0]
 			if run = (shape{}); last.Op == syntax.OpCharClass {

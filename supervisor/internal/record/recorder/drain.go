@@ -58,7 +58,7 @@ func (r *Recorder) salvageIfDue(ctx context.Context, id string) {
 		SandboxLogger(r.log, r.archive).Info("cannot read the agent's own log files, so its last lines may be missing",
 			"sandbox", dead.box.Name, "sandbox_id", id, "run_id", dead.box.RunID, "error", err)
 	}
-	r.archive.Rest(id)
+	r.archive.CloseFiles(id)
 }
 
 func (r *Recorder) salvage(ctx context.Context, dead silenced) error {

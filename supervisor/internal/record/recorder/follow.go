@@ -62,7 +62,7 @@ func (r *Recorder) untrack(t *tracked) {
 	defer r.mu.Unlock()
 	if r.live[t.agent.ID] == t {
 		delete(r.live, t.agent.ID)
-		r.archive.Rest(t.agent.ID)
+		r.archive.CloseFiles(t.agent.ID)
 	}
 }
 

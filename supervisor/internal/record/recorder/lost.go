@@ -19,4 +19,7 @@ func (r *Recorder) CommandLost(box sandbox.Identity, call proto.Call, result *pr
 	spec, _ := r.sandboxes.Spec(box.ID) // A sandbox that is forgotten has no environment.
 	r.mask(box.ID, spec.Env, new(history.LogMask), record)
 	_ = r.archive.Append(box.ID, record) // The archive reports its failures as a problem.
+	if r.find(box.ID) == nil {
+		r.archive.CloseFiles(box.ID)
+	}
 }

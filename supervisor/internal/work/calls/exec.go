@@ -126,7 +126,10 @@ func (l *launch) attempt(ctx context.Context, send sendFunc) (result *proto.Resu
 	}
 	first, sent := claimed && earlier == nil, false
 	if first {
-		l.record(true)
+		if l.record(true); l.chosenID && l.entry.Unguarded {
+			return l.end(ctx, nil, proto.CodeStoreUnavailable.Errorf("cannot store the id %s, so a retry could run the command twice", l.req.ID).
+				WithHint("free space in the supervisor's state directory, or send the command without an id"), true, false)
+		}
 	}
 	err = l.withAgent(ctx, func(ctx context.Context, agent *agentconn.Agent) (err error) {
 		if !first {

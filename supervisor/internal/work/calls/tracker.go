@@ -98,6 +98,7 @@ func (t *Tracker) claimed(sandboxID, commandID string) bool {
 // AgentUp asks a new agent about the commands that have no end on record.
 func (t *Tracker) AgentUp(agent *agentconn.Agent) {
 	t.Observer.AgentUp(agent)
+	t.history.Prepare(agent.ID)
 	for _, command := range t.unattendedIn(agent.ID) {
 		command.follow(agent)
 	}

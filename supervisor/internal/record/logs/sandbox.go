@@ -49,13 +49,13 @@ func (l *logFile) kept() int64 { return l.newest().end() - l.segments[0].start }
 
 func (l *logFile) close() {
 	if l.file != nil {
-		_ = l.file.Close() // every write was checked
+		_ = l.file.Close() // Every write has been checked.
 		l.file = nil
 	}
 }
 
-// A shelf is one sandbox's logs. Each has a lock of its own, so that a flood holds up no other.
-type shelf struct {
+// A sandboxLogs is one sandbox's logs. Each has a lock of its own, so that a flood holds up no other.
+type sandboxLogs struct {
 	archive *Archive
 	dir     string
 
@@ -70,8 +70,8 @@ type shelf struct {
 	size int64
 }
 
-func (s *shelf) load() error {
-	entries, err := os.ReadDir(s.dir) // sorted by name, and so by offset
+func (s *sandboxLogs) load() error {
+	entries, err := os.ReadDir(s.dir) // They are sorted by name, and so by offset.
 	if err != nil {
 		return err
 	}
@@ -91,23 +91,23 @@ func (s *shelf) load() error {
 		}
 		found := segment{start: start, size: info.Size(), modified: info.ModTime()}
 		s.logs[name].segments = append(s.logs[name].segments, found)
-		s.charge(found.cost())
+		s.addSize(found.cost())
 	}
 	return nil
 }
 
-func (s *shelf) charge(bytes int64) {
+func (s *sandboxLogs) addSize(bytes int64) {
 	s.size += bytes
 	s.archive.size.Add(bytes)
 }
 
-func (s *shelf) resize(seg *segment, size int64) {
+func (s *sandboxLogs) resize(seg *segment, size int64) {
 	before := seg.cost()
 	seg.size = size
-	s.charge(seg.cost() - before)
+	s.addSize(seg.cost() - before)
 }
 
-func (s *shelf) append(name proto.LogName, line []byte) error {
+func (s *sandboxLogs) append(name proto.LogName, line []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	log, err := s.open(name)
@@ -121,22 +121,22 @@ func (s *shelf) append(name proto.LogName, line []byte) error {
 	}
 	newest := log.newest()
 	if _, err := log.file.WriteAt(line, newest.size); err != nil {
-		log.close() // opening it again cuts off the part that was written
+		log.close() // Opening it again cuts off the part that was written.
 		return err
 	}
 	if !slices.Contains(agentLogs, name) {
-		log.close() // these are seldom written, and at any time in a sandbox's life
+		log.close() // These logs are seldom written, and also while the sandbox is stopped.
 	}
 	newest.modified = time.Now()
 	s.resize(newest, newest.size+int64(len(line)))
-	for s.size > s.archive.budget.Sandbox && s.shedLocked() {
+	for s.size > s.archive.budget.Sandbox && s.freeSpaceLocked() {
 		continue
 	}
 	return nil
 }
 
 // open makes a log ready to append to, without the half line that a crash or a full disk left.
-func (s *shelf) open(name proto.LogName) (*logFile, error) {
+func (s *sandboxLogs) open(name proto.LogName) (*logFile, error) {
 	log := s.logs[name]
 	if log == nil {
 		log = &logFile{segments: []segment{{}}}
@@ -180,7 +180,7 @@ func wholeLines(file *os.File, size int64) (int64, error) {
 	return 0, nil
 }
 
-func (s *shelf) rotate(name proto.LogName, log *logFile) error {
+func (s *sandboxLogs) rotate(name proto.LogName, log *logFile) error {
 	next := segment{start: log.newest().end(), modified: log.newest().modified}
 	file, err := os.OpenFile(segmentPath(s.dir, name, next.start), os.O_RDWR|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
@@ -191,15 +191,15 @@ func (s *shelf) rotate(name proto.LogName, log *logFile) error {
 	return nil
 }
 
-// shed drops the oldest segment of the largest log, so that a noisy log cannot push out
+// freeSpace drops the oldest segment of the largest log, so that a noisy log cannot push out
 // a quiet one. It reports whether it could.
-func (s *shelf) shed() bool {
+func (s *sandboxLogs) freeSpace() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.shedLocked()
+	return s.freeSpaceLocked()
 }
 
-func (s *shelf) shedLocked() bool {
+func (s *sandboxLogs) freeSpaceLocked() bool {
 	var largest proto.LogName
 	var most int64
 	for name, log := range s.logs {
@@ -210,7 +210,7 @@ func (s *shelf) shedLocked() bool {
 	return most > 0 && s.dropOldest(largest) == nil
 }
 
-func (s *shelf) dropOldest(name proto.LogName) error {
+func (s *sandboxLogs) dropOldest(name proto.LogName) error {
 	log := s.logs[name]
 	if len(log.segments) == 1 {
 		wasOpen := log.file != nil
@@ -226,11 +226,11 @@ func (s *shelf) dropOldest(name proto.LogName) error {
 		return err
 	}
 	log.segments = slices.Delete(log.segments, 0, 1)
-	s.charge(-oldest.cost())
+	s.addSize(-oldest.cost())
 	return nil
 }
 
-func (s *shelf) expire(cutoff time.Time) error {
+func (s *sandboxLogs) expire(cutoff time.Time) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for name, log := range s.logs {
@@ -243,7 +243,7 @@ func (s *shelf) expire(cutoff time.Time) error {
 	return nil
 }
 
-func (s *shelf) rest() {
+func (s *sandboxLogs) closeFiles() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, log := range s.logs {
@@ -251,31 +251,31 @@ func (s *shelf) rest() {
 	}
 }
 
-func (s *shelf) remove() error {
+func (s *sandboxLogs) remove() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, log := range s.logs {
 		log.close()
 	}
 	clear(s.logs)
-	s.charge(-s.size)
+	s.addSize(-s.size)
 	if err := os.RemoveAll(s.dir); err != nil {
 		return fmt.Errorf("cannot remove logs: %w", err)
 	}
 	return nil
 }
 
-type shelfUse struct {
-	shelf    *shelf
+type logsUse struct {
+	logs     *sandboxLogs
 	size     int64
 	modified time.Time
 	open     bool
 }
 
-func (s *shelf) use() shelfUse {
+func (s *sandboxLogs) use() logsUse {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	use := shelfUse{shelf: s, size: s.size}
+	use := logsUse{logs: s, size: s.size}
 	for _, log := range s.logs {
 		use.open = use.open || log.file != nil
 		if modified := log.newest().modified; modified.After(use.modified) {
