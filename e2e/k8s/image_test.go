@@ -93,9 +93,6 @@ func (s scene) resize(t *testing.T) {
 	pod := box.Container(t)
 	want(t, "the pod's request after a refusal", s.field(t, "pod/"+pod, ".spec.containers[0].resources.limits.cpu"), "500m")
 
-	s.kubectl(t, "patch", "pod", pod, "--subresource", "resize", "--patch",
-		`{"spec": {"containers": [{"name": "sandbox", "resources": {"requests": {"memory": "300Mi"}, "limits": {"memory": "300Mi"}}}]}}`)
-	box.Await(t, "a resize from outside to show", func(b *proto.Sandbox) bool { return b.Resources.Memory == 300<<20 })
 	finish()
 	want(t, "restarts", box.Info(t).Restarts, 0)
 
@@ -105,4 +102,8 @@ func (s scene) resize(t *testing.T) {
 	harness.Must(box.Start(harness.Context(t)))(t)
 	want(t, "the limit of a new pod after a lost store", box.Sh(t, memoryLimit), "268435456\n")
 	want(t, "label", box.Info(t).Spec.Labels["stage"], "two")
+
+	s.kubectl(t, "patch", "pod", pod, "--subresource", "resize", "--patch",
+		`{"spec": {"containers": [{"name": "sandbox", "resources": {"requests": {"memory": "300Mi"}, "limits": {"memory": "300Mi"}}}]}}`)
+	box.Await(t, "a resize from outside to show", func(b *proto.Sandbox) bool { return b.Resources.Memory == 300<<20 })
 }

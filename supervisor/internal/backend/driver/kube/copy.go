@@ -20,7 +20,7 @@ func (d *Driver) Copy(ctx context.Context, ref driver.Ref, job treecopy.Job, arc
 	if err != nil {
 		return nil, err
 	}
-	conn, err := d.dialPod(ctx, ref.Sandbox, v.pod)
+	conn, err := v.dial(ctx)
 	var output io.ReadCloser
 	if err == nil {
 		output, err = driver.CopyByAgent(ctx, conn, v.token, job, archive)

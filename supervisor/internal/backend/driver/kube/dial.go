@@ -51,6 +51,37 @@ func (d *Driver) dialPod(ctx context.Context, sandbox, name string) (net.Conn, e
 	return conn, nil
 }
 
+// dialForCopy returns a connection that is closed when its pod ends. A pod's network goes with it, so
+// the reader of a long copy would otherwise wait for minutes, until TCP gives up.
+func (d *Driver) dialForCopy(ctx context.Context, sandbox, name string) (net.Conn, error) {
+	conn, err := d.dialPod(ctx, sandbox, name)
+	if err != nil {
+		return nil, err
+	}
+	open, stop := context.WithCancel(context.WithoutCancel(ctx))
+	go func() {
+		// If the API server is lost, nothing is known of the pod, and the copy goes on.
+		if d.view.await(open, func() bool {
+			pod := d.view.of(sandbox).pods[name]
+			return pod == nil || sandboxStatus(pod).State.Running == nil
+		}) == nil {
+			_ = conn.Close()
+		}
+	}()
+	return watchedConn{conn, stop}, nil
+}
+
+// A watchedConn ends the watch on its pod when it is closed.
+type watchedConn struct {
+	net.Conn
+	stopWatching func()
+}
+
+func (c watchedConn) Close() error {
+	c.stopWatching()
+	return c.Conn.Close()
+}
+
 func dialAddress(ctx context.Context, pod *corev1.Pod) (net.Conn, error) {
 	address := net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(agentPort))
 	for began := time.Now(); ; time.Sleep(redialPause) {

@@ -69,6 +69,7 @@ const (
 type fileAccess struct {
 	agent      *client.Agent
 	pod, token string
+	dial       func(context.Context) (net.Conn, error)
 	// reader is the user who can read most.
 	reader string
 	close  func()
@@ -80,8 +81,8 @@ func (d *Driver) openFiles(ctx context.Context, ref driver.Ref, path string, to 
 		return nil, err
 	}
 	v := &fileAccess{pod: ref.ID, token: c.Token}
-	v.agent, err = client.NewAgent("tcp://pod:0", client.WithToken(c.Token),
-		client.WithDialer(func(ctx context.Context) (net.Conn, error) { return d.dialPod(ctx, ref.Sandbox, v.pod) }))
+	v.dial = func(ctx context.Context) (net.Conn, error) { return d.dialForCopy(ctx, ref.Sandbox, v.pod) }
+	v.agent, err = client.NewAgent("tcp://pod:0", client.WithToken(c.Token), client.WithDialer(v.dial))
 	if err != nil {
 		return nil, err
 	}
