@@ -19,9 +19,11 @@ MODULE   := github.com/bulkhead-sandbox/bulkhead
 COMMANDS := ./agent/cmd/bulkhead-agent ./supervisor/cmd/bulkhead-supervisor ./supervisor/cmd/bulkhead
 LDFLAGS  := -s -w -X $(MODULE)/internal/version.stamp=$(VERSION)
 PACKAGING := supervisor/packaging
+CRASHES ?= 10000
+SEED    ?= 0
 SCENARIOS = go test -count=1 $(TESTFLAGS)
 
-.PHONY: build demo test unit e2e e2e-race lint images manuals install dist e2e-dist e2e-vm e2e-k8s bench soak clean help
+.PHONY: build demo test unit e2e e2e-race sim lint images manuals install dist e2e-dist e2e-vm e2e-k8s bench soak clean help
 
 build: ## Build the three static programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ $(COMMANDS)
@@ -39,6 +41,9 @@ e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks som
 
 e2e-race: ## Run the scenarios with a supervisor that is built with -race, and fail on any report
 	BULKHEAD_TEST_RACE=1 $(SCENARIOS) -timeout 60m -parallel 4 ./e2e
+
+sim: ## Simulate 10,000 crashes of the supervisor, from a random seed (CRASHES=N and SEED=N change that)
+	$(SCENARIOS) ./supervisor/internal/sim -v -timeout 0 -run TestSimulation -crashes $(CRASHES) -seed $(SEED)
 
 lint: $(GOLANGCI_LINT) ## Check formatting, and run go vet and golangci-lint
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }

@@ -22,8 +22,7 @@ type agent struct {
 	exit context.CancelFunc
 
 	paused, hung bool
-	// delay is how long the agent takes to get to a request while it is starved.
-	delay time.Duration
+	cpu          cpu
 	// changed is closed and replaced whenever something happens that a request may be waiting for.
 	changed  chan struct{}
 	commands map[string]*command
@@ -32,6 +31,7 @@ type agent struct {
 
 func newAgent(e *Engine, c *container) *agent {
 	a := &agent{engine: e, container: c, sandbox: c.Sandbox, boot: e.nextID("boot"), changed: make(chan struct{}), commands: map[string]*command{}}
+	a.cpu.limit = c.Limits.CPUs
 	a.life, a.exit = context.WithCancel(context.Background())
 	a.log(proto.LogRecord{Log: proto.LogAgent, Message: "started"})
 	return a
@@ -43,8 +43,6 @@ func (a *agent) set(change func()) {
 	close(a.changed)
 	a.changed = make(chan struct{})
 }
-
-func (a *agent) starve(delay time.Duration) { a.set(func() { a.delay = delay }) }
 
 func (a *agent) log(record proto.LogRecord) {
 	record.Time, record.Level, record.Boot, record.Seq = time.Now(), proto.LevelInfo, a.boot, int64(len(a.journal)+1)
@@ -80,26 +78,9 @@ func (a *agent) do(effect func() error) (err error) {
 	return err
 }
 
-// getCPU waits for as long as starvation keeps the agent from running.
-func (a *agent) getCPU() {
-	for began := time.Now(); ; {
-		a.engine.mu.Lock()
-		left, changed := a.delay-time.Since(began), a.changed
-		a.engine.mu.Unlock()
-		if left <= 0 {
-			return
-		}
-		select {
-		case <-time.After(left):
-		case <-changed:
-		case <-a.life.Done():
-			return
-		}
-	}
-}
-
 func (a *agent) health() proto.AgentHealth {
 	health := proto.AgentHealth{Health: proto.Healthy, Version: "fake", Boot: a.boot, StartedAt: a.container.StartedAt, Resources: proto.Resources{Time: time.Now()}}
+	health.Resources.CPU = &proto.CPUUse{Throttled: proto.MillisOf(a.cpu.throttled()), Limit: a.cpu.limit}
 	for _, c := range a.commands {
 		if c.Result == nil {
 			health.Running++

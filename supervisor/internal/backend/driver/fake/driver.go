@@ -162,6 +162,9 @@ func (d *Driver) Start(ctx context.Context, ref driver.Ref) error {
 func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) error {
 	e := d.engine
 	return d.call(ctx, "Stop", ref.Sandbox, func() error {
+		if err := e.awaitCPU(ctx, ref); err != nil {
+			return err
+		}
 		var hung *agent
 		err := e.afterArchive(ctx, ref, cutArchive, func(c *container) error {
 			switch {
@@ -198,9 +201,15 @@ func (d *Driver) Unpark(ctx context.Context, ref driver.Ref) error {
 
 // Remove implements [driver.Engine].
 func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
-	err := d.callContainer(ctx, "Remove", ref, cutArchive, func(c *container) error {
-		d.engine.remove(c)
-		return nil
+	e := d.engine
+	err := d.call(ctx, "Remove", ref.Sandbox, func() error {
+		if err := e.awaitCPU(ctx, ref); err != nil {
+			return err
+		}
+		return e.afterArchive(ctx, ref, cutArchive, func(c *container) error {
+			e.remove(c)
+			return nil
+		})
 	})
 	if errors.Is(err, proto.CodeSandboxMissing) {
 		return nil
@@ -227,12 +236,7 @@ func (d *Driver) RemoveVolume(ctx context.Context, name string) error {
 func (d *Driver) Dial(ctx context.Context, ref driver.Ref) (conn net.Conn, err error) {
 	e := d.engine
 	err = d.call(ctx, "Dial", ref.Sandbox, func() error {
-		e.mu.Lock()
-		var target *agent
-		if c := e.find(ref.Sandbox, func(c *container) bool { return c.ID == ref.ID }); c != nil {
-			target = c.agent
-		}
-		e.mu.Unlock()
+		target := e.agentOf(ref)
 		if target == nil {
 			return proto.CodeAgentUnreachable.Errorf("cannot reach the agent: its container does not run")
 		}
@@ -315,6 +319,9 @@ func (d *Driver) Update(ctx context.Context, ref driver.Ref, settings driver.Set
 			return proto.CodeUnsupported.Errorf("cannot change the size of /dev/shm in place")
 		}
 		c.Limits, c.Settings.Spec.Limits, c.Settings.Spec.Labels = limits, limits, labels
+		if c.agent != nil {
+			c.agent.setCPU(limits.CPUs, c.agent.cpu.backlog)
+		}
 		if v := d.engine.sandboxes[ref.Sandbox].volume; v != nil {
 			v.Settings.Spec.Limits, v.Settings.Spec.Labels = limits, labels
 		}

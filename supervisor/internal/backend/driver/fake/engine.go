@@ -156,6 +156,16 @@ func (e *Engine) find(name string, match func(*container) bool) *container {
 	return nil
 }
 
+// agentOf takes the lock, and returns nil unless the container runs.
+func (e *Engine) agentOf(ref driver.Ref) *agent {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if c := e.find(ref.Sandbox, func(c *container) bool { return c.ID == ref.ID }); c != nil {
+		return c.agent
+	}
+	return nil
+}
+
 // sleep reports whether the whole time passed before ctx ended.
 func sleep(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)

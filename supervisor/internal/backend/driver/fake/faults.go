@@ -48,10 +48,10 @@ func (e *Engine) HangAgent(sandbox string) {
 	e.ifRunning(sandbox, func(c *container) { c.agent.set(func() { c.agent.hung = true }) })
 }
 
-// Starve delays each of an agent's answers, as a sandbox that is throttled by its CPU limit does.
-// It lasts for the rest of the run, or until it is called with no delay.
+// Starve fills a sandbox with busy processes. While its CPU limit is below one core, they delay each
+// of its agent's answers, and its end. They run for the rest of the run, or until it is called with no delay.
 func (e *Engine) Starve(sandbox string, delay time.Duration) {
-	e.ifRunning(sandbox, func(c *container) { c.agent.starve(delay) })
+	e.ifRunning(sandbox, func(c *container) { c.agent.setCPU(c.Limits.CPUs, delay) })
 }
 
 func (e *Engine) ifRunning(sandbox string, change func(*container)) {

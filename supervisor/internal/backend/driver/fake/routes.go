@@ -71,7 +71,7 @@ func serve(name proto.RouteName, handle route) http.HandlerFunc {
 			r.Body = io.NopCloser(bytes.NewReader(body))
 		}
 		step(false)
-		a.getCPU()
+		_ = a.awaitCPU(a.life) // The route fails if the agent has ended.
 		answer, err := handle(a, r)
 		if refusal, ok := errors.AsType[*proto.Error](err); ok {
 			answer = replyJSON(refusal.Code.Status(), proto.ErrorReply{Error: refusal})

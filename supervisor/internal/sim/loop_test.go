@@ -1,0 +1,83 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/proto/client"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver/fake"
+)
+
+func TestLoopBacksOffAndThenQuarantines(t *testing.T) {
+	scripted(t, func(s *script) {
+		box := s.create(proto.Spec{Name: "a"})
+		for i, backoff := range []time.Duration{0, time.Second, 2 * time.Second, 4 * time.Second} {
+			killed := time.Now()
+			s.engine.Kill("a")
+			s.await(box, backoff+time.Second, restarted(i+1))
+			want(s, "the wait before a start", s.times(fake.Step{Call: "Start", Sandbox: "a"})[i+1].Sub(killed).Round(time.Second), backoff)
+		}
+		s.engine.Kill("a")
+		s.await(box, time.Second, inState(proto.StateQuarantined))
+		s.restart()
+		time.Sleep(time.Minute)
+		want(s, "the state under the next supervisor", s.status(box).State, proto.StateQuarantined)
+		s.within(time.Second, box.Start)
+		want(s, "the workspace", s.sh(box, "cat kept"), "kept\n")
+	})
+}
+
+func TestLoopRecoversWithoutTheEnginesEvent(t *testing.T) {
+	scripted(t, func(s *script) {
+		box := s.create(proto.Spec{Name: "a"})
+		s.at(fake.Step{Call: "Event", Sandbox: "a"}, func(context.Context) error { return fake.ErrDown })
+		s.engine.Kill("a")
+		s.await(box, 40*time.Second, restarted(1))
+	})
+}
+
+func TestLoopDoesNothingWhileTheEngineIsAway(t *testing.T) {
+	scripted(t, func(s *script) {
+		box := s.create(proto.Spec{Name: "a"})
+		s.engine.Down()
+		s.await(box, time.Second, inState(proto.StateUnknown))
+		time.Sleep(3 * time.Minute)
+		want(s, "a call meanwhile", s.sh(box, "cat kept"), "kept\n")
+		want(s, "starts", len(s.times(fake.Step{Call: "Start", Sandbox: "a"})), 1)
+		s.engine.Up(false)
+		s.await(box, time.Second, restarted(1))
+	})
+}
+
+func TestLoopKeepsEachWantedStateThroughAReboot(t *testing.T) {
+	scripted(t, func(s *script) {
+		running, paused, stopped := s.create(proto.Spec{Name: "a"}), s.create(proto.Spec{Name: "b"}), s.create(proto.Spec{Name: "c"})
+		s.within(time.Second, paused.Pause)
+		s.within(time.Second, stopped.Stop)
+		s.crash()
+		s.engine.Reboot()
+		s.restart()
+		s.await(running, time.Second, restarted(1))
+		s.await(paused, time.Second, inState(proto.StatePaused))
+		want(s, "the stopped one", s.status(stopped).State, proto.StateStopped)
+	})
+}
+
+// An ephemeral workspace has no other copy, so its rebuild has the most to lose.
+func TestLoopKeepsTheWorkspaceWhereverARebuildIsCut(t *testing.T) {
+	scripted(t, func(s *script) {
+		box := s.create(proto.Spec{Name: "a", Storage: proto.StorageEphemeral})
+		for _, call := range []string{"Stop", "ReadArchive", "Park", "Create", "WriteArchive", "Start", "Remove"} {
+			var op *proto.Operation
+			s.crashAt(fake.Step{Call: call, Sandbox: "a", Done: true}, func() { op, _ = box.Rebuild(s.Context(), proto.RebuildRequest{}, client.NoWait()) })
+			// Only a rebuild whose new container had answered is finished. Any other is rolled back.
+			op = must(s.client.Operation(s.Context(), op.ID, time.Minute))(s.T)
+			want(s, fmt.Sprintf("the rebuild that was cut after %s succeeded (%v)", call, op.Error), op.State == proto.OpSucceeded, call == "Remove")
+			want(s, "the workspace after "+call, s.sh(box, "cat kept"), "kept\n")
+			want(s, "backup containers after "+call, len(s.engine.State()["a"].Backups), 0)
+		}
+	})
+}
