@@ -35,7 +35,7 @@ func TestAgentKillsExactly(t *testing.T) {
 		id := b.detach(t, proto.ExecRequest{Script: `
 			sleep 701 & setsid sleep 702 & (sleep 703 &); (setsid env -i /bin/sleep 704 &)
 			(setsid setpriv --reuid 65534 --regid 65534 --clear-groups sleep 705 &)
-			(ulimit -S -x unlimited; exec setsid sleep 706) &
+			(ulimit -S -x 1024; exec setsid sleep 706) &
 			sleep 707 & kill -STOP $!
 			trap 'touch cleaned; exit' TERM; echo ready; wait; sleep 708 & wait`})
 		b.expect(t, id, "ready")

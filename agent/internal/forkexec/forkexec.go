@@ -71,7 +71,7 @@ func Start(attr *Attr) (pid int, err error) {
 }
 
 func read(fd int, p []byte) (n int, err error) {
-	for err = unix.EINTR; err == unix.EINTR; { //nolint:errorlint // a bare errno
+	for err = unix.EINTR; err == unix.EINTR; {
 		n, err = unix.Read(fd, p)
 	}
 	return n, err

@@ -2,6 +2,7 @@ package process
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,11 +27,11 @@ func (t *Tree) signalWithSudo(pids []int, signals ...unix.Signal) bool {
 	if err != nil {
 		return false
 	}
-	script := ""
+	var script strings.Builder
 	for _, signal := range signals {
-		script += "kill -" + strconv.Itoa(int(signal)) + ` "$@"; `
+		script.WriteString("kill -" + strconv.Itoa(int(signal)) + ` "$@"; `)
 	}
-	argv := []string{"sudo", "-n", "/bin/sh", "-c", script + "exit 0", "sh"}
+	argv := []string{"sudo", "-n", "/bin/sh", "-c", script.String() + "exit 0", "sh"}
 	for _, pid := range pids[:min(len(pids), maxSudoTargets)] {
 		argv = append(argv, strconv.Itoa(pid))
 	}
