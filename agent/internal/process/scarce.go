@@ -8,10 +8,15 @@ import (
 // Under less than a core, a few hundred busy processes leave it so little that a single scan of /proc
 // takes many seconds. This file has what it then does differently.
 
-// NoteCPULimit takes the sandbox's present CPU limit in cores, or zero for none.
-func (t *Tree) NoteCPULimit(cores float64) { t.cpuScarce.Store(cores > 0 && cores < 1) }
+// NoteCPULimit takes the sandbox's present CPU limit in cores, or zero for none. CPU stays scarce
+// once it has been, because a supervisor raises the limit for a moment just when the agent needs these ways most.
+func (t *Tree) NoteCPULimit(cores float64) {
+	if cores > 0 && cores < 1 {
+		t.cpuScarce.Store(true)
+	}
+}
 
-// CPUScarce reports whether the limit is under one core. Commands then run as SCHED_IDLE,
+// CPUScarce reports whether the limit has been under one core. Commands then run as SCHED_IDLE,
 // which ranks them below the agent and leaves the sandbox's own share as it is.
 func (t *Tree) CPUScarce() bool { return t.cpuScarce.Load() }
 

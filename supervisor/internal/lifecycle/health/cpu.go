@@ -49,6 +49,9 @@ func (c *CPU) Note(s CPUSample) {
 	c.Window = s
 }
 
+// Restart begins a new window at a sample, with a verdict that holds until that window ends.
+func (c *CPU) Restart(s CPUSample, starved bool) { c.Window, c.starved = s, starved }
+
 // Starved is the reason of a sandbox that is starved.
 func (c *CPU) Starved() *proto.Reason {
 	return reason(proto.ReasonCPUStarved, fmt.Sprintf("its processes want far more than its limit of %g CPUs, and mostly wait", c.Limit))

@@ -9,13 +9,13 @@ import (
 const (
 	// reliefTime is how long a starved agent gets more CPU, in which it ends the commands that are killed or overdue.
 	reliefTime = time.Second
-	// reliefGap is the least time between two reliefs, which bounds what a sandbox gains by starving its agent.
+	// reliefGap is the least time between two reliefs that no call waits for, which bounds what a sandbox gains by starving its agent.
 	reliefGap = 3 * time.Second
 )
 
 // A CPULift raises the CPU limit of a throttled container for a moment, in two cases. One is a stop
 // or removal: a process needs CPU time to exit, and the engine gives up waiting for that. The other
-// is relief for an agent that is too starved to answer. A lift is saved before the limit changes,
+// is relief for an agent that is too starved to answer, or to end a command in time. A lift is saved before the limit changes,
 // so that the limit is put back even after a crash of the supervisor.
 type CPULift struct {
 	Container string       `json:"container"`
@@ -44,14 +44,17 @@ func (r *Record) liftCPUToEnd(f Facts) {
 	}
 }
 
-// noticeStarvation plans a relief if one is due, and drops a lift whose container is gone.
+// noticeStarvation plans or extends a relief if one is due, and drops a lift whose container is gone.
 func (r *Record) noticeStarvation(f Facts) {
-	c := f.Current()
+	c, lift := f.Current(), r.CPULift
+	due := f.Urgent && f.Throttled || f.StarvedAt.After(r.liftEndedAt.Add(reliefGap))
 	switch {
-	case r.CPULift != nil && f.find(r.CPULift.Container) == nil:
+	case lift != nil && f.find(lift.Container) == nil:
 		r.CPULift = nil
-	case r.CPULift == nil && r.Goal == Running && r.Rebuild == nil && f.StarvedAt.After(r.liftEndedAt.Add(reliefGap)) && r.canLiftCPU(c):
+	case lift == nil && due && r.Goal == Running && r.Rebuild == nil && r.canLiftCPU(c):
 		r.CPULift = &CPULift{Container: c.ID, Phase: LiftPlanned, ReliefUntil: f.Now.Add(reliefTime)}
+	case lift != nil && f.Urgent && Passed(lift.ReliefUntil, f.Now):
+		r.CPULift = &CPULift{Container: lift.Container, Phase: lift.Phase, ReliefUntil: f.Now.Add(reliefTime)}
 	}
 }
 
@@ -66,9 +69,9 @@ func (r *Record) withCPULift(step Step, f Facts) Step {
 	relieving := live(c) && f.Now.Before(lift.ReliefUntil)
 	switch {
 	case (ending || relieving) && live(c) && lift.Phase == LiftPlanned:
-		limit := &settings.Spec.Limits.CPUs
-		if *limit = min(max(2, 2*r.Spec.Limits.CPUs), r.policy.HostCPUs); ending {
-			*limit = r.policy.HostCPUs
+		settings.Spec.Limits.CPUs = r.policy.HostCPUs
+		if !ending && !f.Urgent {
+			settings.Spec.Limits.CPUs = min(2*max(r.Spec.Limits.CPUs, 1), r.policy.HostCPUs)
 		}
 		return Step{Action: RaiseCPU, Container: c, Settings: settings}
 	case relieving && step.Action == Wait:

@@ -20,6 +20,8 @@ type Facts struct {
 	Throttled bool
 	// StarvedAt is when its agent last missed a probe for that reason, if it has not answered since.
 	StarvedAt time.Time
+	// Urgent is true while a kill or a timeout is overdue.
+	Urgent bool
 	// AgentOutput holds the lines that the agent printed, if it ended while a request waited for it.
 	AgentOutput []string
 }

@@ -53,6 +53,21 @@ func TestAStarvedAgentGetsBoundedRelief(t *testing.T) {
 	w.primary().starvedAt = w.now
 	w.expect(w.settle())
 
+	urgent := func() Step {
+		f := w.facts()
+		f.Urgent, f.Throttled = true, true
+		w.record.Notice(f)
+		return w.record.Next(f)
+	}
+	if step := urgent(); step.Action != RaiseCPU || step.Settings.Spec.Limits.CPUs != testPolicy.HostCPUs {
+		w.fatalf("an overdue kill gives the step %s", step.Action)
+	}
+	w.pass(false)
+	if w.now = w.now.Add(2 * reliefTime); urgent().Action != Wait {
+		w.fatalf("the relief ended while the kill was overdue")
+	}
+	w.expect(w.settle(), RestoreCPU)
+
 	w.now = w.now.Add(reliefGap)
 	w.primary().starvedAt = w.now
 	w.pass(false)

@@ -60,6 +60,8 @@ type Listener interface {
 type Shared struct {
 	Latest   *wait.Value[Result]
 	Activity Activity
+	// UrgentCalls counts the calls that are late in ending processes.
+	UrgentCalls atomic.Int32
 	// Now asks for a probe at once.
 	Now wait.Signal
 }
@@ -120,6 +122,7 @@ func (m *Monitor) Describe(f *plan.Facts) {
 		f.Throttled = m.throttled(latest.cpuWindow)
 	}
 	f.Agent, f.Readiness, f.StarvedAt = latest.State, latest.Readiness, latest.starvedAt
+	f.Urgent = m.shared.UrgentCalls.Load() > 0
 }
 
 // Start probes a running container, unless that is under way with the same limits.

@@ -65,18 +65,15 @@ func (m *Monitor) awaitAnswer(ctx context.Context, r *run) (_ *proto.AgentHealth
 	var silence time.Duration
 	for retry, first := 10*time.Millisecond, true; ; retry, first = min(2*retry, time.Second, m.config.Timeout), false {
 		limit := m.config.Timeout
-		switch starved := plan.CodeOf(m.shared.Latest.Get().Degraded) == proto.ReasonCPUStarved; {
-		case starved && silence == 0:
-			limit = min(limit, starvedTimeout)
-		case first:
-		case silence < unresponsive:
+		if !first && silence < unresponsive {
 			limit = max(limit, unresponsive-silence)
-		default:
+		} else if !first {
 			limit = max(limit, hung-silence)
 		}
 		began = time.Now()
-		throttled := m.watchThrottling(r)
+		stopWatching := m.watchStarvation(ctx, r)
 		answer, err := probe(ctx, r.agent, limit)
+		starved := stopWatching()
 		if err == nil {
 			return answer, began
 		}
@@ -93,9 +90,8 @@ func (m *Monitor) awaitAnswer(ctx context.Context, r *run) (_ *proto.AgentHealth
 			silence = 0 // The agent could not be asked, or it is alive and has no connection to spare.
 		case errors.Is(err, driver.ErrStaleLink):
 			m.publishSilence(plan.Unreachable, err)
-		case throttled():
+		case starved:
 			silence = 0 // A restart would lose the work, and the same work would starve it again.
-			m.publishStarvation(r)
 		case silence >= hung:
 			m.publishSilence(plan.Hung, err)
 		case silence >= unresponsive:
@@ -126,20 +122,13 @@ func (m *Monitor) publishSilence(state plan.AgentState, err error) {
 	}
 }
 
-func (m *Monitor) publishStarvation(r *run) {
-	m.shared.Latest.Update(func(result *Result) {
-		result.State, result.Degraded, result.starvedAt = min(result.State, plan.Answering), r.cpu.Starved(), time.Now()
-	})
-	m.listener.Wake()
-}
-
 // publishAnswer admits calls, and reports whether anything has run since the previous probe.
 func (m *Monitor) publishAnswer(r *run, answer *proto.AgentHealth, began, previous time.Time) (active bool) {
 	if r.agent.Boot == "" {
 		r.agent.Boot = answer.Boot
 		m.listener.AgentUp(r.agent)
 	}
-	r.noteCPU(answer)
+	r.noteCPU(answer, m.shared.Latest.Get())
 	before, degraded := m.shared.Latest.Get(), health.Degraded(answer, &r.check.results, &r.disk.usage, &r.cpu)
 	active = m.shared.Activity.probed(health.Working(answer), previous) || health.Writing(before.Answer, answer)
 	m.shared.Latest.Update(func(result *Result) {

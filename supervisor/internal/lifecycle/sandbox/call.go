@@ -10,6 +10,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/probe"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
 )
 
 const (
@@ -43,8 +44,8 @@ func (m *Manager) Connect(ctx context.Context, ref string) (*Call, error) {
 		}
 	}
 	end := h.probes.Activity.BeginCall()
-	if probed.Disk.Unwatched || plan.CodeOf(probed.Degraded) == proto.ReasonCPUStarved {
-		h.probes.Now.Raise() // The call may be about to write, or its agent may need relief to serve it.
+	if probed.Disk.Unwatched {
+		h.probes.Now.Raise() // The call may be about to write.
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(probed.Calls, func() { cancel(context.Cause(probed.Calls)) })
@@ -129,6 +130,25 @@ func (c *Call) Explain(err error) error {
 
 // Passive keeps a call that only reads the sandbox's state from counting as activity.
 func (c *Call) Passive() { c.end(false) }
+
+// Urgent says that after a time the call only waits for the agent to end processes. If it is
+// still open soon after that and the sandbox is throttled, its CPU limit is raised for a while.
+func (c *Call) Urgent(after time.Duration) {
+	const usualTime, maxRelief = 500 * time.Millisecond, 15 * time.Second
+	h := c.sandbox
+	if h.view.Get().record.Spec.Limits.CPUs == 0 {
+		return
+	}
+	go func() {
+		if !wait.Sleep(c.ctx, after+usualTime) {
+			return
+		}
+		h.probes.UrgentCalls.Add(1)
+		defer h.probes.UrgentCalls.Add(-1)
+		h.inbox.Wake()
+		wait.Sleep(c.ctx, maxRelief)
+	}()
+}
 
 // Close ends the call.
 func (c *Call) Close() {

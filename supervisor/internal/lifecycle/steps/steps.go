@@ -30,7 +30,7 @@ var descriptions = map[plan.Action]string{
 	plan.Park:             "parking the old container",
 	plan.Unpark:           "putting the backup container back",
 	plan.Update:           "updating",
-	plan.RaiseCPU:         "raising the CPU limit, so that its processes can end",
+	plan.RaiseCPU:         "raising the CPU limit for a moment",
 	plan.RestoreCPU:       "putting the CPU limit back",
 	plan.Remove:           "removing a container",
 	plan.RemoveVolume:     "removing the workspace",

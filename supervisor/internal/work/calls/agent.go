@@ -52,6 +52,9 @@ func (c *call) connect(ctx context.Context, use agentFunc) (*sandbox.Call, error
 		if c.agent = conn.Agent; c.caller.ReadOnly || c.route == proto.RouteJournal {
 			conn.Passive()
 		}
+		if after, ends := c.endsProcesses(); ends {
+			conn.Urgent(after)
+		}
 		if err = use(conn.Context(), conn.Agent); err == nil {
 			return conn, nil
 		}
@@ -61,6 +64,18 @@ func (c *call) connect(ctx context.Context, use agentFunc) (*sandbox.Call, error
 			return nil, err
 		}
 	}
+}
+
+// endsProcesses reports whether the call has the agent end processes, and how long after it is sent.
+func (c *call) endsProcesses() (after time.Duration, ends bool) {
+	switch c.route {
+	case proto.RouteKill, proto.RouteSignal, proto.RouteInterruptSession, proto.RouteCloseSession:
+		return 0, true
+	}
+	if req, ok := c.body.(*proto.ExecRequest); ok && req.Timeout > 0 {
+		return min(req.Timeout.Duration(), agentconn.Forever), true
+	}
+	return 0, false
 }
 
 // withAgent is connect for a call that is over when use returns.
