@@ -57,7 +57,7 @@ func (w *world) anything(rng *rand.Rand) {
 	case n < 74:
 		w.meddle(rng)
 	case n < 82:
-		w.begin(Request{Kind: proto.OpRebuild, Rebuild: proto.RebuildRequest{Force: rng.IntN(10) == 0}})
+		w.begin(Request{Kind: proto.OpRebuild, Rebuild: proto.RebuildRequest{Force: rng.IntN(10) == 0, Keep: pick(rng, nil, []string{"/testbed"})}})
 	case n < 88:
 		update := proto.UpdateRequest{Limits: proto.Limits{Memory: 1 + rng.Int64N(100)}}
 		w.begin(Request{Kind: pick(rng, proto.OpStart, proto.OpStart, proto.OpStop, proto.OpPause, proto.OpUpdate), Update: update})
@@ -70,7 +70,7 @@ func (w *world) anything(rng *rand.Rand) {
 		w.down = n == 91
 		w.logf("engine down: %v", w.down)
 	case n < 98:
-		w.breaks = pick(rng, "", "", "", "", "", "", FetchImage, Create, Start, Stop, Park, Unpark, Remove, Update, RaiseCPU, SaveWorkspace, RestoreWorkspace)
+		w.breaks = pick(rng, "", "", "", "", "", "", FetchImage, Create, Start, Stop, Park, Unpark, Remove, Update, RaiseCPU, SaveWorkspace, RestoreWorkspace, SaveDir, RestoreDir)
 		w.logf("broken step: %q", w.breaks)
 	default:
 		w.now = w.now.Add(time.Duration(rng.IntN(180)) * time.Second)

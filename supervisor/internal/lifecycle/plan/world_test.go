@@ -31,6 +31,8 @@ type world struct {
 	hasVolume  bool
 	// volume and file hold workspaces, as containers do. latest is the one that must not be lost.
 	volume, file, latest int
+	// keptFile is the copy of a directory that a rebuild keeps.
+	keptFile int
 	// breaks makes each step of one kind fail.
 	breaks Action
 
@@ -44,6 +46,8 @@ type world struct {
 type modelContainer struct {
 	driver.Container
 	workspace int
+	// keptDir is a directory outside the workspace. Each write changes it too.
+	keptDir   int
 	agent     AgentState
 	wedged    bool
 	readiness Readiness
@@ -125,7 +129,7 @@ func (w *world) write() {
 			w.fatalf("it runs with workspace %d, while %d is elsewhere", *w.place(c), w.latest)
 		}
 		w.latest++
-		*w.place(c) = w.latest
+		*w.place(c), c.keptDir = w.latest, w.latest
 		w.logf("write %d", w.latest)
 	}
 }
@@ -141,7 +145,7 @@ func (w *world) end(c *modelContainer, end driver.End) {
 		end.At = w.now
 		c.State, c.End = driver.Exited, &end
 		if !w.policy.KeepsFiles {
-			c.workspace = 0
+			c.workspace, c.keptDir = 0, 0
 		}
 	}
 }
@@ -167,6 +171,13 @@ func (w *world) save() {
 	w.saved, _ = json.Marshal(w.record)
 	if !w.record.WorkspaceOnHost {
 		w.file = 0
+	}
+	if len(w.record.KeptOnHost) == 0 {
+		inContainer := slices.ContainsFunc(w.containers, func(c *modelContainer) bool { return c.keptDir >= w.keptFile })
+		if w.keptFile > 0 && !inContainer && w.record.Goal != Deleted && w.record.DataLoss == "" {
+			w.fatalf("the only copy of a kept directory was removed")
+		}
+		w.keptFile = 0
 	}
 }
 
@@ -221,6 +232,9 @@ func (w *world) pass(killed bool) Step {
 		err := w.apply(step)
 		w.logf("%s %v: %v", step.Action, idOf(step.Container), err)
 		if killed {
+			if step.Action == SaveDir {
+				w.keptFile = 0 // No record names the copy.
+			}
 			w.crash()
 		} else {
 			moving := r.Replacing()
@@ -285,7 +299,18 @@ func (w *world) apply(step Step) error {
 		w.file = c.workspace
 	case RestoreWorkspace:
 		c.workspace = w.file
-	case FetchImage, Pull, Wait, Confirm, FinishRebuild, FinishRollBack:
+	case SaveDir:
+		if w.policy.KeepsFiles && live(&c.Container) {
+			w.fatalf("a directory is copied while commands can still write to it")
+		}
+		w.keptFile = c.keptDir
+	case RestoreDir:
+		c.keptDir = w.keptFile
+	case Confirm:
+		if len(w.record.KeptOnHost) > 0 && c.keptDir != w.keptFile {
+			w.fatalf("it is confirmed with the directory %d, while %d was kept", c.keptDir, w.keptFile)
+		}
+	case FetchImage, Pull, Wait, FinishRebuild, FinishRollBack:
 	}
 	return nil
 }
