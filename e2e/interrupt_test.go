@@ -141,6 +141,17 @@ type cutOperation struct {
 
 const rebuiltMemory = 96 << 20
 
+// keep is what the operation carries over beside the workspace.
+func (c *cutOperation) keep() []string {
+	if c.kind == proto.OpRebuild && c.storage == proto.StorageEphemeral {
+		return []string{"/tmp"}
+	}
+	return nil
+}
+
+// firstStep follows the check of each kept directory, which comes before the operation is accepted.
+func (c *cutOperation) firstStep() int { return 1 + len(c.keep()) }
+
 func (c *cutOperation) submit(t *testing.T, sup *harness.Supervisor, options ...client.OperationOption) {
 	t.Helper()
 	var op *proto.Operation
@@ -151,7 +162,7 @@ func (c *cutOperation) submit(t *testing.T, sup *harness.Supervisor, options ...
 			Name: c.box.Name(), Image: sup.Image(t, harness.Busybox), Network: proto.NetworkNone, Storage: c.storage,
 		}, options...)
 	case proto.OpRebuild:
-		op, err = c.box.Rebuild(harness.Context(t), proto.RebuildRequest{Limits: proto.Limits{Memory: rebuiltMemory}}, options...)
+		op, err = c.box.Rebuild(harness.Context(t), proto.RebuildRequest{Limits: proto.Limits{Memory: rebuiltMemory}, Keep: c.keep()}, options...)
 	default:
 		op, err = c.box.Delete(harness.Context(t), options...)
 	}
@@ -181,10 +192,16 @@ func (c *cutOperation) check(t *testing.T, sup *harness.Supervisor) {
 		return
 	}
 	expectMarker(t, c.box)
+	for _, dir := range c.keep() {
+		filesSame(t, c.box.Sh(t, "cat "+dir+"/marker"), c.box.Name()+"\n")
+	}
+	if left := helpersOf(t, sup, c.box); len(left) > 0 {
+		t.Errorf("the helpers %v are left", left)
+	}
 	if memory := sup.Inspect(t, status.Container).HostConfig.Memory; memory != status.Resources.Memory || rolledBack == (memory == rebuiltMemory) {
 		t.Errorf("its container has %d bytes of memory, and its status %d", memory, status.Resources.Memory)
 	}
-	if untouched := c.trap == (stepTrap{n: 1}); rolledBack && !untouched && status.RecoveredVia != proto.RecoveryRestoredBackup {
+	if untouched := c.trap == (stepTrap{n: c.firstStep()}); rolledBack && !untouched && status.RecoveredVia != proto.RecoveryRestoredBackup {
 		t.Errorf("it was rolled back via %q", status.RecoveredVia)
 	}
 }
@@ -198,7 +215,8 @@ func TestSupervisorKilledAtEachStep(t *testing.T) {
 
 	cuts := map[string]*cutOperation{}
 	learn := func(box *harness.Sandbox, kind proto.OperationKind, storage proto.Storage) {
-		(&cutOperation{kind: kind, storage: storage, box: box}).submit(t, sup)
+		sample := &cutOperation{kind: kind, storage: storage, box: box}
+		sample.submit(t, sup)
 		steps := gate.arm(box.Name(), stepTrap{})
 		if len(steps) < 2 {
 			t.Fatalf("the steps of a %s are %v", kind, steps)
@@ -207,11 +225,11 @@ func TestSupervisorKilledAtEachStep(t *testing.T) {
 			name := fmt.Sprintf("%s %s %s step %d, %s", kind, storage, when, trap.n, steps[trap.n-1])
 			cuts[name] = &cutOperation{kind: kind, storage: storage, trap: trap, last: trap.n == len(steps), box: sup.Sandbox(t, harness.Name("cut"))}
 		}
-		for i := range steps {
-			add("after", stepTrap{n: i + 1, done: true})
+		for n := sample.firstStep(); n <= len(steps); n++ {
+			add("after", stepTrap{n: n, done: true})
 		}
 		// Between two steps the engine is as after the first. Only these two find a record that differs.
-		add("before", stepTrap{n: 1})
+		add("before", stepTrap{n: sample.firstStep()})
 		if kind == proto.OpRebuild {
 			add("before", stepTrap{n: len(steps)})
 		}
@@ -235,7 +253,7 @@ func TestSupervisorKilledAtEachStep(t *testing.T) {
 	for _, c := range creates {
 		harness.Must(sup.Client.Operation(harness.Context(t), c.id, harness.Patience/2))(t)
 		c.box.AwaitState(t, proto.StateRunning)
-		c.box.Sh(t, "echo "+c.box.Name()+" > /workspace/marker")
+		c.box.Sh(t, "echo "+c.box.Name()+" | tee /workspace/marker /tmp/marker")
 	}
 	for _, c := range cuts {
 		gate.arm(c.box.Name(), c.trap)

@@ -35,7 +35,7 @@ func Run(t *testing.T, sup *harness.Supervisor, spec proto.Spec) {
 		run  func(*testing.T, *harness.Sandbox)
 	}{
 		{"exec", exec}, {"caps", caps}, {"stream", stream}, {"session", session}, {"files", files}, {"signals", signals},
-		{"oom", oom}, {"history", history}, {"diagnose", diagnose}, {"stop", stop},
+		{"oom", oom}, {"history", history}, {"diagnose", diagnose}, {"stop", stop}, {"copies", copies},
 	} {
 		t.Run(s.name, func(t *testing.T) { s.run(t, box) })
 	}
