@@ -58,6 +58,15 @@ func (s scene) workspacePath(t *testing.T) {
 		want(t, "files after a rebuild", box.Sh(t, look), edited)
 	})
 
+	t.Run("outside", func(t *testing.T) {
+		box := s.create(t, proto.Spec{Image: image})
+		box.Sh(t, "echo edited > kept")
+		unsaved := harness.Must(box.Unsaved(harness.Context(t), proto.UnsavedQuery{}))(t)
+		wantText(t, unsaved.Message, "/testbed", "kept")
+		harness.Must(box.Rebuild(harness.Context(t), proto.RebuildRequest{Keep: []string{unsaved.Dir}}))(t)
+		want(t, "files after a rebuild", box.Sh(t, "cat kept"), "edited\n")
+	})
+
 	t.Run("empty", func(t *testing.T) {
 		box := s.create(t, proto.Spec{Workspace: "/srv/new", User: "1000"})
 		want(t, "directory and owner", box.Sh(t, "pwd; stat -c %u ."), "/srv/new\n1000\n")

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"path"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/query"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -42,6 +43,19 @@ func (a *Agent) Kill(ctx context.Context, id string, req proto.KillRequest) (*pr
 		return a.Kill(ctx, id, req)
 	}
 	return command, err
+}
+
+// WorkDir returns the directory that commands start in.
+func (a *Agent) WorkDir(ctx context.Context) (string, error) {
+	const maxPath = 4096
+	info, err := withCode(Object(ctx, unlimited, a, Request{Route: proto.RouteStatFile, Query: query.Encode(proto.FileQuery{Path: "."}).Encode(), Limit: ObjectLimit},
+		func(f *proto.FileInfo) error {
+			return require(path.IsAbs(f.Path) && len(f.Path) <= maxPath, "it does not give a path")
+		}))
+	if err != nil {
+		return "", err
+	}
+	return path.Clean(info.Path), nil
 }
 
 // Download returns a tar archive of a path.

@@ -19,6 +19,9 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/workspace"
 )
 
+// askTimeout bounds a question to an agent.
+const askTimeout = 5 * time.Second
+
 // A Service runs the transfers of all sandboxes. The methods that take a watchdog run on the
 // sandbox's loop, so their speed never depends on a client's.
 type Service struct {
@@ -90,15 +93,21 @@ func (s *Service) Backup(ctx context.Context, t Target, done func()) (*workspace
 
 // Unsaved returns the changed files that a backup, or a rebuild that keeps some directories, would leave out.
 func (s *Service) Unsaved(ctx context.Context, t Target, keep []string) proto.Unsaved {
-	c, err := s.containerFor(t, t.Container.WorkDir)
+	workDir := t.Container.WorkDir
+	if workDir == "" && t.Agent != nil {
+		asking, cancel := context.WithTimeout(ctx, askTimeout)
+		defer cancel()
+		workDir, _ = t.Agent.WorkDir(asking) // If neither the engine nor the agent says, there is nowhere to look.
+	}
+	c, err := s.containerFor(t, workDir)
 	if err != nil && t.Container.State != driver.Running && t.Container.State != driver.Paused {
 		return proto.Unsaved{} // They went when the container stopped.
 	}
-	return c.Unsaved(ctx, t.Container.WorkDir, keep)
+	return c.Unsaved(ctx, workDir, keep)
 }
 
 // CheckKept refuses a directory to keep that does not exist, so that a mistyped path stops
-// nothing. It only drops the directory that commands start in, which hints name unseen.
+// nothing. If that is the directory that commands start in, it is left out instead, since hints always name it.
 func (s *Service) CheckKept(ctx context.Context, t Target, dirs []string) (existing []string, err error) {
 	for _, dir := range dirs {
 		var missing error
