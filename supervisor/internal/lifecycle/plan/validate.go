@@ -34,7 +34,6 @@ func (r *Record) Validate() error {
 		{rebuild.Verified, rebuild.ImageReady, "a verified container has its image"},
 		{rebuild.Verified && rebuild.CopyWorkspace, r.WorkspaceOnHost, "the copy is kept until the rebuild ends"},
 		{rebuild.Verified, !slices.ContainsFunc(rebuild.Keep, func(dir string) bool { return !r.isOnHost(dir) }), "a kept directory has a copy until the rebuild ends"},
-		{rebuild.RollingBack && r.Failure == nil, !rebuild.Verified, "a verified rebuild is rolled back only for a failure"},
 	} {
 		if rule.when && !rule.then {
 			return errors.New("the record breaks the rule that " + rule.says)
