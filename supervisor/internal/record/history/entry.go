@@ -22,7 +22,7 @@ type Entry struct {
 	// Call is the call as it began, without its request or data. It has no Seq if it could not be written.
 	Call      proto.Call
 	SandboxID string
-	// MaxOutput and NoRecord are those of the request, for a call that starts a command.
+	// MaxOutput and NoRecord are those of the request, for a call that starts a command. Whoever begins it sets them.
 	MaxOutput int64
 	NoRecord  bool
 	// Unguarded is true for a command whose id could not be stored anywhere, so that a retry could run it again.
@@ -40,15 +40,8 @@ type Entry struct {
 }
 
 func (h *History) newEntry(sandboxID string, call proto.Call) *Entry {
-	var options struct {
-		MaxOutput int64 `json:"max_output_bytes"`
-		NoRecord  bool  `json:"no_record"`
-	}
-	if call.Kind == proto.CallExec {
-		_ = json.Unmarshal(call.Request, &options)
-	}
 	call.Request, call.Upload = nil, withoutData(call.Upload)
-	return &Entry{Call: call, SandboxID: sandboxID, MaxOutput: options.MaxOutput, NoRecord: options.NoRecord, history: h, row: call}
+	return &Entry{Call: call, SandboxID: sandboxID, history: h, row: call}
 }
 
 func withoutData(upload *proto.Upload) *proto.Upload {

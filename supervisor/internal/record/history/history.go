@@ -97,7 +97,8 @@ func Open(ctx context.Context, config Config, db *store.Store, log *slog.Logger)
 	for _, row := range pending {
 		if row.Call.Kind == proto.CallExec {
 			entry := h.newEntry(row.SandboxID, row.Call)
-			entry.inherited = true
+			req := RequestOf(&row.Call)
+			entry.inherited, entry.MaxOutput, entry.NoRecord = true, req.MaxOutput, req.NoRecord
 			commands = append(commands, entry)
 			continue
 		}
@@ -120,6 +121,7 @@ func (h *History) Run(ctx context.Context) error {
 	}
 	pruner.Wait()
 	h.flush()
+	h.ids.close()
 	return nil
 }
 
@@ -139,7 +141,7 @@ func (h *History) BeginCommand(sandboxID string, call proto.Call, digest uint64,
 }
 
 // Prepare reserves space for the ids of a sandbox's next commands.
-func (h *History) Prepare(sandboxID string) { h.ids.reserve(sandboxID) }
+func (h *History) Prepare(sandboxID string) { h.ids.prepare(sandboxID) }
 
 func (h *History) begin(sandboxID string, call proto.Call, digest uint64) *Entry {
 	call.Time = time.Now()

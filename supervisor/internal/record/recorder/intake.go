@@ -31,6 +31,9 @@ func (r *Recorder) intake(box sandbox.Identity) func(*proto.LogRecord) {
 // mask hides what the agent could not: the sandbox's own environment values, which it cannot tell
 // from the image's, and those of other requests.
 func (r *Recorder) mask(sandboxID string, env map[string]string, mask *history.LogMask, record *proto.LogRecord) {
+	if record.Log == proto.LogAccess {
+		return // It has only names, which are not masked.
+	}
 	secrets, _ := r.history.Secrets(sandboxID, env) // While the store cannot be read, the values in memory are masked.
 	mask.Apply(secrets, record)
 }
