@@ -163,6 +163,9 @@ func (m *maker) decorate(path string, kind uint32) {
 		if !root {
 			mode |= 0o500
 		}
+		if !root && m.ForGNUTar {
+			mode |= 0o200 // without root, it cannot set attributes on a read-only file
+		}
 		m.check(unix.Chmod(path, mode))
 	}
 	at := unix.NsecToTimespec(pick[int64](m, 0, -86400e9, 1e18, 4e18) + pick[int64](m, 0, 123_456_789))
