@@ -23,8 +23,8 @@ func Verdict(name, passed string, err error) proto.Check {
 	return proto.Check{Name: name, Status: proto.CheckOK, Message: passed}
 }
 
-// CheckRoom judges the free space at dir. fix says how to make more.
-func CheckRoom(name, dir, fix string) (proto.Check, error) {
+// CheckFreeSpace judges the free space at dir. fix says how to make more.
+func CheckFreeSpace(name, dir, fix string) (proto.Check, error) {
 	var disk unix.Statfs_t
 	if err := unix.Statfs(dir, &disk); err != nil {
 		return proto.Check{}, fmt.Errorf("cannot measure %s: %w", dir, err)

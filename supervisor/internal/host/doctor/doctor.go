@@ -121,7 +121,7 @@ func access(c *config.Config, now time.Time) proto.Check {
 }
 
 func disk(dir string) proto.Check {
-	check, err := driver.CheckRoom("disk", dir, "free some space there, or lower the budgets under [history] and [recorder] in the config file")
+	check, err := driver.CheckFreeSpace("disk", dir, "free some space there, or lower the budgets under [history] and [recorder] in the config file")
 	if err != nil {
 		return verdict("disk", proto.CheckFailed, "check that it is mounted", "%v", err)
 	}

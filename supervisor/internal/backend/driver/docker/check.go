@@ -27,8 +27,8 @@ func (d *Driver) Check(ctx context.Context) []proto.Check {
 	}
 	checks := []proto.Check{checkEngine(reply.Info, d.engine.DaemonHost()), checkCgroups(reply.Info), agent}
 	// A supervisor in a container does not see the engine's directory.
-	if room, err := driver.CheckRoom("workspaces", reply.Info.DockerRootDir, "remove sandboxes and images that you no longer need"); err == nil {
-		checks = append(checks, room)
+	if space, err := driver.CheckFreeSpace("workspaces", reply.Info.DockerRootDir, "remove sandboxes and images that you no longer need"); err == nil {
+		checks = append(checks, space)
 	}
 	return checks
 }
