@@ -17,6 +17,7 @@ import (
 func (t *toolbox) addFileTools() {
 	add(t, "read_file", reads, "Read a text file in a sandbox. A long one comes a page at a time, and the reply says where to go on.", t.readFile)
 	add(t, "write_file", destroys, "Make or replace a text file in a sandbox, with its parent directories.", t.writeFile)
+	add(t, "edit_file", destroys, "Replace one exact string in a file in a sandbox. It changes nothing unless the string occurs exactly once.", t.editFile)
 	add(t, "list_files", reads, "List a directory in a sandbox.", t.listFiles)
 	add(t, "remove_file", destroys, "Remove a file or directory in a sandbox. It works when the sandbox is out of memory, processes or disk.", t.removeFile)
 }

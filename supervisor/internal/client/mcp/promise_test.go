@@ -14,7 +14,7 @@ import (
 
 func TestPromisedTools(t *testing.T) {
 	near, far := net.Pipe()
-	go func() { _ = Serve(t.Context(), nil, false, far, far) }() // listing tools asks no supervisor
+	go func() { _ = Serve(t.Context(), nil, Options{}, far, far) }() // listing tools asks no supervisor
 	session, err := sdk.NewClient(&sdk.Implementation{Name: "test"}, nil).Connect(t.Context(), &sdk.IOTransport{Reader: near, Writer: near}, nil)
 	if err != nil {
 		t.Fatal(err)

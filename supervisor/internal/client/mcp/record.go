@@ -18,7 +18,7 @@ const (
 )
 
 func (t *toolbox) addRecordTools() {
-	add(t, "diagnose", reads, `Say why a sandbox or a command in it failed: the cause, the evidence, the suspect commands and a next step.
+	add(t, "diagnose", reads, `Say why a sandbox or a command in it failed: the cause, whose fault it was, the evidence, the suspect commands and a next step.
 Evidence is fact, and suspects are inference. It works on a sandbox that is stopped, crashed or removed.`, t.diagnose)
 	add(t, "history", reads, "List the latest calls made on a sandbox, newest first, with what became of each.", t.history)
 	add(t, "search_logs", reads, "Search a sandbox's logs of commands, requests and resource pressure. The latest matches come newest first.", t.searchLogs)
@@ -38,9 +38,14 @@ func (t *toolbox) diagnose(ctx context.Context, in diagnoseInput) (string, error
 	if err != nil {
 		return "", err
 	}
-	diagnosis.Samples = nil // they are for drawing, and the evidence has their gist
+	diagnosis.Samples = nil // they are for drawing, and the evidence has the figures that matter
 	diagnosis.Findings = diagnosis.Findings[:min(len(diagnosis.Findings), maxFindings)]
-	return compact(diagnosis)
+	for i := range diagnosis.Findings {
+		if finding := &diagnosis.Findings[i]; finding.Step != nil {
+			finding.Next, finding.Advice, finding.Step = t.hintText(finding.Step, "", diagnosis.Sandbox), "", nil
+		}
+	}
+	return compactJSON(diagnosis)
 }
 
 // A window is the part of a record to read.
@@ -73,7 +78,7 @@ func (t *toolbox) history(ctx context.Context, in historyInput) (string, error) 
 	return listing(calls, "No call matches.", func(call proto.Call) string {
 		end := string(call.State)
 		if call.Result != nil {
-			end = call.Result.ID + " " + verdict(call.Result)
+			end = call.Result.ID + " " + outcomeLine(call.Result)
 		} else if call.Error != nil {
 			end = call.Error.Message
 		}
@@ -114,7 +119,7 @@ func logLine(record proto.LogRecord) string {
 		line += " | " + record.CommandID + " " + human.Cut(record.Command, 300)
 	}
 	if result := record.Result; result != nil {
-		line += " | " + verdict(result) + " | " + result.Stderr + result.Stdout
+		line += " | " + outcomeLine(result) + " | " + result.Stderr + result.Stdout
 	}
 	return line
 }
