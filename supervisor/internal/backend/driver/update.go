@@ -14,5 +14,5 @@ func (s Settings) Updated(update Settings) Settings {
 // NeedsRebuild is an [Updater]'s refusal of limits that only a new container can have.
 func NeedsRebuild(sandbox, what, why string, limits proto.Limits) error {
 	return hint.With(proto.CodeUnsupported.Errorf("cannot change %s of %s in place: %s", what, sandbox, why),
-		proto.Step{Action: proto.ActionRebuild, Sandbox: sandbox, Limits: limits, Note: "it ends all processes, and keeps only the workspace"})
+		proto.Step{Action: proto.ActionRebuild, Sandbox: sandbox, Limits: limits})
 }

@@ -22,7 +22,7 @@ func (s *Server) listEvents(x *exchange, q proto.TimelineQuery) error {
 }
 
 func (s *Server) diagnose(x *exchange, q proto.DiagnoseQuery) error {
-	diagnosis, err := s.Recorder.Diagnose(x.ctx, x.box.ID(), q)
+	diagnosis, err := s.Evidence.Diagnose(x.ctx, x.box.ID(), q)
 	diagnosis.Warnings = s.Calls.RecordingProblems()
 	return x.answer(diagnosis, err)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/front/jsonbody"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/evidence"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/recorder"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 )
@@ -26,6 +27,7 @@ type Options struct {
 	Calls *calls.Service
 	// Recorder answers the routes that only read logs, events and samples.
 	Recorder *recorder.Recorder
+	Evidence *evidence.Reader
 	Tokens   Tokens
 	Bodies   *jsonbody.Budget
 	// Others are the handlers outside the native API, by their pattern for [http.ServeMux].

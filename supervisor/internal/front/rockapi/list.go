@@ -32,7 +32,7 @@ func (s *server) list(r request) (any, error) {
 	if err := cmp.Or(errNumber, errSize); err != nil {
 		return nil, err
 	}
-	boxes, err := r.native.Sandboxes(proto.SandboxQuery{})
+	boxes, err := r.native.Sandboxes(r.Context(), proto.SandboxQuery{})
 	if err != nil {
 		return nil, typed(err)
 	}

@@ -46,7 +46,7 @@ type fixedClient struct {
 
 func (fixedClient) May(proto.Route) error { return nil }
 
-func (c fixedClient) Sandboxes(proto.SandboxQuery) ([]proto.Sandbox, error) {
+func (c fixedClient) Sandboxes(context.Context, proto.SandboxQuery) ([]proto.Sandbox, error) {
 	return c.boxes, c.failure
 }
 

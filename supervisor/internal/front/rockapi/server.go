@@ -30,7 +30,7 @@ type Client interface {
 	May(proto.Route) error
 	Create(context.Context, proto.Spec, proto.OperationQuery) (*proto.Operation, error)
 	Operation(ctx context.Context, id string, wait time.Duration) (*proto.Operation, error)
-	Sandboxes(proto.SandboxQuery) ([]proto.Sandbox, error)
+	Sandboxes(context.Context, proto.SandboxQuery) ([]proto.Sandbox, error)
 	Sandbox(ref string) Sandbox
 }
 

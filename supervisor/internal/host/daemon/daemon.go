@@ -21,6 +21,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/doctor"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/service"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/evidence"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/recorder"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
@@ -88,12 +89,13 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 		return err
 	}
 	tracker := calls.NewTracker(past, inherited, rec, named, c.Agent)
-	callService := calls.New(sandboxes, tracker)
+	reader := &evidence.Reader{Store: db, Logs: logs, History: past, Sandboxes: sandboxes, Recorder: rec, Log: log}
+	callService := calls.New(sandboxes, tracker, reader)
 
 	checkup := doctor.Doctor{Config: c, Engine: engine.Check, Alive: sandboxes.Alive, Store: db}
 	bodies, metrics := jsonbody.NewBudget(), rec.Metrics()
 	server := api.New(api.Options{
-		Calls: callService, Recorder: rec, Bodies: bodies, Log: log,
+		Calls: callService, Recorder: rec, Evidence: reader, Bodies: bodies, Log: log,
 		Tokens: api.NewTokens(c.Access.Tokens, c.Access.ReadOnlyTokens),
 		Others: map[string]api.OtherHandler{
 			"GET /metrics":       func(w http.ResponseWriter, r *http.Request, _ calls.Client) { metrics.ServeHTTP(w, r) },
@@ -114,6 +116,7 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 	group.Go(func() error { return sandboxes.Run(parts, tracker) })
 	group.Go(func() error { return rec.Run(parts) })
 	group.Go(func() error { return past.Run(parts) })
+	group.Go(func() error { return reader.Run(parts) })
 	select {
 	case <-sandboxes.Ready():
 	case <-time.After(firstLookTimeout):

@@ -135,7 +135,7 @@ func (r *Record) stepFailed(step Step, err *proto.Error, now time.Time) {
 	starting := s == nil && r.Goal != Stopped && r.Goal != Deleted && step.Action != Pause
 	switch {
 	case step.Action == Update:
-		r.Update, r.Failure = nil, err
+		r.Update, r.Failure = nil, r.KeepingWorkDir(err)
 	case step.Action == RaiseCPU, step.Action == RestoreCPU:
 		r.advanceCPULift(step, now)
 	case step.Action == SaveWorkspace:

@@ -24,7 +24,7 @@ func (m *Manager) Update(ctx context.Context, by Caller, ref string, req proto.U
 			WithHint("give a limit above zero, or a label")
 	}
 	if _, ok := m.engine.(driver.Updater); !ok {
-		return proto.Operation{}, driver.NeedsRebuild(h.Name, "the limits", "the engine cannot", req.Limits)
+		return proto.Operation{}, h.view.Get().record.KeepingWorkDir(proto.ErrorOf(driver.NeedsRebuild(h.Name, "the limits", "the engine cannot", req.Limits)))
 	}
 	present := h.view.Get().record.Spec
 	updated := plan.Updated(present, req)

@@ -23,6 +23,10 @@ type command struct {
 	lost bool
 	// upload is true for a call that wrote files by itself. Its id is that of its request.
 	upload bool
+	// readOnly is true for a call that changes nothing.
+	readOnly bool
+	// killedOnRequest is true if a later call asked for its end.
+	killedOnRequest bool
 	// result is zero if there is none.
 	result proto.Result
 	// refusal is the error that it got in place of a result.
@@ -31,11 +35,24 @@ type command struct {
 	request proto.ExecRequest
 }
 
+var readOnlyRoutes = func() map[proto.RouteName]bool {
+	names := map[proto.RouteName]bool{}
+	for _, route := range proto.Routes() {
+		names[route.Name] = route.ReadOnly
+	}
+	return names
+}()
+
 func (r *Record) commands() []*command {
 	var commands []*command
 	for _, call := range r.Calls {
 		if call.Kind != proto.CallLifecycle || call.Upload != nil {
 			commands = append(commands, r.commandOf(&call))
+		}
+	}
+	for _, call := range r.Calls {
+		for _, c := range commands {
+			c.killedOnRequest = c.killedOnRequest || asksToEnd(&call, c)
 		}
 	}
 	for _, line := range r.LimitResults {
@@ -45,8 +62,23 @@ func (r *Record) commands() []*command {
 	return commands
 }
 
+// asksToEnd reports whether call is a kill of c, or an interrupt or a close of its session, that was made while c ran.
+func asksToEnd(call *proto.Call, c *command) bool {
+	if call.Error != nil || c.result.Outcome != proto.OutcomeCanceled || !c.overlaps(call.Time.Add(-slack), call.Time) {
+		return false
+	}
+	switch call.Route {
+	case proto.RouteKill.Name:
+		return strings.Contains(call.Path, proto.RouteKill.Fill(c.id))
+	case proto.RouteInterruptSession.Name, proto.RouteCloseSession.Name:
+		return c.request.Session != "" && strings.Contains(call.Path+"/", proto.RouteCloseSession.Fill(c.request.Session)+"/")
+	default:
+		return false
+	}
+}
+
 func (r *Record) commandOf(call *proto.Call) *command {
-	c := &command{text: cmp.Or(call.Summary, string(call.Route)), start: call.Time, refusal: call.Error}
+	c := &command{text: cmp.Or(call.Summary, string(call.Route)), start: call.Time, refusal: call.Error, readOnly: readOnlyRoutes[call.Route]}
 	if call.Result != nil {
 		c.result = *call.Result
 	}
@@ -57,7 +89,7 @@ func (r *Record) commandOf(call *proto.Call) *command {
 		c.id = cmp.Or(call.CommandID, c.result.ID, call.RequestID)
 		_ = json.Unmarshal(call.Request, &c.request) // one that was cut leaves only its summary
 		if unfinished := call.Result == nil && call.Error == nil; unfinished || c.lost && call.Duration == 0 {
-			c.end, c.running = r.lifeEnd(c.start)
+			c.end, c.running = r.runEnd(c.start)
 			c.lost = c.lost || !c.running
 		}
 	case call.Upload != nil && call.CommandID == "":
@@ -83,8 +115,8 @@ func withResult(commands []*command, line *proto.LogRecord) []*command {
 	return commands
 }
 
-// lifeEnd is when the processes that were alive at t had to be gone, or else the present.
-func (r *Record) lifeEnd(t time.Time) (end time.Time, alive bool) {
+// runEnd is when the processes that were alive at t had to be gone, or else the present.
+func (r *Record) runEnd(t time.Time) (end time.Time, alive bool) {
 	for _, event := range r.Events {
 		if event.Time.After(t) && (event.Type == proto.EventPreempted || event.Type == proto.EventStateChanged && endsProcesses(event.To)) {
 			return event.Time, false
@@ -93,17 +125,17 @@ func (r *Record) lifeEnd(t time.Time) (end time.Time, alive bool) {
 	return r.Now, true
 }
 
-// lifeStart is when the container that was up at t had started.
-func (r *Record) lifeStart(t time.Time) (start time.Time) {
+// runStart is when the container that was up at t had started.
+func (r *Record) runStart(t time.Time) (start time.Time) {
 	for _, event := range r.Events {
-		if event.Time.Before(t) && startsAfresh(&event) {
+		if event.Time.Before(t) && startsNewRun(&event) {
 			start = event.Time
 		}
 	}
 	return start
 }
 
-func startsAfresh(event *proto.Event) bool {
+func startsNewRun(event *proto.Event) bool {
 	return event.Type == proto.EventStateChanged && event.To == proto.StateRunning && endsProcesses(event.From) ||
 		event.Type == proto.EventRecovered && event.RecoveredVia != proto.RecoveryAdopted && event.RecoveredVia != proto.RecoveryUnpaused
 }
@@ -132,6 +164,17 @@ func (c *command) failed() bool {
 	return c.lost || c.refusal != nil || c.result.Outcome != "" && !c.succeeded()
 }
 
+func (c *command) refusedWhileDown() bool { return slices.Contains(refusalsWhileDown, c.code()) }
+
+// unanswered reports whether the call got no result because its sandbox was down or out of reach.
+func (c *command) unanswered() bool { return c.lost || c.refusedWhileDown() }
+
+// couldNotRun reports whether the agent could not start it, or it exited as a shell or a loader does for a program that cannot run.
+func (c *command) couldNotRun() bool {
+	status := c.result.ExitStatus()
+	return c.code() != "" || status == proto.ExitNotFound || status == proto.ExitNotExecutable
+}
+
 // code is the error that kept it from running, if any.
 func (c *command) code() proto.Code {
 	if err := cmp.Or(c.refusal, c.result.Error); err != nil {
@@ -143,7 +186,15 @@ func (c *command) code() proto.Code {
 // hit reports whether it met the limit.
 func (c *command) hit(limit proto.Limit) bool {
 	return slices.Contains(c.result.LimitsHit, limit) || c.code() == refusalOf[limit] ||
-		limit == proto.LimitMemory && c.result.Outcome == proto.OutcomeOOMKilled
+		limit == proto.LimitMemory && c.result.Outcome == proto.OutcomeOOMKilled || c.hitOf(limit).Host
+}
+
+// hitOf returns the result's evidence about a resource. An older agent gives none.
+func (c *command) hitOf(limit proto.Limit) proto.Hit {
+	if i := slices.IndexFunc(c.result.Hits, func(hit proto.Hit) bool { return hit.Resource == limit }); i >= 0 {
+		return c.result.Hits[i]
+	}
+	return proto.Hit{Resource: limit}
 }
 
 var refusalOf = map[proto.Limit]proto.Code{
@@ -157,8 +208,8 @@ func (c *command) script() string {
 	return cmp.Or(c.request.Script, strings.Join(c.request.Argv, " "), c.text)
 }
 
-// steps splits its text into simple commands, each with the directory that it ran in.
-func (c *command) steps() []step { return stepsOf(c.script(), c.request.Cwd) }
+// parts splits its text into simple commands, each with the directory that it ran in.
+func (c *command) simpleCommands() []simpleCommand { return splitScript(c.script(), c.request.Cwd) }
 
 // output is where a failing program explains itself. A session has only stdout.
 func (c *command) output() string {

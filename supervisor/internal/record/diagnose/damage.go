@@ -13,8 +13,10 @@ import (
 )
 
 // Damage to the system's files leaves no event, so it is read from history. A symptom
-// alone is not enough, since a typo also gives "not found". It counts only if the same
-// program worked before when called in the same way, or an earlier command changed the very file that is missed.
+// alone is not enough, since a typo also gives "not found". It counts only if an earlier command
+// changed the very file that is missed, or the same program worked before when called in the same way.
+// Any command can print a symptom, so in the second case the agent must have failed to start the
+// program, or the very same text must have gone from success to the status of a program that cannot run.
 type damage struct {
 	symptom symptom
 	// worked is the last time that the program ran, if it ever did.
@@ -29,7 +31,7 @@ type symptom struct {
 	program string
 	// files are those that may be at fault. Each may be a pattern.
 	files []string
-	// complaint is the failure in its own words.
+	// complaint is the error message.
 	complaint string
 }
 
@@ -55,12 +57,15 @@ func (r *Record) damages(commands []*command) []*incident {
 	worked := map[invocation]*command{}
 	var changers []*command
 	for _, c := range commands {
-		if refreshed := r.lastRefresh(c.start); refreshed.After(since) {
-			since, current, changers = refreshed, nil, nil
+		if reset := r.lastReset(c.start); reset.After(since) {
+			since, current, changers = reset, nil, nil
 			clear(worked)
 		}
 		if s, ok := symptomOf(c); ok {
 			d := &damage{symptom: s, worked: worked[c.invoking(s.program)], changers: s.causedBy(changers)}
+			if d.worked != nil && c.code() == "" && (!c.couldNotRun() || d.worked.script() != c.script()) && len(d.changers) == 0 {
+				d.worked = nil
+			}
 			switch {
 			case d.worked == nil && len(d.changers) == 0:
 			case current == nil || len(d.changers) > 0 && d.changers[0].start.After(current.until):
@@ -72,14 +77,14 @@ func (r *Record) damages(commands []*command) []*incident {
 		} else if c.succeeded() && c.program() != "" {
 			worked[c.invoking(c.program())] = c
 		}
-		if c.started() && len(systemChanges(c.steps())) > 0 {
+		if c.started() && len(systemChanges(c.simpleCommands())) > 0 {
 			changers = append(changers, c)
 		}
 	}
 	return found
 }
 
-// An invocation is all that decides what a program's name stands for. That cd or pytest
+// An invocation is all that decides which file a program's name resolves to. That cd or pytest
 // worked in a shell says nothing about a call without one.
 type invocation struct {
 	program, session, user, path, libraryPath string
@@ -91,22 +96,22 @@ func (c *command) invoking(program string) invocation {
 	return invocation{program, req.Session, req.User, req.Env["PATH"], req.Env["LD_LIBRARY_PATH"], len(req.Argv) == 0}
 }
 
-// lastRefresh is when the sandbox last got fresh system files, up to t. Some engines make them afresh at each recovery.
-func (r *Record) lastRefresh(t time.Time) (refreshed time.Time) {
+// lastReset is when the sandbox last got fresh system files, up to t. Some engines make them afresh at each recovery.
+func (r *Record) lastReset(t time.Time) (reset time.Time) {
 	for _, event := range r.Events {
-		if (isRebuild(event) || event.RecoveredVia == proto.RecoveryRecreated) && !event.Time.After(t) {
-			refreshed = event.Time
+		if (succeeded(&event, proto.OpRebuild) || event.RecoveredVia == proto.RecoveryRecreated) && !event.Time.After(t) {
+			reset = event.Time
 		}
 	}
-	return refreshed
+	return reset
 }
 
-func (r *Record) rebuiltSince(t time.Time) bool {
-	return slices.ContainsFunc(r.Events, func(event proto.Event) bool { return isRebuild(event) && event.Time.After(t) })
+func (r *Record) succeededSince(t time.Time, kind proto.OperationKind) bool {
+	return slices.ContainsFunc(r.Events, func(event proto.Event) bool { return succeeded(&event, kind) && event.Time.After(t) })
 }
 
-func isRebuild(event proto.Event) bool {
-	return event.Type == proto.EventOperationSucceeded && event.Operation != nil && event.Operation.Kind == proto.OpRebuild
+func succeeded(event *proto.Event, kind proto.OperationKind) bool {
+	return event.Type == proto.EventOperationSucceeded && event.Operation != nil && event.Operation.Kind == kind
 }
 
 // program is the system's program that it starts with. It is empty for one of the user's
@@ -195,7 +200,7 @@ func (s symptom) causedBy(changers []*command) []*command {
 
 // changedBy is the path in c's text that stands for one of the symptom's files.
 func (s symptom) changedBy(c *command) string {
-	for _, target := range systemChanges(c.steps()) {
+	for _, target := range systemChanges(c.simpleCommands()) {
 		for _, file := range s.files {
 			if named, _ := path.Match(file, target); named || covers(target, file) || coversLibraries(target, file) {
 				return target

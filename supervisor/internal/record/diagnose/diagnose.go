@@ -1,8 +1,9 @@
 // Package diagnose turns what was recorded about a sandbox into findings. It does no I/O.
 //
-// It works in three steps: find the incidents, pick those that answer the question, and
+// It works in three parts: find the incidents, pick those that answer the question, and
 // explain each. Evidence repeats only what was recorded. Suspects are inference: ranked
-// by what commands measurably used, and only then by what their text says.
+// by what commands measurably used, and only then by what their text says. [Judge] stops
+// after the first step, and says whose fault the incidents were.
 package diagnose
 
 import (
@@ -10,18 +11,19 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 const (
 	maxFindings = 10
-	// slack covers the delay between a thing and its record.
+	// slack covers the delay between an event and its record.
 	slack = 2 * time.Second
 	// nearby is how far from the time asked about an incident may lie and still be offered.
 	nearby = time.Minute
 )
 
-// A Record is what is known about a sandbox. Every list is oldest first, and none need be whole.
+// A Record is what is known about a sandbox. Every list is oldest first, and any may be incomplete.
 type Record struct {
 	Sandbox proto.Sandbox
 	Now     time.Time
@@ -51,15 +53,15 @@ func Moments(r *Record) []time.Time {
 	return moments
 }
 
-// Diagnose explains the sandbox's incidents.
+// Diagnose explains the sandbox's incidents. The fault and cause of the whole sandbox come from [Judge].
 func Diagnose(r *Record) proto.Diagnosis {
 	commands := r.commands()
-	diagnosis := proto.Diagnosis{Sandbox: r.Sandbox.Name, State: r.Sandbox.State, Summary: r.standing(), Findings: []proto.Finding{}}
+	diagnosis := proto.Diagnosis{Sandbox: r.Sandbox.Name, State: r.Sandbox.State, Summary: r.presentState(), Findings: []proto.Finding{}}
 	for _, in := range r.pick(r.incidents(commands)) {
 		diagnosis.Findings = append(diagnosis.Findings, r.explain(in, commands))
 	}
 	if len(diagnosis.Findings) == 0 && !r.At.IsZero() {
-		diagnosis.Findings = append(diagnosis.Findings, r.nothingThen(commands))
+		diagnosis.Findings = append(diagnosis.Findings, r.noIncidentAt(commands))
 	}
 	if len(diagnosis.Findings) > 0 {
 		diagnosis.Samples = r.samplesAround(diagnosis.Findings[0].At)
@@ -69,34 +71,55 @@ func Diagnose(r *Record) proto.Diagnosis {
 
 func (r *Record) explain(in *incident, commands []*command) proto.Finding {
 	ranked := r.suspects(in, commands)
-	finding := proto.Finding{Cause: in.cause, At: in.at, Summary: r.summary(in), Evidence: r.evidence(in, commands), Suspects: []proto.Suspect{}}
+	finding := proto.Finding{Cause: in.cause, Fault: in.fault, At: in.at, Summary: r.summary(in), Evidence: r.evidence(in, commands), Suspects: []proto.Suspect{}}
 	for _, s := range ranked {
 		finding.Suspects = append(finding.Suspects, proto.Suspect{ID: s.id, Command: s.text, Why: s.why})
 	}
-	finding.Next, finding.Advice = r.next(in, ranked)
+	return withStep(finding, r.next(in, ranked))
+}
+
+func withStep(finding proto.Finding, step proto.Step) proto.Finding {
+	finding.Step, finding.Next, finding.Advice = &step, hint.Command(step), hint.Advice(step)
 	return finding
 }
 
-// pick returns the incidents worth reporting, newest first.
+// pick returns the incidents to report, in the order of [proto.Diagnosis.Findings].
 func (r *Record) pick(all []*incident) []*incident {
-	var picked []*incident
-	if r.At.IsZero() {
-		if picked = keep(all, func(in *incident) bool { return !r.routine(in) }); len(picked) == 0 && isGone(r.Sandbox.State) {
-			picked = all[max(len(all)-1, 0):] // its end is all that there is to tell
-		}
-	} else {
-		picked = r.during(all)
+	if !r.At.IsZero() {
+		picked := last(r.during(all), maxFindings)
+		slices.Reverse(picked)
+		return picked
+	}
+	picked := filter(all, func(in *incident) bool { return !r.routine(in) })
+	if len(picked) == 0 && isGone(r.Sandbox.State) {
+		return last(all, 1) // its deletion is the only thing to report
 	}
 	slices.Reverse(picked)
+	deciding := decidingIncident(all)
+	rank := func(in *incident) int {
+		switch {
+		case in == deciding && isGone(r.Sandbox.State):
+			return 0
+		case deciding != nil && in.fault == proto.FaultNone && in.change != nil:
+			return 2
+		case isGone(r.Sandbox.State) && in.cause == proto.CauseStoppedByUser:
+			return 3
+		}
+		return 1
+	}
+	slices.SortStableFunc(picked, func(a, b *incident) int { return rank(a) - rank(b) })
+	if slices.Index(picked, deciding) >= maxFindings {
+		picked[maxFindings-1] = deciding
+	}
 	return picked[:min(len(picked), maxFindings)]
 }
 
-func keep[T any](items []T, wanted func(T) bool) []T {
+func filter[T any](items []T, wanted func(T) bool) []T {
 	return slices.DeleteFunc(slices.Clone(items), func(item T) bool { return !wanted(item) })
 }
 
-// standing says how the sandbox is now.
-func (r *Record) standing() string {
+// presentState says how the sandbox is now.
+func (r *Record) presentState() string {
 	box := r.Sandbox
 	text := fmt.Sprintf("%s is %s", box.Name, box.State)
 	if box.State == proto.StateRunning && box.Health != "" {
@@ -108,4 +131,4 @@ func (r *Record) standing() string {
 	return text
 }
 
-func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+func last[T any](items []T, n int) []T { return items[max(len(items)-n, 0):] }

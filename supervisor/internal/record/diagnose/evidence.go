@@ -24,6 +24,7 @@ var headlines = map[proto.ReasonCode]string{
 	proto.ReasonExpired:           "The sandbox's time was up",
 	proto.ReasonDiskPressure:      "The sandbox kept growing past its disk limit, so the supervisor halted it",
 	proto.ReasonOOM:               "The sandbox ran out of memory, and the kernel killed its agent",
+	proto.ReasonHostOOM:           "The host ran out of memory, and the kernel killed the sandbox's agent",
 	proto.ReasonKilledExternally:  "The container was killed from outside Bulkhead",
 	proto.ReasonStoppedExternally: "The container was stopped from outside Bulkhead",
 	proto.ReasonRemovedExternally: "The container was removed from outside Bulkhead",
@@ -40,11 +41,11 @@ var headlines = map[proto.ReasonCode]string{
 // summary says what happened, in one sentence.
 func (r *Record) summary(in *incident) string {
 	if in.change != nil {
-		if exit := in.change.Exit; in.cause == proto.CauseAgentCrashed && exit != nil && exit.Code == 0 && reasonCode(in.change) != proto.ReasonAgentUnresponsive {
+		if in.gotStopSignal() {
 			return "The agent, which is the sandbox's PID 1, got its stop signal, and not from the engine"
 		}
 		if headline, known := headlines[reasonCode(in.change)]; known {
-			return headline + beforeCalls(in)
+			return headline + callsNote(in)
 		}
 	}
 	limit := r.limitAt(in.at, in.limit)
@@ -54,7 +55,13 @@ func (r *Record) summary(in *incident) string {
 	case proto.CausePIDLimit:
 		return "The sandbox ran out of processes" + limitNote(limit, count) + ", and forks were refused"
 	case proto.CauseDiskFull:
-		return "The sandbox ran out of disk space" + strings.TrimSuffix(" in "+in.path(), " in ")
+		return diskSummary(in)
+	case proto.CauseHostOOM:
+		return "The host ran out of memory, and the kernel killed a process in the sandbox, which was under its own limit"
+	case proto.CauseTimedOut:
+		return "A command ran past its timeout, and was ended"
+	case proto.CauseCPUStarved:
+		return "The sandbox's processes were starved by its own CPU limit"
 	case proto.CauseSystemDamage:
 		return "Files of the sandbox's own system are missing or broken"
 	case proto.CauseStartFailed:
@@ -65,22 +72,35 @@ func (r *Record) summary(in *incident) string {
 	case proto.CausePaused:
 		return "The sandbox was paused"
 	case proto.CauseDegraded:
-		return troubles[r.Sandbox.StateReason.Code].headline
+		return degradations[r.Sandbox.StateReason.Code].headline
 	default:
-		return "The sandbox ended, and nothing on record says why"
 	}
+	if in.change == nil {
+		return "The result of a command was lost, though the sandbox kept running"
+	}
+	return "The sandbox ended, and nothing on record says why"
 }
 
-// beforeCalls points out the commonest surprise: the call failed because its sandbox was already stopped.
-func beforeCalls(in *incident) string {
-	deliberate := in.cause == proto.CauseStoppedByUser || in.cause == proto.CauseExpired || in.cause == proto.CausePaused
-	if !deliberate || len(in.victims) == 0 {
+func diskSummary(in *incident) string {
+	where := ""
+	if in.path != "" {
+		where = " in " + in.path
+	}
+	if in.host {
+		return "A disk of the host filled up, so the sandbox had no space" + where
+	}
+	return "The sandbox ran out of disk space" + where
+}
+
+// callsNote says whether a call was running when the sandbox was stopped or paused, or came only afterwards.
+func callsNote(in *incident) string {
+	if !in.deliberate() && in.cause != proto.CausePaused || len(in.victims) == 0 {
 		return ""
 	}
-	if late := keep(in.victims, func(c *command) bool { return c.start.After(in.at) }); len(late) > 0 {
-		return fmt.Sprintf(", %s before a call was made on it", human.Duration(late[0].start.Sub(in.at)))
+	if slices.ContainsFunc(in.victims, func(c *command) bool { return c.start.Before(in.noticed) }) {
+		return ", while a call was running"
 	}
-	return ", while a call was running"
+	return fmt.Sprintf(", %s before a call was made on it", human.Duration(in.victims[0].start.Sub(in.noticed)))
 }
 
 func limitNote(limit int64, write func(int64) string) string {
@@ -90,32 +110,26 @@ func limitNote(limit int64, write func(int64) string) string {
 	return " (limit " + write(limit) + ")"
 }
 
-// path is the file system that filled, if it is known and is not the sandbox's whole disk.
-func (in *incident) path() string {
-	if len(in.hits) == 0 || in.hits[0].Path == "/" {
-		return ""
-	}
-	return in.hits[0].Path
-}
-
 // evidence lists the facts: what was seen, what it did to calls, and how it ended. Times
 // are relative to the incident, so that they read the same in every zone.
 func (r *Record) evidence(in *incident, commands []*command) []string {
 	var facts []string
 	switch {
 	case in.damage != nil:
-		return append(in.damage.evidence(in.victims[0]), abridge(harm(in, in.victims[1:]), "calls failed")...)
+		return append(in.damage.evidence(in.victims[0]), abridge(callOutcomes(in, in.victims[1:]), "calls failed")...)
 	case in.cause == proto.CauseDegraded:
 		return append([]string{r.Sandbox.StateReason.Message}, r.useAt(r.Now)...)
+	case in.cause == proto.CauseCPUStarved:
+		facts = []string{in.detail}
 	case in.change != nil:
 		facts = r.outageFacts(in)
 	}
 	if in.limit != "" {
 		facts = append(facts, r.limitFacts(in, commands)...)
 	}
-	facts = append(facts, abridge(harm(in, in.victims), "calls were hit")...)
-	for _, later := range r.aftermath(in) {
-		facts = append(keep(facts, func(fact string) bool { return !strings.Contains(later, fact) }), later)
+	facts = append(facts, abridge(callOutcomes(in, in.victims), "calls were hit")...)
+	for _, later := range r.recoveryFacts(in) {
+		facts = append(filter(facts, func(fact string) bool { return !strings.Contains(later, fact) }), later)
 	}
 	if !r.At.IsZero() && r.distance(in) > slack {
 		facts = append(facts, "nothing was recorded at the very time asked about; this was "+relative(in.at, r.At))
@@ -128,7 +142,7 @@ func (r *Record) outageFacts(in *incident) []string {
 	if change.Operation != nil && change.Operation.Error != nil {
 		return []string{change.Operation.Error.Message}
 	}
-	if in.cause == proto.CauseStoppedByUser || in.cause == proto.CauseExpired || reasonCode(change) == proto.ReasonPausedByUser {
+	if in.deliberate() || reasonCode(change) == proto.ReasonPausedByUser {
 		return []string{reasonText(change) + strings.TrimSuffix(", in request "+change.RequestID, ", in request ")}
 	}
 	// Where the engine's own figures are at hand, these reasons only repeat the summary.
@@ -142,9 +156,9 @@ func (r *Record) outageFacts(in *incident) []string {
 	}
 	switch in.cause {
 	case proto.CauseAgentCrashed, proto.CauseUnknown:
-		return slices.Concat(facts, r.lastWords(in), r.useAt(in.at))
+		return slices.Concat(facts, r.lastOutput(in), r.useAt(in.at))
 	case proto.CauseStartFailed:
-		return append(facts, r.lastWords(in)...)
+		return append(facts, r.lastOutput(in)...)
 	case proto.CauseKilledExternally:
 		return append(facts, r.earlierOOM(in)...)
 	default:
@@ -171,11 +185,11 @@ func exitFacts(exit *proto.Exit) []string {
 	return []string{fact}
 }
 
-// earlierOOM heads off the wrong conclusion that the engine's own OOMKilled flag invites.
+// earlierOOM says that an earlier OOM kill did not end the container, though the engine's OOMKilled flag suggests so.
 func (r *Record) earlierOOM(in *incident) []string {
 	for _, event := range slices.Backward(r.Events) {
 		hit := event.Type == proto.EventLimitHit && event.Pressure != nil && event.Pressure.Resource == proto.LimitMemory
-		if hit && event.Time.Before(in.at) && event.Time.After(r.lifeStart(in.at)) {
+		if hit && event.Time.Before(in.at) && event.Time.After(r.runStart(in.at)) {
 			return []string{"the last OOM kill was " + relative(event.Time, in.at) + ", and the agent outlived it"}
 		}
 	}
@@ -184,8 +198,8 @@ func (r *Record) earlierOOM(in *incident) []string {
 
 var fatal = regexp.MustCompile(`^(bulkhead-agent: |panic: |fatal error: |runtime: |SIG[A-Z]+: |exec .*: )`)
 
-// lastWords quotes the line in which the agent said why it died, or else its last, unless the reason has.
-func (r *Record) lastWords(in *incident) []string {
+// lastOutput quotes the line in which the agent said why it died, or else its last, unless the reason has.
+func (r *Record) lastOutput(in *incident) []string {
 	var words []string
 	for _, line := range r.Console {
 		if line.Time.Before(in.at.Add(-5*time.Second)) || line.Time.After(in.change.Time) || strings.TrimSpace(line.Message) == "" {
@@ -211,11 +225,14 @@ func (r *Record) limitFacts(in *incident, commands []*command) []string {
 		}
 		facts = append(facts, fact)
 	}
+	if in.unsure {
+		facts = append(facts, "the counters cannot tell whether the sandbox or its host ran out")
+	}
 	if raised := r.pressureBefore(in.at.Add(-time.Second), in.limit); raised != nil {
 		facts = append(facts, fmt.Sprintf("a warning came %s: %s", relative(raised.Time, in.at), raised.Pressure.Message))
 	}
 	if in.limit != proto.LimitDisk {
-		return append(facts, in.vanished()...)
+		return append(facts, in.killedProcess()...)
 	}
 	if users := r.suspects(in, commands); len(users) > 0 {
 		// Samples are coarser than commands, so growth is only a fact about one that wrote alone.
@@ -232,8 +249,8 @@ func (r *Record) limitFacts(in *incident, commands []*command) []string {
 	return facts
 }
 
-// vanished names the process that an OOM kill most likely took, where no result tells of it.
-func (in *incident) vanished() []string {
+// killedProcess names the process that an OOM kill most likely took, where no result tells of it.
+func (in *incident) killedProcess() []string {
 	if in.limit != proto.LimitMemory || slices.ContainsFunc(in.victims, func(c *command) bool { return c.result.Outcome == proto.OutcomeOOMKilled }) {
 		return nil
 	}
@@ -252,8 +269,8 @@ func (in *incident) vanished() []string {
 	return []string{fmt.Sprintf("process %d, which had %s, was gone just after: %s", largest.PID, human.Size(largest.Memory), quote(cmp.Or(largest.Args, largest.Command)))}
 }
 
-// harm says what became of each call, those that failed first.
-func harm(in *incident, victims []*command) []string {
+// callOutcomes says what became of each call, those that failed first.
+func callOutcomes(in *incident, victims []*command) []string {
 	var failed, survived []string
 	for _, c := range victims {
 		fact := fmt.Sprintf("%s %s", c, c.ending())
@@ -269,18 +286,18 @@ func harm(in *incident, victims []*command) []string {
 	return append(failed, survived...)
 }
 
-// aftermath says how the incident ended.
-func (r *Record) aftermath(in *incident) []string {
+// recoveryFacts says how the incident ended.
+func (r *Record) recoveryFacts(in *incident) []string {
 	if in.change == nil {
-		if _, alive := r.lifeEnd(in.at); alive || len(in.hits) > 0 {
+		if _, alive := r.runEnd(in.at); alive || len(in.hits) > 0 {
 			return []string{"the sandbox itself kept running"}
 		}
 		return nil
 	}
 	var facts []string
-	var step proto.Recovery
+	var via proto.Recovery
 	for _, event := range in.later {
-		step = cmp.Or(event.RecoveredVia, step)
+		via = cmp.Or(event.RecoveredVia, via)
 		if event.Type == proto.EventStateChanged && (event.To == proto.StateQuarantined || event.To == proto.StateMissing) {
 			facts = append(facts, fmt.Sprintf("it became %s: %s", event.To, reasonText(&event)))
 		}
@@ -289,8 +306,8 @@ func (r *Record) aftermath(in *incident) []string {
 		return facts
 	}
 	fact := "it was running again " + relative(in.until, in.at)
-	if step != "" {
-		fact += " (" + string(step) + ")"
+	if via != "" {
+		fact += " (" + string(via) + ")"
 	}
 	return append(facts, fact)
 }

@@ -14,6 +14,7 @@ var causeOfReason = map[proto.ReasonCode]proto.Cause{
 	proto.ReasonExpired:           proto.CauseExpired,
 	proto.ReasonDiskPressure:      proto.CauseDiskFull,
 	proto.ReasonOOM:               proto.CauseOOM,
+	proto.ReasonHostOOM:           proto.CauseHostOOM,
 	proto.ReasonKilledExternally:  proto.CauseKilledExternally,
 	proto.ReasonStoppedExternally: proto.CauseKilledExternally,
 	proto.ReasonRemovedExternally: proto.CauseKilledExternally,
@@ -56,10 +57,12 @@ func (r *Record) outages() []*incident {
 		if len(open) > 0 && open[len(open)-1].continues(&event, cause) {
 			continue
 		}
-		in := &incident{cause: cause, at: beginning(&event), change: &event}
+		in := &incident{cause: cause, at: beginning(&event), noticed: event.Time, stateBefore: cmp.Or(event.From, proto.StateRunning), change: &event}
 		switch cause {
 		case proto.CauseOOM:
 			in.limit = proto.LimitMemory
+		case proto.CauseHostOOM:
+			in.limit, in.host = proto.LimitMemory, true
 		case proto.CauseDiskFull:
 			in.limit = proto.LimitDisk
 		default:
@@ -115,11 +118,11 @@ func causeOfEvent(event *proto.Event) (proto.Cause, bool) {
 	}
 }
 
-// continues reports whether event is more of the same outage, and takes in what it adds.
+// continues reports whether event belongs to the same outage, and adds its details to it.
 func (in *incident) continues(event *proto.Event, cause proto.Cause) bool {
 	switch {
 	case reasonCode(in.change) == proto.ReasonEngineUnreachable && (cause == proto.CauseEngineRestart || cause == proto.CauseHostReboot):
-		// Only now is it known what the silence was.
+		// The engine answers again, and this event says why it did not.
 		in.cause, in.change = cause, event
 		return true
 	case reasonCode(event) == proto.ReasonEngineUnreachable, reasonCode(event) == proto.ReasonCrashLoop:
@@ -131,12 +134,26 @@ func (in *incident) continues(event *proto.Event, cause proto.Cause) bool {
 	return cause == in.cause || cause == proto.CauseUnknown
 }
 
-// stoppedFromInside tells an agent that a command sent its stop signal from a container
-// that was stopped, on an engine that does not say what it sent. Both exit with 0.
+// stoppedFromInside reports whether a command sent the agent its stop signal, on an engine that does
+// not say what it sent itself. A container that was stopped from outside also exits with 0.
 func (in *incident) stoppedFromInside(commands []*command) bool {
+	return in.stoppedWithoutSignal() && len(byText(in, commands, endsAgent)) > 0
+}
+
+func (in *incident) stoppedWithoutSignal() bool {
 	exit := in.change.Exit
-	return reasonCode(in.change) == proto.ReasonStoppedExternally && exit != nil && exit.Code == 0 && exit.Signal == "" &&
-		len(byText(in, commands, attackOnInit)) > 0
+	return reasonCode(in.change) == proto.ReasonStoppedExternally && exit != nil && exit.Code == 0 && exit.Signal == ""
+}
+
+// gotStopSignal reports whether the agent ended in good order though the engine had not asked it to.
+func (in *incident) gotStopSignal() bool {
+	exit := in.change.Exit
+	return in.cause == proto.CauseAgentCrashed && exit != nil && exit.Code == 0 && reasonCode(in.change) != proto.ReasonAgentUnresponsive
+}
+
+// deliberate reports whether the supervisor stopped the sandbox because it was asked to, or because its time was up.
+func (in *incident) deliberate() bool {
+	return in.cause == proto.CauseStoppedByUser || in.cause == proto.CauseExpired
 }
 
 // beginning prefers the engine's time of a container's end to the time that it was noticed.
@@ -147,26 +164,38 @@ func beginning(event *proto.Event) time.Time {
 	return event.Time
 }
 
-// cutOff returns the calls that an outage broke off or turned away.
-func (r *Record) cutOff(in *incident, commands []*command) []*command {
-	until := cmp.Or(in.until, r.Now)
+// refusalsWhileDown are the errors of a call on a sandbox that is not running.
+var refusalsWhileDown = []proto.Code{
+	proto.CodeSandboxNotRunning, proto.CodeSandboxMissing, proto.CodeSandboxNotFound,
+	proto.CodeEngineUnreachable, proto.CodeAgentUnreachable, proto.CodeAgentStopping,
+}
+
+// interruptedCalls returns the calls that an outage broke off or that were refused during it.
+func (r *Record) interruptedCalls(in *incident, commands []*command) []*command {
+	until := r.endOf(in)
 	if in.cause == proto.CausePaused {
-		return keep(commands, func(c *command) bool {
+		return filter(commands, func(c *command) bool {
 			return c.code() == proto.CodeSandboxPaused && c.overlaps(in.at.Add(-slack), until)
 		})
 	}
-	turnedAway := []proto.Code{
-		proto.CodeSandboxNotRunning, proto.CodeSandboxMissing, proto.CodeSandboxNotFound,
-		proto.CodeEngineUnreachable, proto.CodeAgentUnreachable, proto.CodeAgentStopping,
-	}
 	// A call sees the end a little before the engine does, and an agent that is stopped cancels its commands first.
-	from := in.at.Add(-slack)
-	if started := r.lifeStart(in.at); started.After(from) {
+	from := in.noticed.Add(-slack)
+	if in.at.Before(in.noticed) {
+		from = in.at.Add(-slack)
+	}
+	if started := r.runStart(in.at); started.After(from) {
 		from = started
 	}
-	return keep(commands, func(c *command) bool {
-		windsDown := in.change.Exit != nil && in.change.Exit.Code == 0 && c.result.Outcome == proto.OutcomeCanceled
-		underWay := c.start.Before(in.at) && c.end.After(in.at) && c.failed()
-		return underWay || c.overlaps(from, until) && (c.lost || windsDown || slices.Contains(turnedAway, c.code()))
+	if in.deliberate() && endsProcesses(in.stateBefore) {
+		// Nothing was running, and an earlier outage explains the calls that failed up to now.
+		return filter(commands, func(c *command) bool {
+			return c.refusedWhileDown() && c.start.After(in.noticed) && c.start.Before(until)
+		})
+	}
+	endedInOrder := in.deliberate() || in.change.Exit != nil && in.change.Exit.Code == 0
+	return filter(commands, func(c *command) bool {
+		cancelled := endedInOrder && c.result.Outcome == proto.OutcomeCanceled && !c.killedOnRequest && c.result.Fault != proto.FaultWorkload
+		underWay := !in.deliberate() && c.start.Before(in.at) && c.end.After(in.at) && c.failed()
+		return underWay || c.overlaps(from, until) && (c.lost || cancelled || c.refusedWhileDown())
 	})
 }

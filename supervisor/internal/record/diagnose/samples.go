@@ -30,7 +30,7 @@ func (r *Record) samplesAround(at time.Time) []proto.Sample {
 	})
 }
 
-// reportedPeaks turns the agent's reports into samples. A hog can come and be killed between two of the host's.
+// reportedPeaks turns the agent's reports into samples. A process can grow and be killed between two of the host's samples.
 func (r *Record) reportedPeaks() []proto.Sample {
 	var peaks []proto.Sample
 	for _, event := range r.Events {
@@ -84,11 +84,15 @@ func (r *Record) useAt(t time.Time) []string {
 		share(sample.Memory, sample.MemoryLimit, human.Size), share(sample.PIDs, sample.PIDLimit, count))}
 }
 
-// limitAt is the limit that held at t, which a rebuild may have changed since.
+// limitAt is the limit that held at t, which an update or a rebuild may have changed since.
 func (r *Record) limitAt(t time.Time, limit proto.Limit) int64 {
 	memory, pids := r.Sandbox.Resources.Memory, r.Sandbox.Resources.PIDs
-	if sample, ok := r.sampleAt(t); ok && r.rebuiltSince(t) {
+	if sample, ok := r.sampleAt(t); ok && r.limitsChangedSince(t) {
 		memory, pids = sample.MemoryLimit, sample.PIDLimit
 	}
 	return map[proto.Limit]int64{proto.LimitMemory: memory, proto.LimitPIDs: pids}[limit]
+}
+
+func (r *Record) limitsChangedSince(t time.Time) bool {
+	return r.succeededSince(t, proto.OpUpdate) || r.succeededSince(t, proto.OpRebuild)
 }

@@ -18,6 +18,7 @@ type story struct{ Record }
 
 func newStory() *story {
 	s := &story{Record{Now: epoch, Sandbox: proto.Sandbox{Name: "box", ID: "sbx-1", State: proto.StatePending, CreatedAt: epoch}}}
+	s.Sandbox.Spec.Name = s.Sandbox.Name
 	s.Sandbox.Resources.Limits = proto.Limits{Memory: 256 * mib, PIDs: 64}
 	s.become(proto.StateRunning, "")
 	s.sample(0)
@@ -34,12 +35,12 @@ func (s *story) event(event proto.Event) {
 
 func (s *story) become(state proto.State, code proto.ReasonCode) *proto.Event {
 	box := &s.Sandbox
-	box.StateReason, box.Health, box.Hint = nil, proto.Healthy, ""
+	box.StateReason, box.Health, box.Step = nil, proto.Healthy, nil
 	if code != "" {
 		box.StateReason = &proto.Reason{Code: code, Message: "the reason is " + string(code)}
 	}
 	if state != proto.StateRunning {
-		box.Health, box.Hint = "", "bulkhead start box"
+		box.Health, box.Step = "", &proto.Step{Action: proto.ActionStart, Sandbox: "box"}
 	}
 	s.event(proto.Event{Type: proto.EventStateChanged, From: box.State, To: state, Reason: box.StateReason})
 	box.State, box.ChangedAt = state, s.Now
@@ -140,4 +141,42 @@ func complains(code int, stderr string) proto.Result {
 
 func notStarted(code proto.Code) proto.Result {
 	return proto.Result{Outcome: proto.OutcomeNotStarted, Error: code.Errorf("cannot start it")}
+}
+
+func (s *story) timeOut(text string) {
+	s.end(s.begin(text), proto.Result{Outcome: proto.OutcomeTimedOut})
+}
+
+// shutDown stops or deletes the sandbox in good order, which cancels what is running.
+func (s *story) shutDown(code proto.ReasonCode) {
+	during, after := proto.StateStopping, proto.StateStopped
+	if code == proto.ReasonDeletedByUser {
+		during, after = proto.StateDeleting, proto.StateDeleted
+	}
+	s.wait(100 * time.Millisecond)
+	s.become(during, code)
+	for _, call := range s.Calls {
+		if call.State == proto.CallPending {
+			s.end(call.CommandID, proto.Result{Outcome: proto.OutcomeCanceled})
+		}
+	}
+	s.become(after, code)
+}
+
+// kill cancels a command on request.
+func (s *story) kill(id string) {
+	s.Calls = append(s.Calls, proto.Call{
+		Time: s.Now, Kind: proto.CallCommand, Route: proto.RouteKill.Name, Path: "/v1/sandboxes/box" + proto.RouteKill.Fill(id), State: proto.CallAnswered,
+	})
+	s.end(id, proto.Result{Outcome: proto.OutcomeCanceled})
+}
+
+// lastReport is the pressure of the latest event.
+func (s *story) lastReport() *proto.Pressure { return s.Events[len(s.Events)-1].Pressure }
+
+func (s *story) update(limits proto.Limits) {
+	s.wait(time.Second)
+	s.Sandbox.Resources.Limits = limits
+	s.event(proto.Event{Type: proto.EventOperationSucceeded, Operation: &proto.Operation{Kind: proto.OpUpdate}})
+	s.wait(time.Second)
 }

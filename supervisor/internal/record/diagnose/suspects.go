@@ -13,8 +13,8 @@ import (
 
 const (
 	maxSuspects = 3
-	// textReach is how long after its end a command's text still makes it a suspect for an outage.
-	textReach = 15 * time.Second
+	// suspectWindow is how long after its end a command's text still makes it a suspect for an outage.
+	suspectWindow = 15 * time.Second
 )
 
 type suspect struct {
@@ -26,34 +26,41 @@ type suspect struct {
 	tmpfs string
 }
 
-// suspects ranks the commands that may have caused an incident. It would rather name
-// nobody than a bystander.
+// suspects ranks the commands that may have caused an incident. It names none
+// where the evidence points at none.
 func (r *Record) suspects(in *incident, commands []*command) []suspect {
-	commands = keep(commands, func(c *command) bool { return c.started() && !c.start.After(in.lastSign()) })
+	if in.host || in.cause == proto.CauseUnknown && in.change == nil {
+		return nil // no command of this sandbox caused it
+	}
+	commands = filter(commands, func(c *command) bool { return c.started() && !c.start.After(r.latestCauseStart(in)) })
 	var ranked []suspect
 	switch in.cause {
 	case proto.CauseOOM, proto.CausePIDLimit, proto.CauseDiskFull:
 		ranked = r.users(in, in.limit, commands)
 		if len(ranked) == 0 {
-			ranked = r.bystanders(in, commands)
+			ranked = r.presentCommands(in, commands)
 		}
+	case proto.CauseTimedOut:
+		ranked = []suspect{{command: in.victims[0], why: "ran past its timeout" + cpuNote(in.victims[0])}}
+	case proto.CauseCPUStarved:
+		ranked = r.cpuUsers(in, commands)
 	case proto.CauseDegraded:
 		ranked = r.users(in, in.limit, commands)
 	case proto.CauseAgentCrashed, proto.CauseUnknown:
-		for _, limit := range r.strained(in.at) {
+		for _, limit := range r.nearLimits(in.at) {
 			ranked = append(ranked, r.users(in, limit, commands)...)
 		}
-		if ranked = append(ranked, byText(in, commands, attackOnInit)...); len(ranked) == 0 {
-			ranked = r.bystanders(in, commands)
+		if ranked = append(ranked, byText(in, commands, endsAgent)...); len(ranked) == 0 {
+			ranked = r.presentCommands(in, commands)
 		}
 	case proto.CauseKilledExternally, proto.CausePaused:
-		ranked = byText(in, commands, attackOnEngine)
+		ranked = byText(in, commands, endsContainer)
 	case proto.CauseStartFailed:
 		if in.change.Operation == nil {
-			ranked = systemChangers(in, commands, r.lastRefresh(in.at))
+			ranked = systemChangers(in, commands, r.lastReset(in.at))
 		}
 	case proto.CauseSystemDamage:
-		ranked = damagers(in, commands)
+		ranked = damageSuspects(in, commands)
 	default: // no command can cause it
 	}
 	seen := map[string]bool{}
@@ -64,16 +71,16 @@ func (r *Record) suspects(in *incident, commands []*command) []suspect {
 	return ranked[:min(len(ranked), maxSuspects)]
 }
 
-// lastSign is the latest time at which a command could start and still be its cause.
-func (in *incident) lastSign() time.Time {
+// latestCauseStart is the latest time at which a command could start and still be its cause.
+func (r *Record) latestCauseStart(in *incident) time.Time {
 	if in.change == nil && in.damage == nil {
-		return in.until
+		return r.endOf(in)
 	}
 	return in.at
 }
 
-// bystanders is the last resort: who was there, those that suffered first.
-func (r *Record) bystanders(in *incident, commands []*command) []suspect {
+// presentCommands is for when nothing was measured. It returns the commands that failed on the limit, or else those that were running.
+func (r *Record) presentCommands(in *incident, commands []*command) []suspect {
 	var victims, others []suspect
 	for _, c := range slices.Backward(commands) {
 		switch {
@@ -86,17 +93,17 @@ func (r *Record) bystanders(in *incident, commands []*command) []suspect {
 	if len(victims) > 0 {
 		return victims
 	}
-	if main := r.Sandbox.Spec.Command; len(main) > 0 && len(others) == 0 && in.at.Sub(r.lifeStart(in.at)) < textReach {
+	if main := r.Sandbox.Spec.Command; len(main) > 0 && len(others) == 0 && in.at.Sub(r.runStart(in.at)) < suspectWindow {
 		return []suspect{{command: &command{id: proto.MainCommandID, text: human.Quote(main...)}, why: "is the main command, and had just been started"}}
 	}
 	return others
 }
 
-// byText returns the commands, latest first, whose text the judge holds against them.
-func byText(in *incident, commands []*command, judge func([]step) string) []suspect {
+// byText returns the commands, latest first, for whose text judge returns a reason.
+func byText(in *incident, commands []*command, judge func([]simpleCommand) string) []suspect {
 	var ranked []suspect
 	for _, c := range slices.Backward(commands) {
-		if why := judge(c.steps()); why != "" && c.overlaps(in.at.Add(-textReach), in.at) {
+		if why := judge(c.simpleCommands()); why != "" && c.overlaps(in.at.Add(-suspectWindow), in.at) {
 			ranked = append(ranked, suspect{command: c, why: fmt.Sprintf("its text %s; it started %s", why, relative(c.start, in.at))})
 		}
 	}
@@ -107,7 +114,7 @@ func byText(in *incident, commands []*command, judge func([]step) string) []susp
 func systemChangers(in *incident, commands []*command, since time.Time) []suspect {
 	var ranked []suspect
 	for _, c := range slices.Backward(commands) {
-		if changed := systemChanges(c.steps()); len(changed) > 0 && !c.start.Before(since) {
+		if changed := systemChanges(c.simpleCommands()); len(changed) > 0 && !c.start.Before(since) {
 			ranked = append(ranked, changer(in, c, changed[0]))
 		}
 	}
@@ -118,7 +125,7 @@ func changer(in *incident, c *command, target string) suspect {
 	return suspect{command: c, why: fmt.Sprintf("its text changes %s; it ran %s", human.Cut(target, 60), relative(c.start, in.at))}
 }
 
-func damagers(in *incident, commands []*command) []suspect {
+func damageSuspects(in *incident, commands []*command) []suspect {
 	var ranked []suspect
 	for _, c := range in.damage.changers {
 		ranked = append(ranked, changer(in, c, in.damage.symptom.changedBy(c)))
@@ -140,6 +147,26 @@ func damagers(in *incident, commands []*command) []suspect {
 			s.why, s.amount = s.why+", and its text names it", 1
 		}
 		ranked = append(ranked, s)
+	}
+	slices.SortStableFunc(ranked, func(a, b suspect) int { return cmp.Compare(b.amount, a.amount) })
+	return ranked
+}
+
+// cpuNote tells a command that was computing from one that was waiting.
+func cpuNote(c *command) string {
+	if c.result.Usage.CPU == 0 {
+		return ""
+	}
+	return ", and used " + human.Duration(c.result.Usage.CPU.Duration()) + " of processor time"
+}
+
+// cpuUsers returns the commands that ran during a starvation. Those that used most processor time come first.
+func (r *Record) cpuUsers(in *incident, commands []*command) []suspect {
+	var ranked []suspect
+	for _, c := range slices.Backward(commands) {
+		if c.overlaps(in.at, r.endOf(in)) {
+			ranked = append(ranked, suspect{command: c, why: "was running at the time" + cpuNote(c), amount: int64(c.result.Usage.CPU)})
+		}
 	}
 	slices.SortStableFunc(ranked, func(a, b suspect) int { return cmp.Compare(b.amount, a.amount) })
 	return ranked

@@ -12,15 +12,15 @@ import (
 
 var separators = regexp.MustCompile("[;&|()`\n]+")
 
-// A step is a simple command. dir is empty where the text does not show it.
-type step struct {
+// A simpleCommand is a simple command. dir is empty where the text does not show it.
+type simpleCommand struct {
 	words []string
 	dir   string
 }
 
-func stepsOf(script, dir string) []step {
+func splitScript(script, dir string) []simpleCommand {
 	script = strings.NewReplacer(`"`, " ", "'", " ", ">>", " > ", ">|", " > ", ">", " > ").Replace(script)
-	var steps []step
+	var parts []simpleCommand
 	for _, part := range separators.Split(script, -1) {
 		words := strings.Fields(part)
 		for len(words) > 0 && isPrefix(words[0]) {
@@ -30,19 +30,19 @@ func stepsOf(script, dir string) []step {
 			continue
 		}
 		words[0] = path.Base(words[0])
-		s := step{words, dir}
-		if steps = append(steps, s); words[0] == "cd" {
+		s := simpleCommand{words, dir}
+		if parts = append(parts, s); words[0] == "cd" {
 			dir = ""
 			if len(words) == 2 {
 				dir = s.absolute(words[1])
 			}
 		}
 	}
-	return steps
+	return parts
 }
 
 // absolute is empty for a word that is no path, or whose place cannot be told.
-func (s step) absolute(word string) string {
+func (s simpleCommand) absolute(word string) string {
 	switch {
 	case path.IsAbs(word):
 		return path.Clean(word)
@@ -58,9 +58,9 @@ func isPrefix(word string) bool {
 	return slices.Contains(wrappers, path.Base(word)) || strings.HasPrefix(word, "-") || strings.Contains(word, "=")
 }
 
-// attackOnInit says how steps may have ended the agent, if they seem to.
-func attackOnInit(steps []step) string {
-	for _, s := range steps {
+// endsAgent says how parts may have ended the agent, if they seem to.
+func endsAgent(parts []simpleCommand) string {
+	for _, s := range parts {
 		program, args := s.words[0], s.words[1:]
 		switch {
 		case program == "kill" && (slices.Contains(args, "1") || slices.Contains(args, "$PPID")):
@@ -83,12 +83,12 @@ func namesAgent(word string) bool {
 	return strings.Contains(word, "agent") || strings.Contains(word, "bulkhead")
 }
 
-// attackOnEngine says how steps may have ended a container from outside, through a mounted socket.
-func attackOnEngine(steps []step) string {
+// endsContainer says how parts may have ended a container from outside, through a mounted socket.
+func endsContainer(parts []simpleCommand) string {
 	ends := func(verb string) bool {
 		return slices.Contains([]string{"kill", "stop", "rm", "restart", "pause", "delete"}, verb)
 	}
-	for _, s := range steps {
+	for _, s := range parts {
 		if slices.Contains([]string{"docker", "kubectl"}, s.words[0]) && slices.ContainsFunc(s.words, ends) {
 			return "tells a container engine to end a container"
 		}
@@ -96,18 +96,18 @@ func attackOnEngine(steps []step) string {
 	return ""
 }
 
-// systemChanges lists the system's files that steps remove or overwrite.
-func systemChanges(steps []step) []string {
+// systemChanges lists the system's files that parts remove or overwrite.
+func systemChanges(parts []simpleCommand) []string {
 	var changed []string
-	for _, s := range steps {
-		changed = append(changed, keep(s.changes(), isSystemPath)...)
+	for _, s := range parts {
+		changed = append(changed, filter(s.changes(), isSystemPath)...)
 	}
 	return changed
 }
 
-// outputDir is the directory of the last file that steps write, if the text spells it out.
-func outputDir(steps []step) (dir string) {
-	for _, s := range steps {
+// outputDir is the directory of the last file that parts write, if the text spells it out.
+func outputDir(parts []simpleCommand) (dir string) {
+	for _, s := range parts {
 		if slices.Contains([]string{"rm", "mv", "unlink", "find"}, s.words[0]) {
 			dir = "" // it may be gone
 			continue
@@ -122,7 +122,7 @@ func outputDir(steps []step) (dir string) {
 }
 
 // changes lists the absolute paths that s removes or overwrites.
-func (s step) changes() (paths []string) {
+func (s simpleCommand) changes() (paths []string) {
 	for _, word := range changedPaths(s.words) {
 		if file := s.absolute(word); file != "" {
 			paths = append(paths, file)

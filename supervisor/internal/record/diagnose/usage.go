@@ -24,7 +24,7 @@ func (r *Record) users(in *incident, limit proto.Limit, commands []*command) []s
 		ranked = r.diskUsers(in, commands, held)
 	}
 	slices.SortStableFunc(ranked, func(a, b suspect) int { return cmp.Compare(b.amount, a.amount) })
-	return keep(ranked, func(s suspect) bool { return s.amount >= ranked[0].amount/4 })
+	return filter(ranked, func(s suspect) bool { return s.amount >= ranked[0].amount/4 })
 }
 
 // A holding is what a command's processes had when the agent looked.
@@ -63,7 +63,7 @@ func withHolders(commands []*command, held map[string]holding) []*command {
 	return append(slices.Clip(commands), missing...)
 }
 
-// present is true for a command that was running when the incident struck.
+// present is true for a command that was running when the incident began.
 func (in *incident) present(c *command) bool {
 	if in.change != nil {
 		return c.overlaps(in.at.Add(-slack), in.at) && (c.lost || c.end.After(in.at)) || slices.Contains(in.victims, c)
@@ -105,7 +105,7 @@ func (r *Record) memoryUsers(in *incident, commands []*command, held map[string]
 	for _, c := range commands {
 		written, tmpfs := c.result.Usage.Written, r.tmpfsNamedBy(c)
 		mayBeTmpfs := tmpfs != "" || in.present(c) && len(r.Sandbox.Spec.Tmpfs) > 0
-		if written > 0 && written >= limit/5 && !c.start.Before(r.lifeStart(in.at)) && mayBeTmpfs {
+		if written > 0 && written >= limit/5 && !c.start.Before(r.runStart(in.at)) && mayBeTmpfs {
 			why := "wrote " + human.Size(written) + ", and files in a tmpfs count as memory"
 			ranked = append(ranked, suspect{command: c, why: why, amount: written, tmpfs: tmpfs})
 		}
@@ -114,7 +114,7 @@ func (r *Record) memoryUsers(in *incident, commands []*command, held map[string]
 }
 
 func (r *Record) tmpfsNamedBy(c *command) string {
-	sharedMemory := proto.Tmpfs{Path: "/dev/shm"} // every container has it
+	sharedMemory := proto.Tmpfs{Path: sharedMemoryPath} // every container has it
 	for _, tmpfs := range append(slices.Clip(r.Sandbox.Spec.Tmpfs), sharedMemory) {
 		if strings.Contains(c.script()+" "+c.request.Cwd, tmpfs.Path) {
 			return tmpfs.Path
@@ -141,7 +141,7 @@ func (r *Record) processUsers(in *incident, commands []*command, held map[string
 }
 
 func (r *Record) diskUsers(in *incident, commands []*command, held map[string]holding) []suspect {
-	// Files outlive their writer, so earlier commands count, back to when there was last room.
+	// Files outlive their writer, so earlier commands count, back to when there was last free space.
 	var since time.Time
 	for _, event := range r.Events {
 		if event.Type == proto.EventPressureCleared && event.Pressure != nil && event.Pressure.Resource == proto.LimitDisk && event.Time.Before(in.at) {
@@ -165,7 +165,7 @@ func (r *Record) diskUsers(in *incident, commands []*command, held map[string]ho
 			growers, mostGrown = append(growers, suspect{command: c, why: "the disk grew by " + human.Size(grown) + " while it ran", amount: grown}), max(mostGrown, grown)
 		}
 	}
-	// Growth convicts whoever else was running too, so it only counts where writes do not
+	// Growth also points at every other command that was running, so it only counts where writes do not
 	// explain it, as after fallocate. The shortest command that saw it is the likeliest.
 	if mostGrown/4 > mostWritten {
 		slices.SortStableFunc(growers, func(a, b suspect) int { return cmp.Compare(a.end.Sub(a.start), b.end.Sub(b.start)) })

@@ -8,7 +8,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 )
 
-
 // CommandLost logs and counts the result of a command whose agent could not.
 func (r *Recorder) CommandLost(box sandbox.Identity, call proto.Call, result *proto.Result) {
 	r.metrics.countCommand(result)

@@ -1,5 +1,5 @@
 // Package recorder is the supervisor's flight recorder. It observes sandboxes, keeps
-// their logs, events and resource samples, and gathers from those what a diagnosis needs.
+// their logs, events and resource samples.
 //
 // Recording never holds up a sandbox. When it fails, as on a full disk, [Recorder.Problems]
 // says so, and what can be had again is collected once there is room.
@@ -58,7 +58,6 @@ type Engine interface {
 
 // History is what a Recorder needs of a [history.History].
 type History interface {
-	Evidence(ctx context.Context, sandboxID string, env map[string]string, q proto.TimelineQuery) ([]proto.Call, error)
 	Secrets(sandboxID string, env map[string]string) (secret.Set, error)
 }
 

@@ -15,8 +15,9 @@ import (
 )
 
 // Sandboxes lists sandboxes.
-func (c Client) Sandboxes(q proto.SandboxQuery) ([]proto.Sandbox, error) {
+func (c Client) Sandboxes(ctx context.Context, q proto.SandboxQuery) ([]proto.Sandbox, error) {
 	boxes, problems := append([]proto.Sandbox{}, c.service.sandboxes.List(q)...), c.service.RecordingProblems()
+	c.service.evidence.AddFaults(ctx, boxes)
 	for i := range boxes {
 		boxes[i].Warnings = slices.Concat(boxes[i].Warnings, problems)
 	}
@@ -27,8 +28,13 @@ func (c Client) Sandboxes(q proto.SandboxQuery) ([]proto.Sandbox, error) {
 func (b *Sandbox) Status(ctx context.Context) (*proto.Sandbox, error) {
 	return do(ctx, b, request{route: proto.RouteSandbox}, func(*call) (*proto.Sandbox, error) {
 		box, err := b.sandboxes.Status(b.id.ID)
+		if err != nil {
+			return nil, err
+		}
 		box.Warnings = slices.Concat(box.Warnings, b.RecordingProblems())
-		return &box, err
+		boxes := []proto.Sandbox{box}
+		b.evidence.AddFaults(ctx, boxes)
+		return &boxes[0], nil
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/evidence"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 )
 
@@ -29,14 +30,15 @@ type Recorder interface {
 type Service struct {
 	sandboxes *sandbox.Manager
 	tracker   *Tracker
+	evidence  *evidence.Reader
 	history   *history.History
 	recorder  Recorder
 	limits    agentconn.Limits
 }
 
 // New returns a service for the sandboxes that tracker observes.
-func New(sandboxes *sandbox.Manager, tracker *Tracker) *Service {
-	return &Service{sandboxes: sandboxes, tracker: tracker, history: tracker.history, recorder: tracker.recorder, limits: tracker.limits}
+func New(sandboxes *sandbox.Manager, tracker *Tracker, evidence *evidence.Reader) *Service {
+	return &Service{sandboxes: sandboxes, tracker: tracker, evidence: evidence, history: tracker.history, recorder: tracker.recorder, limits: tracker.limits}
 }
 
 // RecordingProblems says what keeps the record from being whole.

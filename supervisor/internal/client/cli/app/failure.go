@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/cmdline"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/render"
@@ -87,9 +88,9 @@ func (a *App) Fail(cmd *cobra.Command, args []string, err error) int {
 func WithListHint(err error, sandbox string) error {
 	switch {
 	case errors.Is(err, proto.CodeCommandNotFound):
-		return proto.ErrorOf(err).WithHint("`bulkhead command ls %[1]s` shows the ids, and `bulkhead history %[1]s` earlier commands", sandbox)
+		return hint.With(proto.ErrorOf(err), proto.Step{Action: proto.ActionListCommands, Sandbox: sandbox, Note: "that shows the ids, and the history has earlier commands"})
 	case errors.Is(err, proto.CodeSessionNotFound):
-		return proto.ErrorOf(err).WithHint("`bulkhead session ls %s` shows those that exist", sandbox)
+		return hint.With(proto.ErrorOf(err), proto.Step{Action: proto.ActionListSessions, Sandbox: sandbox, Note: "that shows those that exist"})
 	}
 	return err
 }

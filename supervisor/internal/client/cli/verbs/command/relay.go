@@ -6,6 +6,7 @@ import (
 	"io"
 	"syscall"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/app"
@@ -71,7 +72,7 @@ func (v Verbs) relay(ctx context.Context, box *client.Sandbox, stream *client.St
 	}
 	err := context.Cause(ctx)
 	if errors.Is(err, proto.CodeUnreachable) {
-		err = proto.ErrorOf(err).WithHint("the command may still be running: `bulkhead attach %s %s`", box.Name(), stream.Command.ID)
+		err = hint.With(proto.ErrorOf(err), proto.Step{Action: proto.ActionAttach, Sandbox: box.Name(), ID: stream.Command.ID, Note: "the command may still be running"})
 	}
 	return nil, err
 }

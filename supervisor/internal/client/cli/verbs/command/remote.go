@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/client/cli/app"
@@ -97,6 +98,6 @@ func (r remoteCommand) kill(ctx context.Context, reason string) error {
 }
 
 func (r remoteCommand) signalFailed(err error) error {
-	return proto.ErrorOf(err).Code.Errorf("cannot pass the signal on: %s", err).
-		WithHint("the command may still be running: `bulkhead kill %s %s`", r.box.Name(), r.id)
+	return hint.With(proto.ErrorOf(err).Code.Errorf("cannot pass the signal on: %s", err),
+		proto.Step{Action: proto.ActionKill, Sandbox: r.box.Name(), ID: r.id, Note: "the command may still be running"})
 }

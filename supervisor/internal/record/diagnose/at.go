@@ -25,14 +25,14 @@ func (r *Record) Asked() (from, to time.Time) {
 func (r *Record) during(all []*incident) []*incident {
 	from, to := r.Asked()
 	nearestWithin := func(reach time.Duration) []*incident {
-		near := keep(all, func(in *incident) bool { return r.distance(in) <= reach })
+		near := filter(all, func(in *incident) bool { return r.distance(in) <= reach })
 		slices.SortStableFunc(near, func(a, b *incident) int { return cmp.Compare(r.distance(a), r.distance(b)) })
 		return near[:min(len(near), 1)]
 	}
 	for _, found := range [][]*incident{
-		keep(all, func(in *incident) bool { return r.distance(in) == 0 }),
+		filter(all, func(in *incident) bool { return r.distance(in) == 0 }),
 		nearestWithin(slack),
-		keep(all, func(in *incident) bool {
+		filter(all, func(in *incident) bool {
 			return slices.ContainsFunc(in.victims, func(c *command) bool { return c.failed() && !c.start.Before(from) && !c.start.After(to) })
 		}),
 		nearestWithin(nearby),
@@ -47,7 +47,7 @@ func (r *Record) during(all []*incident) []*incident {
 // distance is how far an incident lies from the time asked about.
 func (r *Record) distance(in *incident) time.Duration {
 	from, to := r.Asked()
-	end := cmp.Or(in.until, r.Now)
+	end := r.endOf(in)
 	for _, c := range in.victims {
 		if c.failed() && c.end.After(end) {
 			end = c.end
@@ -56,14 +56,14 @@ func (r *Record) distance(in *incident) time.Duration {
 	return max(in.at.Sub(to), from.Sub(end), 0)
 }
 
-// nothingThen is the answer for a time at which no incident was recorded.
-func (r *Record) nothingThen(commands []*command) proto.Finding {
+// noIncidentAt is the answer for a time at which no incident was recorded.
+func (r *Record) noIncidentAt(commands []*command) proto.Finding {
 	from, to := r.Asked()
 	finding := proto.Finding{
-		Cause: proto.CauseUnknown, At: r.At, Summary: "No incident was recorded at that time", Suspects: []proto.Suspect{},
-		Next:   r.bulkhead("history", "--since", stamp(from.Add(-nearby)), "--until", stamp(to.Add(nearby))),
-		Advice: "This lists the calls that arrived then. If yours is not among them, it never reached the supervisor.",
+		Cause: proto.CauseUnknown, Fault: proto.FaultNone, At: r.At, Summary: "No incident was recorded at that time", Suspects: []proto.Suspect{},
 	}
+	step := r.historySince(from.Add(-nearby), "this lists the calls that arrived then. If yours is not among them, it never reached the supervisor")
+	step.Until = to.Add(nearby)
 	finding.Evidence = append(finding.Evidence, r.stateAt(to))
 	var failed []string
 	for _, c := range commands {
@@ -73,11 +73,11 @@ func (r *Record) nothingThen(commands []*command) proto.Finding {
 	}
 	if len(failed) > 0 {
 		finding.Summary = "Nothing happened to the sandbox at that time, but a call in it failed"
-		finding.Advice = "This lists the calls of that time. With -o json it shows their output."
+		step.Note = "this lists the calls of that time, and what became of each"
 	}
 	finding.Evidence = append(finding.Evidence, abridge(failed, "commands failed")...)
 	finding.Evidence = append(finding.Evidence, r.useAt(to)...)
-	return finding
+	return withStep(finding, step)
 }
 
 func (r *Record) stateAt(t time.Time) string {

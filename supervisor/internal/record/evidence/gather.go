@@ -1,4 +1,4 @@
-package recorder
+package evidence
 
 import (
 	"cmp"
@@ -11,10 +11,13 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/diagnose"
 )
 
-// How much of the record a diagnosis reads. None of it grows with the record.
+// How much of the record is read. None of it grows with the record.
 const (
+	// eventsRead are read of each of the eventGroups.
 	eventsRead = 500
-	// callsBefore are read before each moment of interest and before the present, and callsAround at and after each.
+	// failuresRead are read of each way in which a call can fail.
+	failuresRead = 20
+	// callsBefore are read before each moment of interest, and callsAround at and after each.
 	callsBefore = 200
 	callsAround = 50
 	samplesRead = 300
@@ -25,73 +28,61 @@ const (
 // margin is how far from a moment a record still counts as being at it.
 const margin = 2 * time.Second
 
-// Diagnose gathers the evidence about a sandbox and explains it. It changes nothing.
-func (r *Recorder) Diagnose(ctx context.Context, id string, q proto.DiagnoseQuery) (proto.Diagnosis, error) {
-	r.catchUp(ctx, id)
-	box, err := r.sandboxes.Status(id)
-	if err != nil {
-		return proto.Diagnosis{}, err
-	}
-	live := r.find(id)
-	if live != nil {
-		r.sampleNow(live)
-	}
-	r.flushSamples()
-
-	g := gathering{Recorder: r, id: id, record: diagnose.Record{Sandbox: box, Now: time.Now(), At: q.At}}
-	g.events(ctx, time.Time{})
-	if !q.At.IsZero() {
-		from, to := g.record.Asked()
-		g.events(ctx, to.Add(time.Minute))
-		g.calls(ctx, from)
-		g.calls(ctx, to)
-	} else {
-		g.calls(ctx, g.record.Now)
-	}
-	g.record.Events = append(g.record.Events, r.timeline.unstored(id)...)
-	g.tidy()
-	for _, moment := range diagnose.Moments(&g.record) {
-		g.calls(ctx, moment)
-		g.surroundings(ctx, moment)
-	}
-	if live != nil && !live.meter.current().Time.IsZero() {
-		g.record.Samples = append(g.record.Samples, live.meter.current())
-	}
-	g.tidy()
-	if g.err != nil {
-		return proto.Diagnosis{}, g.err
-	}
-	return diagnose.Diagnose(&g.record), nil
+// eventGroups are read apart, so that a workload's flood of reports cannot hide that its sandbox was killed.
+var eventGroups = [][]string{
+	{string(proto.EventStateChanged), string(proto.EventPreempted), string(proto.EventRecovered), "operation"},
+	{string(proto.EventHealthChanged), "pressure"},
+	{string(proto.EventLimitHit)},
 }
 
 // A gathering reads parts of one sandbox's record, which may overlap, and keeps the first error.
 type gathering struct {
-	*Recorder
-	id     string
+	*Reader
+	id string
+	// env has the values to mask in the calls.
+	env    map[string]string
 	record diagnose.Record
 	err    error
 }
 
+// gatherForVerdict reads what [diagnose.Judge] needs. A diagnosis starts from the same, so the two agree.
+func (r *Reader) gatherForVerdict(ctx context.Context, box proto.Sandbox) *gathering {
+	spec, _ := r.Sandboxes.Spec(box.ID) // this fails only for a sandbox whose calls are gone too
+	g := &gathering{Reader: r, id: box.ID, env: spec.Env, record: diagnose.Record{Sandbox: box, Now: time.Now()}}
+	g.events(ctx, time.Time{})
+	g.record.Events = append(g.record.Events, r.Recorder.UnstoredEvents(box.ID)...)
+	g.addCalls(r.History.Failures(ctx, box.ID, g.env, failuresRead))
+	g.sort()
+	for _, moment := range diagnose.VerdictMoments(&g.record) {
+		g.calls(ctx, moment)
+	}
+	g.sort()
+	return g
+}
+
 func (g *gathering) events(ctx context.Context, until time.Time) {
-	events, err := g.db.Events(ctx, g.id, proto.TimelineQuery{Until: until, Last: eventsRead})
-	g.record.Events, g.err = append(g.record.Events, events...), cmp.Or(g.err, err)
+	for _, kinds := range eventGroups {
+		events, err := g.Store.Events(ctx, g.id, proto.TimelineQuery{Kinds: kinds, Until: until, Last: eventsRead})
+		g.record.Events, g.err = append(g.record.Events, events...), cmp.Or(g.err, err)
+	}
 }
 
 // calls reads those that came before a moment, those under way at it, however long ago they began, and those just after.
 func (g *gathering) calls(ctx context.Context, at time.Time) {
-	spec, err := g.sandboxes.Spec(g.id)
-	g.err = cmp.Or(g.err, err)
 	for _, q := range []proto.TimelineQuery{
 		{Until: at, Last: callsBefore},
 		{Since: at.Add(-margin), Until: at.Add(margin), Last: callsAround},
 		{Since: at.Add(margin), Until: at.Add(time.Minute), Last: callsAround},
 	} {
-		calls, err := g.history.Evidence(ctx, g.id, spec.Env, q)
-		for _, call := range calls {
-			g.record.Calls = append(g.record.Calls, abridged(call))
-		}
-		g.err = cmp.Or(g.err, err)
+		g.addCalls(g.History.Evidence(ctx, g.id, g.env, q))
 	}
+}
+
+func (g *gathering) addCalls(calls []proto.Call, err error) {
+	for _, call := range calls {
+		g.record.Calls = append(g.record.Calls, abridged(call))
+	}
+	g.err = cmp.Or(g.err, err)
 }
 
 // abridged drops what a diagnosis does not read, so that it takes little memory whatever the calls held.
@@ -110,21 +101,21 @@ func abridged(call proto.Call) proto.Call {
 	return call
 }
 
-func (g *gathering) surroundings(ctx context.Context, at time.Time) {
-	samples, err := g.db.Samples(ctx, g.id, proto.TimelineQuery{Until: at.Add(time.Minute), Last: samplesRead})
+func (g *gathering) samplesAndLogs(ctx context.Context, at time.Time) {
+	samples, err := g.Store.Samples(ctx, g.id, proto.TimelineQuery{Until: at.Add(time.Minute), Last: samplesRead})
 	g.record.Samples, g.err = append(g.record.Samples, samples...), cmp.Or(g.err, err)
-	lines, err := g.archive.Records(ctx, g.id, proto.LogQuery{
+	lines, err := g.Logs.Records(ctx, g.id, proto.LogQuery{
 		Logs: []string{string(proto.LogConsole)}, Since: at.Add(-10 * time.Second), Until: at.Add(time.Second),
 	}, consoleRead)
 	g.record.Console, g.err = append(g.record.Console, lines...), cmp.Or(g.err, err)
-	lines, err = g.archive.Records(ctx, g.id, proto.LogQuery{
+	lines, err = g.Logs.Records(ctx, g.id, proto.LogQuery{
 		Logs: []string{string(proto.LogCommand)}, Filters: []string{"limits_hit!="}, Since: at.Add(-margin), Until: at.Add(margin),
 	}, resultsRead)
 	g.record.LimitResults, g.err = append(g.record.LimitResults, lines...), cmp.Or(g.err, err)
 }
 
-// tidy puts each list in order of time, with nothing twice.
-func (g *gathering) tidy() {
+// sort puts each list in order of time, with nothing twice.
+func (g *gathering) sort() {
 	r := &g.record
 	slices.SortStableFunc(r.Events, func(a, b proto.Event) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Seq, b.Seq)) })
 	r.Events = slices.CompactFunc(r.Events, func(a, b proto.Event) bool { return a.Seq == b.Seq && a.Seq != 0 })
