@@ -28,7 +28,7 @@ SCENARIOS = go test -count=1 $(TESTFLAGS)
 build: ## Build the three static programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ $(COMMANDS)
 
-demo: ## Work in a sandbox, crash it, and see it recover (BIN=DIR uses the programs there)
+demo: ## Patch a repository, run out of memory, and follow the hint (BIN=DIR uses the programs there)
 	@BULKHEAD_TEST_BIN='$(BIN)' go run ./e2e/demo
 
 test: unit e2e ## Run the unit tests and the scenarios

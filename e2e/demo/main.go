@@ -1,6 +1,5 @@
-// Command demo works in a sandbox, runs it out of memory, kills it, and shows that
-// it comes back and that Bulkhead can say what happened. It fails if a step does
-// not go as told.
+// Command demo does a coding task in an image shaped like SWE-bench's. It runs out of memory,
+// follows the hint, and shows that nothing was lost. It fails if a step does not go as described.
 package main
 
 import (
@@ -13,38 +12,43 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-//go:embed project/*.py
-var project embed.FS
+//go:embed task
+var task embed.FS
 
-func main() { rig.Main(perform) }
+func main() { rig.Main(runDemo) }
 
-func perform(ctx context.Context, run *rig.Rig) error {
-	s, err := newStage(ctx, run)
+func runDemo(ctx context.Context, run *rig.Rig) error {
+	s, err := newShell(ctx, run)
 	if err != nil {
 		return err
 	}
 	began := time.Now()
 
-	s.tell("Make a sandbox from an ordinary image, and work in it")
-	s.show(ctx, `bulkhead create box --image "$IMAGE" --memory 128m --network none`, 0)
-	s.show(ctx, "bulkhead cp project box:/workspace", 0)
-	s.show(ctx, "bulkhead exec box --session dev -- cd project", 0)
-	s.show(ctx, "bulkhead exec box --session dev -- python3 -m unittest", 0, "Ran 3 tests")
-	s.show(ctx, "bulkhead exec box --session dev -- 'python3 primes.py 1000000 | tee answer'", 0, "78498 primes")
+	s.heading("Make a sandbox from a task's image: a repository in /testbed, with Python set up by ~/.bashrc")
+	s.run(ctx, `bulkhead create box --image "$IMAGE" --workspace workdir --memory 128m --network none`, 0)
+	s.run(ctx, "bulkhead session create box dev --no-terminal --source '~/.bashrc'", 0)
+	s.run(ctx, "bulkhead exec box --session dev -- 'python -m unittest 2>&1 | tail -n 6'", 0, "FAILED (failures=1)")
 
-	s.tell("Ask for too much. The command dies, the cause is named, and the sandbox lives")
-	s.show(ctx, "bulkhead exec box -- python3 project/primes.py 100000000", 137, "memory")
-	s.show(ctx, "bulkhead diagnose box", 0, string(proto.CauseOOM)+":", "1. python3 project/primes.py 100000000")
-	s.show(ctx, "bulkhead exec box --session dev -- pwd", 0, "/workspace/project")
+	s.heading("Patch the repository, and run its tests")
+	s.run(ctx, "bulkhead exec -i box -- git apply < task/fix.patch", 0)
+	s.run(ctx, "bulkhead exec box --session dev -- python -m unittest", 0, "Ran 2 tests", "OK")
 
-	s.tell("Kill the container behind Bulkhead's back. It returns by itself, with its workspace")
-	s.crash(ctx, "box")
-	s.show(ctx, "bulkhead status box | head -6", 0, "via started")
-	s.show(ctx, "bulkhead exec box -- cat project/answer", 0, "78498 primes")
+	s.heading("Try a large input. The command dies, the cause is named, and the sandbox lives")
+	s.run(ctx, "bulkhead cp task/large.py box:", 0)
+	s.run(ctx, "bulkhead exec box --session dev -- export COUNT=3500000", 0)
+	s.run(ctx, "bulkhead exec box --session dev -- python large.py", 137, "memory")
+	s.run(ctx, "bulkhead diagnose box", 0, string(proto.CauseOOM)+":", "1. python large.py")
 
-	s.tell("Ask what happened")
-	s.show(ctx, "bulkhead diagnose box", 0, string(proto.CauseKilledExternally), string(proto.CauseOOM), "primes.py 100000000")
-	s.show(ctx, "bulkhead rm --yes box", 0)
+	s.heading("Follow the hint. The patch and the shell's variables are still there")
+	s.followHint(ctx, "box")
+	s.run(ctx, "bulkhead exec box --session dev -- python large.py", 0, "the median of 3500000 numbers is 0.50")
+	s.run(ctx, "bulkhead exec box --session dev -- 'echo $COUNT $VIRTUAL_ENV; git diff --stat'", 0, "3500000 /opt/env", "stats.py")
+
+	s.heading("Kill the container behind Bulkhead's back. It returns by itself with the patch, and says whose fault that was")
+	s.killContainer(ctx, "box")
+	s.run(ctx, "bulkhead exec box -- git diff --stat", 0, "stats.py")
+	s.run(ctx, "bulkhead status box | head -7", 0, "via started", string(proto.FaultInfrastructure), string(proto.CauseKilledExternally))
+	s.run(ctx, "bulkhead rm --yes box", 0)
 
 	if s.err != nil {
 		return fmt.Errorf("%w\nthe supervisor's log:\n%s", s.err, rig.Tail(s.supervisor.Log()))

@@ -15,8 +15,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
-// A stage is a throwaway supervisor and a directory to type in. After a failure it does nothing more.
-type stage struct {
+// A shell runs the demo's command lines against a throwaway supervisor. After a failure it does nothing more.
+type shell struct {
 	supervisor *rig.Process
 	client     *client.Client
 	dir        string
@@ -24,18 +24,18 @@ type stage struct {
 	err        error
 }
 
-func newStage(ctx context.Context, run *rig.Rig) (*stage, error) {
+func newShell(ctx context.Context, run *rig.Rig) (*shell, error) {
 	engine, err := run.Engine()
 	if err != nil {
 		return nil, err
 	}
 	rig.Say("getting the programs and an image ready; the first time, this takes a few minutes")
-	bin, images, err := run.Prepare(ctx, rig.Debian)
+	bin, images, err := run.Prepare(ctx, rig.SWEBench)
 	if err != nil {
 		return nil, err
 	}
-	s := &stage{dir: filepath.Join(run.Dir, "home")}
-	if err := os.CopyFS(s.dir, project); err != nil {
+	s := &shell{dir: filepath.Join(run.Dir, "home")}
+	if err := os.CopyFS(s.dir, task); err != nil {
 		return nil, err
 	}
 	address := "unix://" + filepath.Join(run.Dir, "api.sock")
@@ -55,20 +55,20 @@ func newStage(ctx context.Context, run *rig.Rig) (*stage, error) {
 	})
 }
 
-func (s *stage) await(ctx context.Context, ready func() error) error {
+func (s *shell) await(ctx context.Context, ready func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
 	defer cancel()
 	return s.supervisor.Await(ctx, ready)
 }
 
-func (s *stage) tell(text string) {
+func (s *shell) heading(text string) {
 	if s.err == nil {
 		fmt.Printf("\n# %s.\n", text)
 	}
 }
 
-// show runs a command line in view, and checks its status and that it printed each of wanted.
-func (s *stage) show(ctx context.Context, line string, status int, wanted ...string) {
+// run prints a command line and its output, and checks its status and that it printed each of wanted.
+func (s *shell) run(ctx context.Context, line string, status int, wanted ...string) {
 	if s.err != nil {
 		return
 	}
@@ -91,8 +91,8 @@ func (s *stage) show(ctx context.Context, line string, status int, wanted ...str
 	}
 }
 
-// crash kills a sandbox's container, and only watches until it is back.
-func (s *stage) crash(ctx context.Context, name string) {
+// killContainer kills a sandbox's container, and only watches until it is back.
+func (s *shell) killContainer(ctx context.Context, name string) {
 	if s.err != nil {
 		return
 	}
@@ -101,7 +101,7 @@ func (s *stage) crash(ctx context.Context, name string) {
 	if before, s.err = box.Status(ctx); s.err != nil {
 		return
 	}
-	if s.show(ctx, "docker kill "+before.Container, 0); s.err != nil {
+	if s.run(ctx, "docker kill "+before.Container, 0); s.err != nil {
 		return
 	}
 	s.err = s.await(ctx, func() error {
@@ -111,4 +111,15 @@ func (s *stage) crash(ctx context.Context, name string) {
 		}
 		return err
 	})
+}
+
+// followHint runs the next step that diagnose gives for the latest incident.
+func (s *shell) followHint(ctx context.Context, name string) {
+	if s.err != nil {
+		return
+	}
+	var diagnosis *proto.Diagnosis
+	if diagnosis, s.err = s.client.Sandbox(name).Diagnose(ctx, proto.DiagnoseQuery{}); s.err == nil {
+		s.run(ctx, diagnosis.Findings[0].Next, 0) // the step before has shown that there is one
+	}
 }
