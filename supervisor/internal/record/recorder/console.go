@@ -36,11 +36,11 @@ func consoleRecords(lines []driver.ConsoleLine) []proto.LogRecord {
 	return append([]proto.LogRecord{gap}, records...)
 }
 
-// catchUpConsole reads a running container's output. An agent prints next to nothing, so that is
-// read when someone asks and when the container ends, which spares the engine a stream for each.
+// catchUpConsole reads a running container's output. An agent prints very little, so that is read
+// only on request and when the container ends. The engine then needs no open stream for each sandbox.
 func (r *Recorder) catchUpConsole(ctx context.Context, id string) {
 	if t := r.find(id); t != nil {
-		ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
+		ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 		defer cancel()
 		_ = r.pullConsole(ctx, t.agent.Identity, t.agent.Container) // the next reader asks again
 	}

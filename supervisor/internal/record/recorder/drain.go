@@ -10,8 +10,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 )
 
-// salvagePatience is how long an engine that hangs may hold up a reader.
-const salvagePatience = 5 * time.Second
+// salvageTimeout is how long an engine that hangs may hold up a reader.
+const salvageTimeout = 5 * time.Second
 
 // A silenced is a container whose agent cannot be asked.
 type silenced struct {
@@ -22,7 +22,7 @@ type silenced struct {
 // Drain collects all that a sandbox has logged, at full speed.
 func (r *Recorder) Drain(ctx context.Context, box sandbox.Identity, container string) {
 	t := r.find(box.ID)
-	answered := t != nil && t.agent.Context().Err() == nil && !r.frozen(box.ID) && t.pull(ctx, nil) == nil
+	answered := t != nil && t.agent.Context().Err() == nil && !r.cannotAnswer(box.ID) && t.pull(ctx, nil) == nil
 	r.mu.Lock()
 	delete(r.unsalvaged, box.ID)
 	if !answered {
@@ -47,7 +47,7 @@ func (r *Recorder) salvageIfDue(ctx context.Context, id string) {
 	if !due {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, salvagePatience)
+	ctx, cancel := context.WithTimeout(ctx, salvageTimeout)
 	defer cancel()
 	err := r.salvage(ctx, dead)
 	if err != nil && (ctx.Err() != nil || errors.Is(err, proto.CodeEngineUnreachable)) {

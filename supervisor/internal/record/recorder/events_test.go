@@ -135,7 +135,7 @@ func TestAnAgentsEventsAreCheckedAndCannotPushOutOthers(t *testing.T) {
 }
 
 func TestSamplesStayBoundedAndCoverTheWholeLife(t *testing.T) {
-	const taken = 8 * wholeSamples
+	const taken = 8 * unthinnedSamples
 	r, live := open(t), &tracked{agent: testAgent()}
 	for n := range taken {
 		r.queueSamples(live, []proto.Sample{{Time: epoch.Add(time.Duration(n) * time.Second), PIDs: int64(n)}})
@@ -145,7 +145,7 @@ func TestSamplesStayBoundedAndCoverTheWholeLife(t *testing.T) {
 	}
 	got, err := r.Samples(t.Context(), box.ID, proto.TimelineQuery{})
 	must(t, err)
-	if len(got) > 3*wholeSamples || got[0].PIDs != 0 || got[len(got)-wholeSamples].PIDs != taken-wholeSamples {
-		t.Errorf("%d samples are kept, from %d; the whole ones start at %d", len(got), got[0].PIDs, got[len(got)-wholeSamples].PIDs)
+	if len(got) > 3*unthinnedSamples || got[0].PIDs != 0 || got[len(got)-unthinnedSamples].PIDs != taken-unthinnedSamples {
+		t.Errorf("%d samples are kept, from %d; the whole ones start at %d", len(got), got[0].PIDs, got[len(got)-unthinnedSamples].PIDs)
 	}
 }

@@ -14,13 +14,13 @@ import (
 )
 
 const (
-	// lastWords is how long an agent's stream is still read once the agent is gone.
-	lastWords = time.Second
-	// catchUpPatience is how long a reader of the record waits for an agent's newest lines.
-	catchUpPatience = 2 * time.Second
+	// lingerTime is how long an agent's stream is still read once the agent is gone.
+	lingerTime = time.Second
+	// catchUpTimeout is how long a reader of the record waits for an agent's newest lines.
+	catchUpTimeout = 2 * time.Second
 )
 
-// A tracked is a sandbox whose agent is up.
+// A tracked holds the log collector and the meter of a sandbox whose agent is up.
 type tracked struct {
 	agent *agentconn.Agent
 	pace  *logs.Pace
@@ -73,7 +73,7 @@ func (r *Recorder) follow(t *tracked) {
 	ctx, cancel := context.WithCancel(r.closing)
 	defer cancel()
 	gone := t.agent.Context()
-	defer context.AfterFunc(gone, func() { time.AfterFunc(lastWords, cancel) })()
+	defer context.AfterFunc(gone, func() { time.AfterFunc(lingerTime, cancel) })()
 
 	for pause := shortest; ; pause = min(2*pause, longest) {
 		began := time.Now()
@@ -98,7 +98,7 @@ func (r *Recorder) followOnce(ctx context.Context, t *tracked) (err error) {
 		intake := r.intake(t.agent.Identity)
 		notice := func(record *proto.LogRecord) {
 			if record.Log == proto.LogCommand || record.Event != "" {
-				t.meter.rouse()
+				t.meter.sampleClosely()
 			}
 			intake(record)
 		}
@@ -134,16 +134,16 @@ func (t *tracked) pull(ctx context.Context, pace *logs.Pace) error {
 	}
 }
 
-// frozen is true for a sandbox whose agent is known not to answer.
-func (r *Recorder) frozen(id string) bool {
+// cannotAnswer is true for a sandbox whose agent is known not to answer.
+func (r *Recorder) cannotAnswer(id string) bool {
 	box, err := r.sandboxes.Status(id)
 	return err != nil || box.State == proto.StatePaused || box.Health == proto.Unresponsive
 }
 
-// catchUp lets a reader see what it has just caused. An agent that is slow to answer only makes the record older.
+// catchUp collects the newest lines, so that a reader sees what it has just caused. If an agent is slow, the reader gets older ones.
 func (r *Recorder) catchUp(ctx context.Context, id string) {
 	r.salvageIfDue(ctx, id)
-	ctx, cancel := context.WithTimeout(ctx, catchUpPatience)
+	ctx, cancel := context.WithTimeout(ctx, catchUpTimeout)
 	defer cancel()
 	sandboxes := []*tracked{r.find(id)}
 	if id == logs.Everyone {
@@ -152,7 +152,7 @@ func (r *Recorder) catchUp(ctx context.Context, id string) {
 	var pulls errgroup.Group
 	pulls.SetLimit(16)
 	for _, t := range sandboxes {
-		if t != nil && !t.pace.Flooding() && !r.frozen(t.agent.ID) {
+		if t != nil && !t.pace.Flooding() && !r.cannotAnswer(t.agent.ID) {
 			pulls.Go(func() error { return t.pull(ctx, t.pace) })
 		}
 	}

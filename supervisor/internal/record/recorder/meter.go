@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// restAfter is how many samples a sandbox stays closely watched after a sign of work.
-	restAfter = 10
+	// closeSamples is how many samples a sandbox stays closely watched after a sign of work.
+	closeSamples = 10
 	// idleIntervals is how many sample intervals pass between samples of an idle sandbox.
 	idleIntervals = 30
 	// heartbeat is the longest time between stored samples. In between, only changes are stored.
@@ -25,14 +25,14 @@ const (
 // A meter follows one sandbox's use. Memory, processes and CPU come from its cgroup where this
 // host can read that, and else from the agent's probes, as the disk always does.
 type meter struct {
-	// alert counts down the samples that are still to be taken at the short interval.
-	alert atomic.Int32
+	// closeSamplesLeft counts down the samples that are still to be taken at the short interval.
+	closeSamplesLeft atomic.Int32
 
 	mu     sync.Mutex
 	cgroup cgroupReader
 	cpu    time.Duration
-	// latest is the newest sample, stored the newest that was kept, and passed the last since then that was not.
-	latest, stored, passed proto.Sample
+	// latest is the newest sample, stored the newest that was kept, and skipped the last since then that was not.
+	latest, stored, skipped proto.Sample
 }
 
 func (m *meter) open(cgroup string) {
@@ -46,10 +46,10 @@ func (m *meter) open(cgroup string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.cgroup = read
-	m.alert.Store(1)
+	m.closeSamplesLeft.Store(1)
 }
 
-func (m *meter) rouse() { m.alert.Store(restAfter) }
+func (m *meter) sampleClosely() { m.closeSamplesLeft.Store(closeSamples) }
 
 func (m *meter) current() proto.Sample {
 	m.mu.Lock()
@@ -85,13 +85,13 @@ func (m *meter) read(now time.Time, age time.Duration) []proto.Sample {
 	}
 	s.Time, s.Memory, s.MemoryLimit, s.PIDs, s.PIDLimit, s.OOMKills = now, f.memory, f.memoryLimit, f.pids, f.pidLimit, f.oomKills
 	m.cpu = f.cpu
-	if m.alert.Load() > 0 {
-		m.alert.Add(-1)
+	if m.closeSamplesLeft.Load() > 0 {
+		m.closeSamplesLeft.Add(-1)
 	}
 	return m.take(s)
 }
 
-// probed takes in what an agent says. It returns the samples to store.
+// probed records the figures of a probe, and returns the samples to store.
 func (m *meter) probed(now time.Time, use *proto.Resources, disk proto.DiskUse) []proto.Sample {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -102,7 +102,7 @@ func (m *meter) probed(now time.Time, use *proto.Resources, disk proto.DiskUse) 
 	}
 	if m.cgroup != nil && !s.Time.IsZero() {
 		if worked(m.latest, s) || use.CPU != nil && use.CPU.Percent >= busyPercent {
-			m.rouse()
+			m.sampleClosely()
 		}
 		m.latest = s // the next reading stores it
 		return nil
@@ -120,30 +120,31 @@ func (m *meter) probed(now time.Time, use *proto.Resources, disk proto.DiskUse) 
 	return m.take(s)
 }
 
-// take makes s the latest. A change is stored with the sample before it, which says how long the calm had lasted.
+// take makes s the latest sample. A change is stored with the sample before it, which shows how long the earlier values had lasted.
 func (m *meter) take(s proto.Sample) (keep []proto.Sample) {
 	m.latest = s
 	changed := differs(s, m.stored)
 	if !changed && s.Time.Sub(m.stored.Time) < heartbeat {
-		m.passed = s
+		m.skipped = s
 		return nil
 	}
 	if worked(m.stored, s) && !m.stored.Time.IsZero() || s.CPUPercent >= busyPercent {
-		m.rouse()
+		m.sampleClosely()
 	}
-	if changed && m.passed.Time.After(m.stored.Time) {
-		keep = append(keep, m.passed)
+	if changed && m.skipped.Time.After(m.stored.Time) {
+		keep = append(keep, m.skipped)
 	}
 	m.stored = s
 	return append(keep, s)
 }
 
-// differs is true for a change that someone would want to see.
+// differs reports whether a change is large enough to store.
 func differs(a, b proto.Sample) bool {
 	return worked(a, b) || apart(a.Disk, b.Disk, max(a.DiskLimit/1000, 256<<10))
 }
 
-// worked leaves out the disk, which may be the host's: one writer there would rouse every sandbox.
+// worked reports whether two samples show that the sandbox did something. It ignores the disk, which may be
+// shared with the host, where one writer would make every sandbox look busy.
 func worked(a, b proto.Sample) bool {
 	return apart(a.Memory, b.Memory, max(a.MemoryLimit/200, 1<<20)) || math.Abs(a.CPUPercent-b.CPUPercent) >= 10 ||
 		a.PIDs != b.PIDs || a.OOMKills != b.OOMKills || a.RefusedForks != b.RefusedForks

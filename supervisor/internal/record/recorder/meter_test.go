@@ -82,7 +82,7 @@ func TestIdleSandboxIsSeldomReadAndSeldomStored(t *testing.T) {
 		t.Errorf("after another sandbox wrote to their disk: %d reads, and the samples %+v", reads, stored)
 	}
 
-	box.meter.rouse()
+	box.meter.sampleClosely()
 	pass(1)
 	pass(2)
 	use.memory, use.cpu = 200*mib, 1500*time.Millisecond

@@ -11,9 +11,9 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 )
 
-// wholeSamples is how many of a sandbox's newest samples are never thinned out. The rest
+// unthinnedSamples is how many of a sandbox's newest samples are never thinned out. The rest
 // are halved each time that as many again have been added, so it has three times that at most.
-const wholeSamples = 1000
+const unthinnedSamples = 1000
 
 // A sampleQueue gathers samples, so that those of all sandboxes share one transaction.
 type sampleQueue struct {
@@ -22,7 +22,7 @@ type sampleQueue struct {
 
 	mu      sync.Mutex
 	waiting map[string][]proto.Sample
-	crowded []string
+	toThin  []string
 	err     error
 }
 
@@ -41,8 +41,8 @@ func (r *Recorder) queueSamples(t *tracked, samples []proto.Sample) {
 			q.waiting = map[string][]proto.Sample{}
 		}
 		q.waiting[id] = append(q.waiting[id], sample)
-		if t.samples%wholeSamples == 0 {
-			q.crowded = append(q.crowded, id)
+		if t.samples%unthinnedSamples == 0 {
+			q.toThin = append(q.toThin, id)
 		}
 		t.samples++
 	}
@@ -54,16 +54,16 @@ func (r *Recorder) flushSamples() {
 	q.writing.Lock()
 	defer q.writing.Unlock()
 	q.mu.Lock()
-	waiting, crowded := q.waiting, q.crowded
-	q.waiting, q.crowded = nil, nil
+	waiting, toThin := q.waiting, q.toThin
+	q.waiting, q.toThin = nil, nil
 	failing := q.err != nil
 	q.mu.Unlock()
 	if len(waiting) == 0 && (!failing || r.archive.Failure() != nil) {
 		return
 	}
 	err := r.db.AddSamples(context.Background(), waiting)
-	for _, id := range crowded {
-		err = cmp.Or(err, r.db.ThinSamples(context.Background(), id, wholeSamples))
+	for _, id := range toThin {
+		err = cmp.Or(err, r.db.ThinSamples(context.Background(), id, unthinnedSamples))
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -72,13 +72,13 @@ func (r *Recorder) flushSamples() {
 
 func (r *Recorder) sampleIfDue(t *tracked, now time.Time) {
 	age := idleIntervals * r.config.SampleInterval
-	if t.meter.alert.Load() > 0 {
+	if t.meter.closeSamplesLeft.Load() > 0 {
 		age = r.config.SampleInterval / 2
 	}
 	r.queueSamples(t, t.meter.read(now, age))
 }
 
-// sampleNow is for a reader, who wants the present.
+// sampleNow takes a sample for a reader, unless the latest is very recent.
 func (r *Recorder) sampleNow(t *tracked) {
 	r.queueSamples(t, t.meter.read(time.Now(), r.config.SampleInterval/4))
 }
