@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/inbox"
@@ -186,6 +187,8 @@ func (r meteredReader) Read(p []byte) (int, error) {
 		return r.Reader.Read(p)
 	}
 	limit := h.view.Get().record.Spec.Limits.Disk
-	return 0, proto.CodeDiskFull.Errorf("cannot write to %s: its files take %s of a soft limit of %s", h.Name, human.Size(disk.Used), human.Size(limit)).
-		WithHint("remove files with `bulkhead file rm`, or raise the limit with `bulkhead rebuild %s --disk SIZE`", h.Name)
+	full := proto.CodeDiskFull.Errorf("cannot write to %s: its files take %s of a soft limit of %s", h.Name, human.Size(disk.Used), human.Size(limit))
+	return 0, hint.With(full, proto.Step{
+		Action: proto.ActionUpdate, Sandbox: h.Name, Limits: proto.Limits{Disk: 2 * disk.Used}, Note: "or remove some of its files",
+	})
 }
