@@ -9,8 +9,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/service"
 )
 
-
-
 func openDriver(c *config.Config) (daemon.Driver, error) {
 	if k := c.Kubernetes; c.Driver == config.Kubernetes {
 		return kube.New(kube.Options{

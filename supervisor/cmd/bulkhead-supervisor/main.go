@@ -20,8 +20,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/service"
 )
 
-
-
 const (
 	exitFailed = 1
 	// exitRefused is for a setting or a store that starting again would not fix, so

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-
 	sqlite3 "modernc.org/sqlite/lib"
 )
 

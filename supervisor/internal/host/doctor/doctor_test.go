@@ -14,8 +14,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/config"
 )
 
-
-
 func TestTheFixForAnOpenSecretWorks(t *testing.T) {
 	c := &config.Config{StateDir: t.TempDir(), RunDir: "/absent", File: os.DevNull}
 	c.Access.TokenFile = filepath.Join(c.StateDir, "my tokens")
