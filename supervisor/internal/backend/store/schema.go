@@ -16,6 +16,7 @@ import (
 
 	"modernc.org/sqlite"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -148,7 +149,7 @@ func (s schema) failure(doing string, err error) error {
 	if Damaged(err) {
 		return failure.WithHint("%s", s.whenDamaged)
 	}
-	return failure.WithHint("run `bulkhead doctor` to check the state directory's disk")
+	return hint.With(failure, proto.Step{Action: proto.ActionDoctor, Note: "that checks the state directory's disk"})
 }
 
 func hasCode(err error, primary int) bool {

@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
@@ -95,8 +96,8 @@ func (d *Driver) openFiles(ctx context.Context, ref driver.Ref, path string, to 
 	}
 
 	if c.Settings.Spec.Storage == proto.StorageEphemeral || !strings.HasPrefix(path+"/", c.Settings.Spec.WorkspacePath()+"/") {
-		return nil, unsupported("reach "+path+" of a sandbox that has no pod").
-			WithHint("only a persistent workspace outlives its pod; for a new pod: bulkhead start %s", ref.Sandbox)
+		return nil, hint.With(unsupported("reach "+path+" of a sandbox that has no pod"),
+			proto.Step{Action: proto.ActionStart, Sandbox: ref.Sandbox, Note: "that makes a new pod, and only a persistent workspace outlives the old one"})
 	}
 	helper := d.options.helperPod(secret, c.Settings, to)
 	v.pod = helper.Name
