@@ -143,6 +143,10 @@ func (u *user) unrest() string {
 		}
 		return ""
 	}
+	// A park that arrives after its rebuild was rolled back leaves the only container parked until the next start.
+	if seen.Primary == nil && len(seen.Backups) > 0 {
+		seen.Primary, seen.Backups = seen.Backups[0], seen.Backups[1:]
+	}
 	// Faults can leave a sandbox that should be up waiting for a start. checkWorkspaceAndDelete sees that one works.
 	wantedUp, manual := u.wanted[proto.StateRunning] || u.wanted[proto.StatePaused], u.spec.Recover == proto.RecoverManual
 	held := status.State == proto.StateQuarantined || status.State == proto.StateFailed || manual && (status.State == proto.StateCrashed || status.State == proto.StatePaused)

@@ -176,7 +176,7 @@ func (u *user) operate(what string, goal proto.State, submit func(context.Contex
 	u.wanted[goal] = true
 	unrecorded := isUnrecorded(op)
 	// Sometimes the next request comes while this one is still in the queue.
-	if goal != proto.StateDeleted && op.Kind != proto.OpRebuild && u.stormy.Err() == nil && u.chance(0.2) {
+	if goal != proto.StateDeleted && (op.Kind != proto.OpRebuild || !u.volatile()) && u.stormy.Err() == nil && u.chance(0.2) {
 		return false
 	}
 	for id, began := op.ID, time.Now(); !op.State.Ended(); time.Sleep(time.Millisecond) {

@@ -103,7 +103,7 @@ func (w *world) close() {
 	w.exiting.Wait()
 	w.client.Close()
 	w.engine.Close()
-	time.Sleep(time.Minute) // The clock stops with the test, and a goroutine may be in its last sleep.
+	time.Sleep(10 * time.Minute) // The clock stops with the test, and a dial that nobody waits for may still be stalled.
 }
 
 // start starts a supervisor on a disk, and does not wait for it.
