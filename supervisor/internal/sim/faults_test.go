@@ -107,6 +107,8 @@ type faults struct {
 	timed  sync.WaitGroup
 	// changes counts the driver's calls that changed something.
 	changes atomic.Int64
+	// filled is true once the disk has been full.
+	filled atomic.Bool
 
 	mu      sync.Mutex
 	streams map[fake.Step]random
@@ -244,6 +246,7 @@ func (f *faults) operate(crashes int) {
 				full = false
 			case fillsDisk && r.chance(0.4):
 				f.note("the disk is full")
+				f.filled.Store(true)
 				f.fillDisk()
 				full = true
 			case damagesRecord && r.chance(0.6):

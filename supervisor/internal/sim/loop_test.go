@@ -81,3 +81,15 @@ func TestLoopKeepsTheWorkspaceWhereverARebuildIsCut(t *testing.T) {
 		}
 	})
 }
+
+func TestLoopLosesNoWriteThatEndsDuringARebuild(t *testing.T) {
+	scripted(t, func(s *script) {
+		box := s.create(proto.Spec{Name: "a", Storage: proto.StorageEphemeral})
+		s.at(fake.Step{Call: "ReadArchive", Sandbox: "a", Done: true}, func(ctx context.Context) error { return sleep(ctx, 3*time.Second) })
+		time.AfterFunc(time.Second, func() { _, _ = box.Rebuild(s.Context(), proto.RebuildRequest{}) })
+		result := must(box.Exec(s.Context(), proto.ExecRequest{Script: "sleep 2; echo late > late"}))(s.T)
+		time.Sleep(time.Minute)
+		want(s, "the container was replaced", len(s.times(fake.Step{Call: "Create", Sandbox: "a"})), 2)
+		want(s, "the file is there, as its command's outcome says", s.sh(box, "cat late") == "late\n", result.Outcome == proto.OutcomeExited)
+	})
+}

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,8 @@ type user struct {
 	// background counts the calls that the user does not wait for.
 	background sync.WaitGroup
 	serial     int
+	// deleting is the id of the sandbox that the user last asked to delete.
+	deleting string
 	promises
 }
 
@@ -148,6 +151,12 @@ func (u *user) look() *proto.Sandbox {
 	case err != nil:
 		u.fail("no status: %v", err)
 		return nil
+	case status.ID == u.deleting && u.filled.Load():
+		// A delete on a full disk warns that a crash would forget it. The sandbox then comes back, whole or missing.
+		u.counts.add("deletes that were repeated after a full disk")
+		time.Sleep(time.Second)
+		u.remove()
+		return u.look()
 	case status.State == proto.StateMissing:
 		u.fail("the sandbox is missing, and nobody removed its container: %s", status.StateReason.Message)
 	case u.id != "" && status.ID != u.id:
@@ -226,10 +235,14 @@ func (u *user) create() {
 		})
 }
 
-func (u *user) start()  { u.operate("start", proto.StateRunning, u.box.Start) }
-func (u *user) stop()   { u.operate("stop", proto.StateStopped, u.box.Stop) }
-func (u *user) pause()  { u.operate("pause", proto.StatePaused, u.box.Pause) }
-func (u *user) remove() { u.operate("delete", proto.StateDeleted, u.box.Delete) }
+func (u *user) start() { u.operate("start", proto.StateRunning, u.box.Start) }
+func (u *user) stop()  { u.operate("stop", proto.StateStopped, u.box.Stop) }
+func (u *user) pause() { u.operate("pause", proto.StatePaused, u.box.Pause) }
+
+func (u *user) remove() {
+	u.deleting = cmp.Or(u.id, u.deleting)
+	u.operate("delete", proto.StateDeleted, u.box.Delete)
+}
 
 // sameState is the goal of an operation that changes no state.
 const sameState proto.State = ""
