@@ -19,7 +19,7 @@ var agentRepeat = flag.Int("repeat", 1, "how many times to cause each fault that
 const (
 	agentMiB = 1 << 20
 	// agentLong is a wait that should never run out.
-	agentLong = proto.Millis(harness.Patience / 1e6)
+	agentLong = proto.Millis(harness.WaitLimit / 1e6)
 )
 
 // An agentBox is an agent that stops on the signal a supervisor would set.

@@ -322,7 +322,7 @@ func TestRebuildKeep(t *testing.T) {
 	t.Log("a later rebuild without the flag says what it drops, in the reply that accepts it")
 	op := harness.Must(box.Rebuild(harness.Context(t), proto.RebuildRequest{}, client.NoWait()))(t)
 	mentions("the operation's warnings", fmt.Sprint(op.Warnings), "/testbed", "--keep /testbed")
-	harness.Must(sup.Client.Operation(harness.Context(t), op.ID, harness.Patience/2))(t)
+	harness.Must(sup.Client.Operation(harness.Context(t), op.ID, harness.WaitLimit/2))(t)
 	filesSame(t, box.Sh(t, state), "env\n")
 	if copies, _ := filepath.Glob(filepath.Join(sup.StateDir, "workspaces", box.Info(t).ID+"*")); len(copies) > 0 {
 		t.Errorf("the copies %v are left on the host", copies)

@@ -72,7 +72,7 @@ func TestTheServiceIsReadyAndAliveWithNoEngine(t *testing.T) {
 	sup := harness.StartSupervisor(t, harness.Options{Env: []string{
 		"DOCKER_HOST=unix://" + filepath.Join(dir, "absent.sock"), "NOTIFY_SOCKET=" + filepath.Join(dir, "notify"), "WATCHDOG_USEC=800000",
 	}})
-	harness.Check(t, systemd.SetReadDeadline(time.Now().Add(harness.Patience)))
+	harness.Check(t, systemd.SetReadDeadline(time.Now().Add(harness.WaitLimit)))
 	for _, want := range []string{"READY=1\n", "WATCHDOG=1\nSTATUS=Waiting for the engine"} {
 		message := make([]byte, 1024)
 		if n, _, err := systemd.ReadFrom(message); err != nil || !strings.HasPrefix(string(message[:n]), want) {

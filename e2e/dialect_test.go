@@ -307,7 +307,7 @@ func TestDialectRoutes(t *testing.T) {
 	t.Run("portforward", func(t *testing.T) {
 		script := `import socket; s = socket.create_server(("127.0.0.1", 7001)); print("up", flush=True); c = s.accept()[0]; c.send(c.recv(99).upper())`
 		server := harness.Must(agent.Detach(harness.Context(t), proto.ExecRequest{Argv: []string{"python3", "-c", script}}))(t)
-		harness.Must(agent.Expect(harness.Context(t), server.ID, proto.ExpectRequest{Patterns: []string{"up"}, Timeout: proto.MillisOf(harness.Patience)}))(t)
+		harness.Must(agent.Expect(harness.Context(t), server.ID, proto.ExpectRequest{Patterns: []string{"up"}, Timeout: proto.MillisOf(harness.WaitLimit)}))(t)
 		open := func(port int) *websocket.Conn {
 			ws, resp, err := (&websocket.Dialer{NetDialContext: rock.dial}).Dial(fmt.Sprint("ws://agent/portforward?port=", port), rock.header)
 			harness.Check(t, err)

@@ -59,7 +59,7 @@ func startStepGate(t *testing.T) (gate *stepGate, address string) {
 	}
 	socket := filepath.Join(harness.Dir(t), "docker.sock")
 	listener := harness.Must(new(net.ListenConfig).Listen(t.Context(), "unix", socket))(t)
-	server := &http.Server{Handler: gate, ReadHeaderTimeout: harness.Patience}
+	server := &http.Server{Handler: gate, ReadHeaderTimeout: harness.WaitLimit}
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(func() {
 		_ = server.Close()
@@ -171,7 +171,7 @@ func (c *cutOperation) submit(t *testing.T, sup *harness.Supervisor, options ...
 
 func (c *cutOperation) check(t *testing.T, sup *harness.Supervisor) {
 	t.Helper()
-	op := harness.Must(sup.Client.Operation(harness.Context(t), c.id, harness.Patience/2))(t)
+	op := harness.Must(sup.Client.Operation(harness.Context(t), c.id, harness.WaitLimit/2))(t)
 	rolledBack := c.kind == proto.OpRebuild && !c.last
 	if !op.State.Ended() || rolledBack != (op.Error != nil) || rolledBack && !errors.Is(op.Error, proto.CodeInterrupted) {
 		t.Fatalf("the operation is %s, with the error %v", op.State, op.Error)
@@ -251,7 +251,7 @@ func TestSupervisorKilledAtEachStep(t *testing.T) {
 		}
 	}
 	for _, c := range creates {
-		harness.Must(sup.Client.Operation(harness.Context(t), c.id, harness.Patience/2))(t)
+		harness.Must(sup.Client.Operation(harness.Context(t), c.id, harness.WaitLimit/2))(t)
 		c.box.AwaitState(t, proto.StateRunning)
 		c.box.Sh(t, "echo "+c.box.Name()+" | tee /workspace/marker /tmp/marker")
 	}

@@ -182,7 +182,7 @@ func TestHealthAndExpiry(t *testing.T) {
 		t.Parallel()
 		box := sup.Create(t, harness.Busybox, proto.Spec{Limits: proto.Limits{Disk: 8 << 20}})
 		innocent := harness.Must(box.Detach(harness.Context(t), proto.ExecRequest{Script: "head -c 2000000 /dev/zero > early; echo wrote; sleep 1d"}))(t)
-		harness.Must(box.Expect(harness.Context(t), innocent.ID, proto.ExpectRequest{Patterns: []string{"wrote"}, Timeout: proto.MillisOf(harness.Patience / 2)}))(t)
+		harness.Must(box.Expect(harness.Context(t), innocent.ID, proto.ExpectRequest{Patterns: []string{"wrote"}, Timeout: proto.MillisOf(harness.WaitLimit / 2)}))(t)
 		result := box.Do(t, proto.ExecRequest{Script: "for i in $(seq 1000); do head -c 500000 /dev/zero >> /big || exit; sleep 0.05; done"})
 		if box.Info(t).Resources.DiskEnforcement == proto.DiskQuota {
 			if !slices.Contains(result.LimitsHit, proto.LimitDisk) {
@@ -303,7 +303,7 @@ func TestOperationsQueueAndSurvive(t *testing.T) {
 		return sup.Client.Create(harness.Context(t), proto.Spec{Name: name, Image: image, Network: proto.NetworkNone}, client.NoWait())
 	}
 	outcome := func(op *proto.Operation) *proto.Operation {
-		return harness.Must(sup.Client.Operation(harness.Context(t), op.ID, harness.Patience/2))(t)
+		return harness.Must(sup.Client.Operation(harness.Context(t), op.ID, harness.WaitLimit/2))(t)
 	}
 	first, second := sup.Sandbox(t, "first"), sup.Sandbox(t, "second")
 	image := sup.Image(t, harness.Busybox)

@@ -26,7 +26,7 @@ const sessionKilled = proto.ExitCanceled + 1000
 
 func (s sessionStep) check(t *testing.T, box *harness.Sandbox, name string, first bool) {
 	t.Helper()
-	req := proto.ExecRequest{Session: name, Script: s.script, Timeout: proto.MillisOf(harness.Patience / 2)}
+	req := proto.ExecRequest{Session: name, Script: s.script, Timeout: proto.MillisOf(harness.WaitLimit / 2)}
 	var result *proto.Result
 	if s.status == sessionKilled {
 		id := sessionStart(t, box, req, "ready")
@@ -61,7 +61,7 @@ func sessionStart(t *testing.T, box *harness.Sandbox, req proto.ExecRequest, pat
 
 func sessionExpect(t *testing.T, box *harness.Sandbox, id, pattern string, offset int64) *proto.ExpectReply {
 	t.Helper()
-	req := proto.ExpectRequest{Patterns: []string{pattern}, Offset: offset, Timeout: proto.MillisOf(harness.Patience / 2)}
+	req := proto.ExpectRequest{Patterns: []string{pattern}, Offset: offset, Timeout: proto.MillisOf(harness.WaitLimit / 2)}
 	reply := harness.Must(box.Expect(harness.Context(t), id, req))(t)
 	if reply.Pattern == nil {
 		t.Fatalf("%q never came: %+v, %+v", pattern, reply, reply.Result)

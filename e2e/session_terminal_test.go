@@ -18,7 +18,7 @@ func TestSessionOnATaskImage(t *testing.T) {
 	box := sup.Create(t, harness.SWEBench, proto.Spec{})
 	sup.CLI(t, "session", "create", box.Name(), "plain", "--no-terminal").OK(t)
 	in := func(session, script string) proto.ExecRequest {
-		return proto.ExecRequest{Session: session, Script: script, Timeout: proto.MillisOf(harness.Patience / 2)}
+		return proto.ExecRequest{Session: session, Script: script, Timeout: proto.MillisOf(harness.WaitLimit / 2)}
 	}
 	says := func(t *testing.T, req proto.ExecRequest, want string) *proto.Result {
 		t.Helper()
@@ -68,7 +68,7 @@ func TestSessionOnATaskImage(t *testing.T) {
 		sup.CLI(t, "session", "create", box.Name(), "jobs", "--no-terminal", "--user", "dev", "--cwd", "/tmp").OK(t)
 		box.Do(t, in("jobs", `mkfifo go; sleep 705 & disown; nohup sh -c 'touch safe; read x <go; echo late && touch survived' & until test -e safe; do sleep 0.01; done`))
 		sup.CLI(t, "session", "close", box.Name(), "jobs").OK(t)
-		box.Do(t, proto.ExecRequest{User: "dev", Script: "echo >/tmp/go", Timeout: proto.MillisOf(harness.Patience / 2)})
+		box.Do(t, proto.ExecRequest{User: "dev", Script: "echo >/tmp/go", Timeout: proto.MillisOf(harness.WaitLimit / 2)})
 		harness.Eventually(t, "only the job under nohup", func() error {
 			got := box.Run(t, "sh", "-c", "ls /tmp/survived && ! pgrep -af '^sleep 705'")
 			return agentWant(got.ExitStatus() == 0, "%s%s", got.Stdout, got.Stderr)

@@ -344,7 +344,7 @@ func TestSessionInSpareImages(t *testing.T) {
 			agent.Do(t, proto.ExecRequest{Session: "s", Script: "for i in $(seq 3000); do export V$i=$i; done; IFS='#'"})
 			for i := range 10 {
 				harness.Must(agent.Detach(harness.Context(t), proto.ExecRequest{Session: "s", Script: "sleep 0.1"}))(t)
-				got := agent.Do(t, proto.ExecRequest{Session: "s", Script: "echo x; (exit 9)", Timeout: proto.MillisOf(harness.Patience / 4)})
+				got := agent.Do(t, proto.ExecRequest{Session: "s", Script: "echo x; (exit 9)", Timeout: proto.MillisOf(harness.WaitLimit / 4)})
 				if got.Stdout != "x\n" || got.ExitStatus() != 9 || got.Session.Fresh {
 					t.Fatalf("round %d: %+v, %+v", i, got, got.Session)
 				}

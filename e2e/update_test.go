@@ -103,7 +103,7 @@ func TestWaitHealthy(t *testing.T) {
 		create := harness.Must(sup.Client.Create(harness.Context(t), spec, client.NoWait()))(t)
 		awaitWaiting(create)
 		box.Sh(t, "touch /tmp/ready")
-		if op := harness.Must(sup.Client.Operation(harness.Context(t), create.ID, harness.Patience/2))(t); op.State != proto.OpSucceeded || box.Info(t).Health != proto.Healthy {
+		if op := harness.Must(sup.Client.Operation(harness.Context(t), create.ID, harness.WaitLimit/2))(t); op.State != proto.OpSucceeded || box.Info(t).Health != proto.Healthy {
 			t.Fatalf("the create is %+v", op)
 		}
 

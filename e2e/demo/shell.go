@@ -56,7 +56,7 @@ func newShell(ctx context.Context, run *rig.Rig) (*shell, error) {
 }
 
 func (s *shell) await(ctx context.Context, ready func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, rig.Patience)
+	ctx, cancel := context.WithTimeout(ctx, rig.WaitLimit)
 	defer cancel()
 	return s.supervisor.Await(ctx, ready)
 }

@@ -37,8 +37,8 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
-// Patience is how long the harness waits for anything. It is sized for a loaded machine.
-const Patience = rig.Patience
+// WaitLimit is how long the harness waits for anything. It is sized for a loaded machine.
+const WaitLimit = rig.WaitLimit
 
 // Image is a recipe for an image, and Variant a change to one.
 type (
@@ -107,14 +107,14 @@ func Dir(t testing.TB) string {
 	return Must(run.MakeDir("d"))(t)
 }
 
-// Context ends after Patience, or with the test. It can be had in a cleanup too.
+// Context ends after WaitLimit, or with the test. It can be had in a cleanup too.
 func Context(t testing.TB) context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), WaitLimit)
 	t.Cleanup(cancel)
 	return ctx
 }
 
-// Eventually waits until check returns nil. After Patience it fails the test with check's last error.
+// Eventually waits until check returns nil. After WaitLimit it fails the test with check's last error.
 func Eventually(t testing.TB, what string, check func() error) {
 	t.Helper()
 	if err := rig.Poll(Context(t), check); err != nil {

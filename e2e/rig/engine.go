@@ -18,8 +18,8 @@ import (
 	docker "github.com/moby/moby/client"
 )
 
-// Patience is how long anything may take that is quick on an idle machine.
-const Patience = 2 * time.Minute
+// WaitLimit is how long anything may take that is quick on an idle machine.
+const WaitLimit = 2 * time.Minute
 
 // An Engine is a Docker engine.
 type Engine struct {
@@ -97,7 +97,7 @@ func (r *Rig) startEngine() (*Engine, error) {
 }
 
 func (e *Engine) await(daemon *Process) error {
-	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	ctx, cancel := context.WithTimeout(context.Background(), WaitLimit)
 	defer cancel()
 	if err := daemon.Await(ctx, e.ping); err != nil {
 		return fmt.Errorf("cannot start a Docker engine: %w", err)

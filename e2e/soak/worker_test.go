@@ -64,7 +64,7 @@ func (w *worker) work(ctx context.Context) {
 
 // retry repeats call while a fault explains its failure.
 func (w *worker) retry(what string, call func(context.Context) error) bool {
-	ctx, cancel := context.WithTimeout(w.t.Context(), harness.Patience)
+	ctx, cancel := context.WithTimeout(w.t.Context(), harness.WaitLimit)
 	defer cancel()
 	for {
 		err := call(ctx)

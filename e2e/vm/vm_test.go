@@ -119,7 +119,7 @@ func (m *machine) status(t *testing.T, name string) proto.Sandbox {
 // diagnosed waits for a finding with the cause that is later than since.
 func (m *machine) diagnosed(t *testing.T, name string, cause proto.Cause, since time.Time) (found proto.Finding) {
 	t.Helper()
-	m.awaitFor(t, harness.Patience, fmt.Sprintf("diagnose %s says %s", name, cause), func() error {
+	m.awaitFor(t, harness.WaitLimit, fmt.Sprintf("diagnose %s says %s", name, cause), func() error {
 		findings := harness.JSON[proto.Diagnosis](t, m.try(t, "bulkhead diagnose -o json "+name)).Findings
 		for _, finding := range findings {
 			if finding.Cause == cause && finding.At.After(since) {
