@@ -77,6 +77,12 @@ const (
 	CodeStoreUnavailable  Code = "store_unavailable"
 )
 
+// Failures about pools.
+const (
+	CodePoolNotFound Code = "pool_not_found"
+	CodePoolExists   Code = "pool_exists"
+)
+
 // Status is the HTTP status that carries c.
 func (c Code) Status() int {
 	switch c {
@@ -97,6 +103,10 @@ func (c Code) Status() int {
 		return 413
 	case CodeBusy:
 		return 429
+	case CodePoolNotFound:
+		return 404
+	case CodePoolExists:
+		return 409
 	case CodeUnsupported:
 		return 501
 	case CodeUnreachable, CodePortUnreachable, CodePullFailed, CodeStartFailed, CodeBackupFailed,

@@ -19,6 +19,8 @@ const (
 	EventPressureCleared    EventType = "pressure.cleared"
 	// EventLimitHit is an OOM kill, a refused fork or a full disk.
 	EventLimitHit EventType = "limit.hit"
+	// EventTaken is the first event of a sandbox that was taken from a pool.
+	EventTaken EventType = "sandbox.taken"
 	// EventNetworkDenied is the first refusal of a destination by the network rules.
 	EventNetworkDenied EventType = "network.denied"
 )

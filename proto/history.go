@@ -79,6 +79,24 @@ type ExportHeader struct {
 	// Interruptions are the times, oldest first, at which something other than its
 	// commands ended the sandbox's processes.
 	Interruptions []Interruption `json:"interruptions,omitempty"`
+	// Revisions are the images, limits and network rules that it has had, oldest first. Spec has only the latest.
+	Revisions []Revision `json:"revisions,omitempty"`
+}
+
+// A Revision holds the settings of a sandbox that can change, as they were from one time on.
+type Revision struct {
+	At time.Time `json:"at"`
+	// Operation is the id of the rebuild or reset that made its container, if one did.
+	Operation string `json:"operation,omitempty"`
+	Image     string `json:"image"`
+	// ImageID is the engine's id of that image, and ImageDigest the name by which a registry serves
+	// exactly it. Each is left out where the engine does not say.
+	ImageID     string `json:"image_id,omitempty"`
+	ImageDigest string `json:"image_digest,omitempty"`
+	// From is the id of the snapshot that Image belongs to, if there is one.
+	From   string   `json:"from,omitempty"`
+	Limits Limits   `json:"limits,omitzero"`
+	Allow  []string `json:"allow,omitzero"`
 }
 
 // An Interruption is an end of a sandbox's processes that a replay cannot cause by repeating calls.
@@ -97,7 +115,20 @@ type ReplayQuery struct {
 	DryRun bool `query:"dry_run"`
 	// WithMounts gives the fresh sandbox the original's host mounts.
 	WithMounts bool `query:"with_mounts"`
+	// Compare says what of a command must be as recorded. The default is its output.
+	Compare Comparison `query:"compare"`
+	// Ignore holds regular expressions. What they match is removed from both outputs before they are compared.
+	Ignore []string `query:"ignore"`
 }
+
+// A Comparison says what a replay compares.
+type Comparison string
+
+// Comparisons. Output includes the status.
+const (
+	CompareOutput Comparison = "output"
+	CompareStatus Comparison = "status"
+)
 
 // A Verdict says how a replayed step compares with its record.
 type Verdict string
@@ -108,6 +139,8 @@ const (
 	VerdictSame    Verdict = "same"
 	VerdictDiffers Verdict = "differs"
 	VerdictSkipped Verdict = "skipped"
+	// VerdictNotCompared is for a step that was run, but whose end is not in the record.
+	VerdictNotCompared Verdict = "not_compared"
 )
 
 // A ReplayStep is one call of a replay.

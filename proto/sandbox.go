@@ -123,6 +123,8 @@ type Sandbox struct {
 	Spec Spec `json:"spec"`
 	// WorkDir is where its commands start, if the engine says.
 	WorkDir string `json:"workdir,omitempty"`
+	// Pool is set if it was made for a pool. CreatedAt is then when it was taken.
+	Pool *Membership `json:"pool,omitempty"`
 	// ImageEntrypoint is the entrypoint that the agent took the place of.
 	ImageEntrypoint []string `json:"image_entrypoint,omitempty"`
 	// NotRun is the image's ENTRYPOINT and CMD, if the sandbox was made without ImageCommand and the engine tells them.

@@ -42,6 +42,8 @@ type Spec struct {
 	// CPUEnv sets the variables from which nproc, build tools and numeric libraries take their number
 	// of workers to the CPU limit, rounded up.
 	CPUEnv bool `json:"cpu_env,omitempty"`
+	// ReplayOf names the sandbox whose history this one repeats. Such a sandbox is in no report.
+	ReplayOf string `json:"replay_of,omitempty"`
 	// Allow holds the network rules, and implies the network "none". An empty list allows nothing, and
 	// names each refusal. A rule is HOST or *.DOMAIN, for ports 80 and 443; a CIDR, or * for every public
 	// address, for all ports; any of those with :PORT; HOST:PORT=ADDR:PORT; or HOST:PORT=sandbox/NAME:PORT.

@@ -96,6 +96,12 @@ func descriptions() map[proto.Route]description {
 		proto.RouteSearchLogs:  {summary: "Search or follow a sandbox's logs.", query: search, reply: asLines[proto.LogMatch]()},
 		proto.RouteDownloadLog: {summary: "Download one log.", reply: asLines[proto.LogRecord]()},
 
+		proto.RouteCreatePool: {summary: "Create a pool, which then fills in the background.", body: asJSON[proto.PoolRequest](), reply: asJSON[proto.Pool]()},
+		proto.RoutePools:      {summary: "List pools.", reply: asJSON[[]proto.Pool]()},
+		proto.RoutePool:       {summary: "Get a pool, by name or id.", reply: asJSON[proto.Pool]()},
+		proto.RouteDeletePool: {summary: "Delete a pool and the sandboxes that wait in it. Those that were taken stay.", reply: asJSON[proto.Pool]()},
+		proto.RouteTake:       {summary: "Take a running sandbox that no other caller gets. An empty pool creates one.", body: asJSON[proto.TakeRequest](), reply: asJSON[proto.Sandbox]()},
+
 		proto.RouteSupervisorHealth: {summary: "Probe the supervisor, or an agent.", reply: slices.Concat(asJSON[proto.SupervisorHealth](), asJSON[proto.AgentHealth]())},
 		proto.RouteDoctor:           {summary: "Check the supervisor's host.", reply: asJSON[[]proto.Check]()},
 		proto.RouteCreate:           operation("Create a sandbox.", asJSON[proto.Spec]()),
