@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,10 +23,19 @@ type change struct {
 	done   string
 	submit func(*client.Sandbox, context.Context, ...client.OperationOption) (*proto.Operation, error)
 	noWait bool
+	// confirm, if set, may refuse the change. It gets the sandboxes in words.
+	confirm func(ctx context.Context, which string) error
 }
 
 func (ch *change) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&ch.noWait, "no-wait", false, "print the operation's id and return at once")
+}
+
+func (ch *change) ask(ctx context.Context, which string) error {
+	if ch.confirm == nil {
+		return nil
+	}
+	return ch.confirm(ctx, which)
 }
 
 // An attempt is a change to one sandbox. It has no operation if it was refused.
@@ -34,9 +44,22 @@ type attempt struct {
 	err error
 }
 
-// apply asks for all the operations before it waits for any, so that they run
-// together. With -o json, one name gives an object and several give an array.
+// apply changes sandboxes by name. With -o json, one name gives an object and several give an array.
 func (v Verbs) apply(ctx context.Context, c *client.Client, ch *change, names []string) error {
+	attempts, err := v.attemptAll(ctx, c, ch, names)
+	switch {
+	case err != nil:
+		return err
+	case len(names) > 1:
+		return v.showAttempts(ch, names, attempts)
+	case attempts[0].err != nil:
+		return attempts[0].err
+	}
+	return v.Print(attempts[0].op, func() error { return v.showChange(ch, attempts[0].op) })
+}
+
+// attemptAll asks for all the operations before it waits for any, so that they run together.
+func (v Verbs) attemptAll(ctx context.Context, c *client.Client, ch *change, names []string) ([]attempt, error) {
 	attempts := make([]attempt, len(names))
 	finished := 0
 	waitUpTo := func(end int) {
@@ -51,22 +74,16 @@ func (v Verbs) apply(ctx context.Context, c *client.Client, ch *change, names []
 			op, err = ch.submit(c.Sandbox(name), ctx, client.NoWait())
 		}
 		if errors.Is(err, proto.CodeUnreachable) && i == 0 {
-			return err
+			return nil, err
 		}
 		attempts[i] = attempt{op, err}
 	}
 	waitUpTo(len(names))
 	if ctx.Err() != nil {
 		v.Notef("stopped waiting; what was asked for goes on, and `bulkhead ls` shows how far it is")
-		return context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	}
-	if len(names) == 1 {
-		if attempts[0].err != nil {
-			return attempts[0].err
-		}
-		return v.Print(attempts[0].op, func() error { return v.showChange(ch, attempts[0].op) })
-	}
-	return v.showAttempts(ch, names, attempts)
+	return attempts, nil
 }
 
 func (v Verbs) waitFor(ctx context.Context, c *client.Client, ch *change, at *attempt) {
@@ -106,11 +123,14 @@ func (v Verbs) showAttempts(ch *change, names []string, attempts []attempt) erro
 }
 
 // changeCommand completes the command of a verb that applies ch to the sandboxes that it names.
-func (v Verbs) changeCommand(cmd *cobra.Command, ch change) *cobra.Command {
+func (v Verbs) changeCommand(cmd *cobra.Command, ch *change) *cobra.Command {
 	cmd.Args = cmdline.Takes("NAME...")
 	cmd.ValidArgsFunction = v.CompleteSandboxes
 	cmd.RunE = v.Action(func(ctx context.Context, c *client.Client, names []string) error {
-		return v.apply(ctx, c, &ch, names)
+		if err := ch.ask(ctx, strings.Join(names, ", ")); err != nil {
+			return err
+		}
+		return v.apply(ctx, c, ch, names)
 	})
 	ch.addFlags(cmd)
 	return cmd

@@ -18,7 +18,7 @@ func (v Verbs) Ls() *cobra.Command {
 		Aliases: []string{"list"},
 		Short:   "List sandboxes",
 		Example: `  bulkhead ls
-  bulkhead rm --yes $(bulkhead ls --quiet --label run=42)`,
+  bulkhead ls --quiet --label run=42`,
 		Args:              cmdline.Takes(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: v.Action(func(ctx context.Context, c *client.Client, _ []string) error {

@@ -2,7 +2,6 @@ package sandbox
 
 import (
 	"context"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -13,24 +12,17 @@ import (
 
 func (v Verbs) Rm() *cobra.Command {
 	var yes bool
-	ch := change{kind: proto.OpDelete, done: "Removed", submit: (*client.Sandbox).Delete}
-	cmd := &cobra.Command{
-		Use:     "rm NAME...",
+	cmd := v.fleetCommand(&cobra.Command{
+		Use:     "rm NAME... | --label KEY=VALUE",
 		Aliases: []string{"delete"},
 		Short:   "Remove a sandbox and its workspace",
 		Long:    "Remove a sandbox and its workspace. Its history, events and logs stay readable until retention ends.",
 		Example: `  bulkhead rm box
-  bulkhead rm --yes box1 box2`,
-		Args:              cmdline.Takes("NAME..."),
-		ValidArgsFunction: v.CompleteSandboxes,
-		RunE: v.Action(func(ctx context.Context, c *client.Client, names []string) error {
-			if err := v.Confirm(ctx, yes, "remove "+strings.Join(names, ", "), "All files go, the workspace too."); err != nil {
-				return err
-			}
-			return v.apply(ctx, c, &ch, names)
-		}),
-	}
+  bulkhead rm --yes box1 box2
+  bulkhead rm --yes --label run=42`,
+	}, &change{kind: proto.OpDelete, done: "Removed", submit: (*client.Sandbox).Delete, confirm: func(ctx context.Context, which string) error {
+		return v.Confirm(ctx, yes, "remove "+which, "All files go, the workspace too.")
+	}})
 	cmdline.YesFlag(cmd, &yes)
-	ch.addFlags(cmd)
 	return cmd
 }

@@ -23,13 +23,19 @@ func (v Verbs) Top() *cobra.Command {
 		Use:   "top",
 		Short: "Show what each running sandbox uses",
 		Long: `Show what each running sandbox uses. On a terminal the table is kept up to date
-until Ctrl-C. Anywhere else, and with -o json, it is printed once.`,
+until q or Ctrl-C. Anywhere else, and with -o json, it is printed once.`,
 		Example:           "  bulkhead top --sort memory",
 		Args:              cmdline.Takes(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: v.Action(func(ctx context.Context, c *client.Client, _ []string) error {
 			fd, live := render.TerminalOf(v.Stdout)
 			live = live && !once && !v.JSON()
+			var quit <-chan struct{}
+			if live {
+				pressed, restore := v.WatchKey('q')
+				defer restore()
+				quit = pressed
+			}
 			for {
 				samples, err := c.Top(ctx)
 				if err != nil {
@@ -46,6 +52,8 @@ until Ctrl-C. Anywhere else, and with -o json, it is printed once.`,
 				}
 				select {
 				case <-ctx.Done():
+					return nil
+				case <-quit:
 					return nil
 				case <-time.After(max(interval, 200*time.Millisecond)):
 				}

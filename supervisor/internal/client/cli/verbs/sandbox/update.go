@@ -22,7 +22,7 @@ A memory or process limit below what the sandbox uses now is refused.`,
 		Example: `  bulkhead update box --memory 4g
   bulkhead update box --cpus 2 --pids 4096 --disk 20g
   bulkhead update box web --label verdict=passed --remove-label attempt`,
-	}, change{kind: proto.OpUpdate, done: "Updated", submit: func(box *client.Sandbox, ctx context.Context, options ...client.OperationOption) (*proto.Operation, error) {
+	}, &change{kind: proto.OpUpdate, done: "Updated", submit: func(box *client.Sandbox, ctx context.Context, options ...client.OperationOption) (*proto.Operation, error) {
 		return box.Update(ctx, req, options...)
 	}})
 	cmdline.LimitFlags(cmd, &req.Limits)
