@@ -66,6 +66,11 @@ func (c *Config) settings() []setting {
 		{"defaults.cpu_env", onOff(&box.CPUEnv), ""},
 		{"defaults.source", startupFiles(&box.Sessions.StartupFiles), ""},
 		{"defaults.no_terminal", onOrUnset(&box.Sessions.NoTerminal), ""},
+		{"defaults.ttl", lifetime(&box.Expiry.TTL), ""},
+		{"defaults.idle_timeout", lifetime(&box.Expiry.IdleTimeout), ""},
+		{"defaults.orphan_timeout", lifetime(&box.Expiry.OrphanTimeout), ""},
+		{"defaults.delete_after", lifetime(&box.Expiry.DeleteAfter), ""},
+		{"defaults.on_expiry", oneOf(&box.Expiry.Action, map[string]proto.OnExpiry{"auto": "", "stop": proto.ExpiryStop, "delete": proto.ExpiryDelete}), ""},
 
 		{"lifecycle.probe_interval", period(&box.ProbeInterval), ""},
 		{"lifecycle.probe_timeout", period(&box.ProbeTimeout), ""},
@@ -199,6 +204,17 @@ func period(field *time.Duration) parser {
 			err = fmt.Errorf("%q is not between 1ms and ten years", text)
 		}
 		return d, err
+	})
+}
+
+// lifetime takes zero for no limit.
+func lifetime(field *proto.Millis) parser {
+	return value(field, func(text string) (proto.Millis, error) {
+		d, err := human.ParseDuration(text)
+		if err != nil {
+			return 0, err
+		}
+		return proto.MillisOf(d), spec.CheckDuration("a lifetime", proto.MillisOf(d))
 	})
 }
 

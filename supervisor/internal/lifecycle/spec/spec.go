@@ -58,12 +58,17 @@ type Defaults struct {
 	// WaitHealthy turns that setting on for every sandbox that is given a health command or runs its image's.
 	WaitHealthy bool
 	Sessions    proto.SessionDefaults
+	Expiry      Expiry
 }
 
 // Prepare returns a checked copy of s, with its defaults filled in.
 func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	for _, text := range []*string{&s.Name, &s.Image, &s.Network, &s.User, &s.HealthCommand} {
 		*text = strings.TrimSpace(*text)
+	}
+	prepareExpiry(&s, d.Expiry)
+	if s.ReplayOf != "" {
+		d = d.forReplay()
 	}
 	var workspaceErr error
 	if s.Workspace, workspaceErr = ParseWorkspace(s.Workspace); s.Workspace == "" {
@@ -88,13 +93,20 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	s.Storage = cmp.Or(s.Storage, storage)
 	s.Recover = cmp.Or(s.Recover, proto.RecoverAuto)
 	s.Pull = cmp.Or(s.Pull, proto.PullMissing)
-	s.OnExpiry = cmp.Or(s.OnExpiry, proto.ExpiryStop)
 	s.Network = cmp.Or(s.Network, d.Network)
 	s.Sessions = prepareSessions(s.Sessions, d.Sessions)
 	s.Limits = Override(d.Limits, s.Limits)
 	s.ImageCommand, s.CPUEnv = s.ImageCommand || d.ImageCommand, s.CPUEnv || d.CPUEnv
 	s.WaitHealthy = s.WaitHealthy || d.WaitHealthy && (s.HealthCommand != "" || s.ImageCommand)
 	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), CheckLabels(s.Labels), checkTimes(s), CheckStartupFiles(s.Sessions.StartupFiles))
+}
+
+// forReplay drops the defaults that would make a replay behave unlike its original, whose spec is
+// already complete. Those that protect the host stay.
+func (d Defaults) forReplay() Defaults {
+	d.Limits = proto.Limits{Memory: d.Limits.Memory, PIDs: d.Limits.PIDs}
+	d.Workspace, d.ImageCommand, d.CPUEnv, d.WaitHealthy, d.Sessions = "", false, false, false, proto.SessionDefaults{}
+	return d
 }
 
 // ParseWorkspace returns the clean form of a spec's Workspace, or says why it cannot be one.
