@@ -16,6 +16,94 @@ info:
     up, is echoed, and ties a request to its history entry, log lines and events.
 security: [{}, {token: []}]
 paths:
+  /v1/pools:
+    post:
+      operationId: create_pool
+      tags: [supervisor]
+      summary: Create a pool, which then fills in the background.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/PoolRequest'}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Pool'}
+        default:
+          $ref: '#/components/responses/Error'
+    get:
+      operationId: list_pools
+      tags: [supervisor]
+      summary: List pools.
+      x-read-only: true
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: '#/components/schemas/Pool'}}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/pools/{pool}:
+    get:
+      operationId: get_pool
+      tags: [supervisor]
+      summary: Get a pool, by name or id.
+      x-read-only: true
+      parameters:
+        - name: pool
+          in: path
+          required: true
+          schema: {type: string}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Pool'}
+        default:
+          $ref: '#/components/responses/Error'
+    delete:
+      operationId: delete_pool
+      tags: [supervisor]
+      summary: Delete a pool and the sandboxes that wait in it. Those that were taken stay.
+      parameters:
+        - name: pool
+          in: path
+          required: true
+          schema: {type: string}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Pool'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/pools/{pool}/take:
+    post:
+      operationId: take_from_pool
+      tags: [supervisor]
+      summary: Take a running sandbox that no other caller gets. An empty pool creates one.
+      parameters:
+        - name: pool
+          in: path
+          required: true
+          schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/TakeRequest'}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Sandbox'}
+        default:
+          $ref: '#/components/responses/Error'
   /v1/sandboxes/{sandbox}/health:
     get:
       operationId: health
@@ -1735,6 +1823,14 @@ paths:
           in: query
           description: WithMounts gives the fresh sandbox the original's host mounts.
           schema: {type: boolean}
+        - name: compare
+          in: query
+          description: Compare says what of a command must be as recorded. The default is its output.
+          schema: {$ref: '#/components/schemas/Comparison'}
+        - name: ignore
+          in: query
+          description: Ignore holds regular expressions. What they match is removed from both outputs before they are compared.
+          schema: {type: array, items: {type: string}}
       responses:
         "200":
           description: OK
@@ -2084,6 +2180,14 @@ paths:
           in: query
           description: WithMounts gives the fresh sandbox the original's host mounts.
           schema: {type: boolean}
+        - name: compare
+          in: query
+          description: Compare says what of a command must be as recorded. The default is its output.
+          schema: {$ref: '#/components/schemas/Comparison'}
+        - name: ignore
+          in: query
+          description: Ignore holds regular expressions. What they match is removed from both outputs before they are compared.
+          schema: {type: array, items: {type: string}}
       requestBody:
         content:
           application/x-ndjson:
@@ -2373,6 +2477,8 @@ components:
         - bad_agent_reply
         - log_not_found
         - store_unavailable
+        - pool_not_found
+        - pool_exists
     Command:
       description: A Command is one that is running or ended recently.
       type: object
@@ -2417,6 +2523,12 @@ components:
       properties:
         image:
           type: string
+    Comparison:
+      description: A Comparison says what a replay compares.
+      type: string
+      enum:
+        - output
+        - status
     Control:
       description: A Control is a text message on a command stream. Readers skip types that they do not know.
       type: object
@@ -2604,6 +2716,7 @@ components:
         - pressure.raised
         - pressure.cleared
         - limit.hit
+        - sandbox.taken
         - network.denied
     ExecRequest:
       description: An ExecRequest starts one command. It has either Argv or Script.
@@ -2740,6 +2853,10 @@ components:
           description: Interruptions are the times, oldest first, at which something other than its commands ended the sandbox's processes.
           type: array
           items: {$ref: '#/components/schemas/Interruption'}
+        revisions:
+          description: Revisions are the images, limits and network rules that it has had, oldest first. Spec has only the latest.
+          type: array
+          items: {$ref: '#/components/schemas/Revision'}
     ExtendRequest:
       description: An ExtendRequest moves a sandbox's TTL and idle deadlines later.
       type: object
@@ -3120,6 +3237,22 @@ components:
         gap:
           description: Gap is set on a record that stands for lost ones.
           allOf: [{$ref: '#/components/schemas/LogGap'}]
+    Membership:
+      description: A Membership names the pool that a sandbox was made for.
+      type: object
+      required: [name, id]
+      properties:
+        name:
+          type: string
+        id:
+          type: string
+        taken_at:
+          description: TakenAt is left out until a caller has taken the sandbox.
+          type: string
+          format: date-time
+        take_id:
+          description: TakeID is the id of that caller's request, if it had one.
+          type: string
     MemoryUse:
       description: MemoryUse is the sandbox's memory. A limit of zero means none.
       type: object
@@ -3275,6 +3408,54 @@ components:
         refused_forks:
           type: integer
           format: int64
+    Pool:
+      description: A Pool keeps sandboxes started, so that a caller gets one without waiting for a create.
+      type: object
+      required: [name, id, size, ready, starting, spec, created_at]
+      properties:
+        name:
+          type: string
+        id:
+          description: ID is never reused, though a name may be.
+          type: string
+        size:
+          type: integer
+        ready:
+          description: Ready counts the members that can be taken now, and Starting those that are being made.
+          type: integer
+        starting:
+          type: integer
+        problem:
+          description: Problem says why the pool is not filling. It is cleared when a member has started.
+          allOf: [{$ref: '#/components/schemas/Error'}]
+        failures:
+          description: Failures counts the creates that failed in a row, and RetryAt is when the next is tried.
+          type: integer
+        retry_at:
+          type: string
+          format: date-time
+        spec:
+          description: Spec has the environment's values masked.
+          allOf: [{$ref: '#/components/schemas/Spec'}]
+        warnings:
+          type: array
+          items: {type: string}
+        created_at:
+          type: string
+          format: date-time
+    PoolRequest:
+      description: A PoolRequest makes a pool.
+      type: object
+      required: [name, size, spec]
+      properties:
+        name:
+          type: string
+        size:
+          description: Size is how many started sandboxes it keeps waiting.
+          type: integer
+        spec:
+          description: Spec is what each is made from. Its name is left empty, since each gets one of its own.
+          allOf: [{$ref: '#/components/schemas/Spec'}]
     Pressure:
       description: A Pressure is a resource that is near its limit or at it.
       type: object
@@ -3544,6 +3725,32 @@ components:
         session:
           description: Session is set for a command that ran in one.
           allOf: [{$ref: '#/components/schemas/SessionReport'}]
+    Revision:
+      description: A Revision holds the settings of a sandbox that can change, as they were from one time on.
+      type: object
+      required: [at, image]
+      properties:
+        at:
+          type: string
+          format: date-time
+        operation:
+          description: Operation is the id of the rebuild or reset that made its container, if one did.
+          type: string
+        image:
+          type: string
+        image_id:
+          description: ImageID is the engine's id of that image, and ImageDigest the name by which a registry serves exactly it. Each is left out where the engine does not say.
+          type: string
+        image_digest:
+          type: string
+        from:
+          description: From is the id of the snapshot that Image belongs to, if there is one.
+          type: string
+        limits:
+          $ref: '#/components/schemas/Limits'
+        allow:
+          type: array
+          items: {type: string}
     Sample:
       description: A Sample is a sandbox's use at one moment. A limit of zero means none.
       type: object
@@ -3635,6 +3842,9 @@ components:
         workdir:
           description: WorkDir is where its commands start, if the engine says.
           type: string
+        pool:
+          description: Pool is set if it was made for a pool. CreatedAt is then when it was taken.
+          allOf: [{$ref: '#/components/schemas/Membership'}]
         image_entrypoint:
           description: ImageEntrypoint is the entrypoint that the agent took the place of.
           type: array
@@ -3862,6 +4072,9 @@ components:
         cpu_env:
           description: CPUEnv sets the variables from which nproc, build tools and numeric libraries take their number of workers to the CPU limit, rounded up.
           type: boolean
+        replay_of:
+          description: ReplayOf names the sandbox whose history this one repeats. Such a sandbox is in no report.
+          type: string
         allow:
           description: Allow holds the network rules, and implies the network "none". An empty list allows nothing, and names each refusal. A rule is HOST or *.DOMAIN, for ports 80 and 443; a CIDR, or * for every public address, for all ports; any of those with :PORT; HOST:PORT=ADDR:PORT; or HOST:PORT=sandbox/NAME:PORT.
           type: array
@@ -3984,6 +4197,17 @@ components:
           type: string
         why:
           type: string
+    TakeRequest:
+      description: A TakeRequest takes one sandbox out of a pool.
+      type: object
+      properties:
+        id:
+          description: ID makes a retry safe. A request with the id of an earlier one, to the same pool, gets that one's sandbox until it is deleted.
+          type: string
+        labels:
+          description: Labels are added to those of the pool's spec.
+          type: object
+          additionalProperties: {type: string}
     Tmpfs:
       description: A Tmpfs is a file system in memory. What it holds counts against the memory limit.
       type: object
@@ -4064,6 +4288,7 @@ components:
         - same
         - differs
         - skipped
+        - not_compared
     WindowSize:
       description: A WindowSize is the size of a terminal in characters.
       type: object
