@@ -2,6 +2,7 @@
 package internal_test
 
 import (
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -27,6 +28,20 @@ const (
 
 // testSupport is test code that needs the supervisor's internal packages, and so cannot be under e2e.
 var testSupport = in("supervisor/internal/backend/driver/fake", "supervisor/drivertest", "supervisor/internal/sim")
+
+// layers are the folders of supervisor/internal, from the top down.
+var layers = []string{"host", "front", "work", "record", "lifecycle", "backend"}
+
+// layerRules forbid each layer to use those above it, and the clients.
+func layerRules() (found []rule) {
+	above := in("supervisor/internal/client")
+	for _, layer := range layers {
+		own := in("supervisor/internal/" + layer)
+		found = append(found, rule{why: "a layer uses only itself and those below", from: own, banned: slices.Clone(above)})
+		above = append(above, own...)
+	}
+	return found
+}
 
 var rules = []rule{
 	{why: "agent and supervisor never import each other", from: in("agent"), banned: in("supervisor")},
@@ -57,7 +72,7 @@ var rules = []rule{
 	},
 	{why: "an API reaches agents, engines and the store only through package calls", from: in("supervisor/internal/front"), banned: in("supervisor/internal/backend", "supervisor/internal/lifecycle", "proto/client"), direct: true},
 	{why: "history only keeps rows", from: in("supervisor/internal/record/history"), banned: in("supervisor/internal/backend/agentconn", "supervisor/internal/lifecycle")},
-	{why: "decisions do no I/O", from: in("supervisor/internal/lifecycle/plan", "supervisor/internal/record/diagnose"), banned: []string{"os", "net", "database", "log", module + "supervisor/internal/backend/store"}, direct: true},
+	{why: "decisions do no I/O", from: in("supervisor/internal/lifecycle/plan", "supervisor/internal/lifecycle/health", "supervisor/internal/record/diagnose"), banned: []string{"os", "net", "database", "log", module + "supervisor/internal/backend/store"}, direct: true},
 	{why: "only the reaper forks", from: in("agent"), banned: []string{"os/exec"}, direct: true},
 }
 
@@ -82,7 +97,7 @@ func TestImportRules(t *testing.T) {
 	if err != nil {
 		t.Fatalf("go list: %v", err)
 	}
-	for _, r := range rules {
+	for _, r := range append(layerRules(), rules...) {
 		checked := 0
 		for line := range strings.Lines(string(out)) {
 			fields := strings.Split(strings.TrimSpace(line), ";")
@@ -102,6 +117,18 @@ func TestImportRules(t *testing.T) {
 		}
 		if checked == 0 {
 			t.Errorf("no package falls under the rule that %s", r.why)
+		}
+	}
+}
+
+func TestEveryFolderOfTheSupervisorIsALayer(t *testing.T) {
+	folders, err := os.ReadDir("../supervisor/internal")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, folder := range folders {
+		if name := folder.Name(); !slices.Contains(layers, name) && name != "client" && name != "sim" {
+			t.Errorf("supervisor/internal/%s is in no layer", name)
 		}
 	}
 }

@@ -40,7 +40,7 @@ func (c Call) setNote(session string, note sessionNote) {
 	if m.sessions == nil {
 		m.sessions = map[sessionKey]sessionNote{}
 	}
-	// Notes outlive their sandboxes, so at the limit any one makes room.
+	// Notes outlive their sandboxes, so at the limit any one is dropped.
 	for other := range m.sessions {
 		if len(m.sessions) < memoryLimit {
 			break

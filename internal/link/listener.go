@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/bulkhead-sandbox/bulkhead/internal/background"
 )
 
 const (
@@ -57,7 +59,7 @@ func (l *listener) dial() {
 	l.delay = min(max(2*l.delay, firstRedial), lastRedial)
 	if link, err := net.DialUnix(network, nil, l.address); err == nil {
 		l.link = link
-		l.unwatch = context.AfterFunc(l.open, func() { _ = link.Close() })
+		l.unwatch = background.AfterDone(l.open, func() { _ = link.Close() })
 	}
 }
 

@@ -16,10 +16,10 @@ import (
 // evictions is how many sessions are closed at a time, so that few calls pay for it.
 const evictions = 16
 
-// throwaway is the name that ROCK's SDK gives a session of its own: the time in nanoseconds.
-var throwaway = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^bash-\d{19}$`) })
+// sdkSession is the name that ROCK's SDK gives a session of its own: the time in nanoseconds.
+var sdkSession = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^bash-\d{19}$`) })
 
-// createSession makes room if it must. For each arun with no session, ROCK's SDK makes
+// createSession closes idle sessions if it must. For each arun with no session, ROCK's SDK makes
 // one that it never closes, and a sandbox has a limit.
 func (c Call) createSession(ctx context.Context, req proto.SessionRequest) (*proto.Session, error) {
 	session, err := c.Backend.CreateSession(ctx, req)
@@ -48,7 +48,7 @@ func abandoned(sessions []proto.Session, commands []proto.Command, processes []p
 	}
 	used := map[string]time.Time{}
 	for _, session := range sessions {
-		if throwaway().MatchString(session.Name) && session.CommandID == "" && !hasChild[session.PID] {
+		if sdkSession().MatchString(session.Name) && session.CommandID == "" && !hasChild[session.PID] {
 			used[session.Name] = session.CreatedAt
 		}
 	}
