@@ -25,7 +25,10 @@ const (
 	// CauseCPUStarved is a sandbox so throttled by its CPU limit that its agent could not answer.
 	CauseCPUStarved Cause = "cpu_starved"
 	// CauseHostOOM is a kill for lack of memory on the host, with the sandbox under its own limit.
-	CauseHostOOM Cause = "host_oom"
+	CauseHostOOM       Cause = "host_oom"
+	CauseNetworkDenied Cause = "network_denied"
+	// CauseSupervisorAway is a command that failed while its network was cut, because no supervisor ran.
+	CauseSupervisorAway Cause = "supervisor_away"
 	// CauseDegraded is trouble that lasts and has caused no incident yet: pressure, a
 	// failed main command or health check, or an agent that does not answer.
 	CauseDegraded Cause = "degraded"

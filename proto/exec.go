@@ -120,6 +120,8 @@ type Result struct {
 	LimitsHit []Limit `json:"limits_hit"`
 	// Hits has the evidence for LimitsHit, and for a kill by the host's OOM killer, which is no limit of the sandbox.
 	Hits []Hit `json:"hits,omitempty"`
+	// NetworkFailure is denied or supervisor_away if the command failed, and the sandbox was kept from the network for that reason meanwhile.
+	NetworkFailure NetworkVerdict `json:"network_failure,omitempty"`
 	// Message is one plain sentence, if anything went wrong.
 	Message  string `json:"message,omitempty"`
 	Duration Millis `json:"duration_ms"`

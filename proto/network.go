@@ -39,14 +39,15 @@ type Network struct {
 // A NetworkVerdict is what became of a lookup or a connection.
 type NetworkVerdict string
 
-// Denied is the rules' doing. The last three were allowed: the name does not exist, the server
-// could not be reached, or the sandbox had too much under way.
+// Denied is the rules' doing. The next three were allowed: the name does not exist, the server
+// could not be reached, or the sandbox had too much under way. Only a result has supervisor_away.
 const (
-	NetworkAllowed     NetworkVerdict = "allowed"
-	NetworkDenied      NetworkVerdict = "denied"
-	NetworkUnknownHost NetworkVerdict = "unknown_host"
-	NetworkUnreachable NetworkVerdict = "unreachable"
-	NetworkBusy        NetworkVerdict = "busy"
+	NetworkAllowed        NetworkVerdict = "allowed"
+	NetworkDenied         NetworkVerdict = "denied"
+	NetworkUnknownHost    NetworkVerdict = "unknown_host"
+	NetworkUnreachable    NetworkVerdict = "unreachable"
+	NetworkBusy           NetworkVerdict = "busy"
+	NetworkSupervisorAway NetworkVerdict = "supervisor_away"
 )
 
 // A NetworkEntry adds up a sandbox's attempts at one destination that had one verdict.

@@ -1651,6 +1651,47 @@ paths:
               schema: {$ref: '#/components/schemas/Unsaved'}
         default:
           $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/network:
+    put:
+      operationId: set_network
+      tags: [supervisor]
+      summary: Replace a sandbox's network rules. The reply comes once they are in force.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/NetworkRequest'}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Sandbox'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/network/log:
+    get:
+      operationId: network_log
+      tags: [supervisor]
+      summary: List what a sandbox with network rules has reached and been refused.
+      x-read-only: true
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: '#/components/schemas/NetworkEntry'}}
+        default:
+          $ref: '#/components/responses/Error'
   /v1/sandboxes/{sandbox}/events:
     get:
       operationId: list_events
@@ -2251,6 +2292,8 @@ components:
         - operation
         - top
         - doctor
+        - set_network
+        - network_log
     AgentHealth:
       description: AgentHealth is an agent's answer to a probe. Making it starts no process.
       type: object
@@ -2397,6 +2440,8 @@ components:
         - timed_out
         - cpu_starved
         - host_oom
+        - network_denied
+        - supervisor_away
         - degraded
         - unknown
     Check:
@@ -3020,6 +3065,13 @@ components:
           format: date-time
         reason:
           $ref: '#/components/schemas/Reason'
+    Isolation:
+      description: An Isolation says what keeps a sandbox from going round its rules.
+      type: string
+      enum:
+        - loopback
+        - policy
+        - none
     KillRequest:
       description: 'A KillRequest ends a command and all its descendants, even those left behind by a command that has ended: TERM, then KILL.'
       type: object
@@ -3279,6 +3331,18 @@ components:
           type: string
         read_only:
           type: boolean
+    Network:
+      description: A Network is how a running sandbox's rules are applied.
+      type: object
+      required: [mode, isolation, connections]
+      properties:
+        mode:
+          $ref: '#/components/schemas/NetworkMode'
+        isolation:
+          $ref: '#/components/schemas/Isolation'
+        connections:
+          description: Connections counts those that are open.
+          type: integer
     NetworkEntry:
       description: A NetworkEntry adds up a sandbox's attempts at one destination that had one verdict.
       type: object
@@ -3314,6 +3378,21 @@ components:
         last:
           type: string
           format: date-time
+    NetworkMode:
+      description: A NetworkMode says how programs in a sandbox with rules reach what is allowed.
+      type: string
+      enum:
+        - transparent
+        - proxy
+    NetworkRequest:
+      description: A NetworkRequest replaces a sandbox's network rules. With none, nothing is reachable.
+      type: object
+      required: [allow]
+      properties:
+        allow:
+          description: Allow is as in [Spec].
+          type: array
+          items: {type: string}
     NetworkVerdict:
       description: A NetworkVerdict is what became of a lookup or a connection.
       type: string
@@ -3323,6 +3402,7 @@ components:
         - unknown_host
         - unreachable
         - busy
+        - supervisor_away
     OnExpiry:
       description: OnExpiry says what happens when a sandbox's time is up.
       type: string
@@ -3567,6 +3647,7 @@ components:
         - cpu_starved
         - health_check_failed
         - main_failed
+        - network_lost
     RebuildRequest:
       description: A RebuildRequest replaces a sandbox's container and keeps its workspace. A zero field keeps its setting.
       type: object
@@ -3714,6 +3795,9 @@ components:
           description: Hits has the evidence for LimitsHit, and for a kill by the host's OOM killer, which is no limit of the sandbox.
           type: array
           items: {$ref: '#/components/schemas/Hit'}
+        network_failure:
+          description: NetworkFailure is denied or supervisor_away if the command failed, and the sandbox was kept from the network for that reason meanwhile.
+          allOf: [{$ref: '#/components/schemas/NetworkVerdict'}]
         message:
           description: Message is one plain sentence, if anything went wrong.
           type: string
@@ -3836,6 +3920,9 @@ components:
           $ref: '#/components/schemas/SandboxResources'
         endpoints:
           $ref: '#/components/schemas/Endpoints'
+        network:
+          description: Network is set while a sandbox with network rules runs.
+          allOf: [{$ref: '#/components/schemas/Network'}]
         spec:
           description: Spec has the defaults filled in and the environment's values masked.
           allOf: [{$ref: '#/components/schemas/Spec'}]
@@ -4131,6 +4218,10 @@ components:
           items: {type: string}
         force:
           type: boolean
+        allow:
+          description: Allow is all the network rules that the sandbox is to have.
+          type: array
+          items: {type: string}
         since:
           description: Since and Until bound what is listed or searched.
           type: string

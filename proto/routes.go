@@ -95,6 +95,9 @@ var (
 	RouteRestore = route("restore_workspace", ScopeSandbox, "PUT /workspace", CallLifecycle, changes)
 	RouteUnsaved = route("find_unsaved", ScopeSandbox, "GET /workspace/unsaved", "", reads)
 
+	RouteSetNetwork = route("set_network", ScopeSandbox, "PUT /network", CallLifecycle, changes)
+	RouteNetworkLog = route("network_log", ScopeSandbox, "GET /network/log", "", reads)
+
 	RouteEvents      = route("list_events", ScopeSandbox, "GET /events", "", reads)
 	RouteHistory     = route("list_history", ScopeSandbox, "GET /history", "", reads)
 	RouteExport      = route("export_history", ScopeSandbox, "GET /history/export", "", reads)

@@ -72,6 +72,7 @@ const (
 	ReasonCPUStarved     ReasonCode = "cpu_starved"
 	ReasonCheckFailed    ReasonCode = "health_check_failed"
 	ReasonMainFailed     ReasonCode = "main_failed"
+	ReasonNetworkLost    ReasonCode = "network_lost"
 )
 
 // A Reason is a stable code and a sentence for people.
@@ -119,6 +120,8 @@ type Sandbox struct {
 	Storage   Storage          `json:"storage"`
 	Resources SandboxResources `json:"resources"`
 	Endpoints Endpoints        `json:"endpoints"`
+	// Network is set while a sandbox with network rules runs.
+	Network *Network `json:"network,omitempty"`
 	// Spec has the defaults filled in and the environment's values masked.
 	Spec Spec `json:"spec"`
 	// WorkDir is where its commands start, if the engine says.

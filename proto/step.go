@@ -29,6 +29,8 @@ const (
 	ActionOperation    Action = "operation"
 	ActionTop          Action = "top"
 	ActionDoctor       Action = "doctor"
+	ActionSetNetwork   Action = "set_network"
+	ActionNetworkLog   Action = "network_log"
 )
 
 // A Step is a hint as data, for a program that takes the step or words it in its own way.
@@ -46,6 +48,8 @@ type Step struct {
 	// Keep and Force are as in [RebuildRequest].
 	Keep  []string `json:"keep,omitempty"`
 	Force bool     `json:"force,omitempty"`
+	// Allow is all the network rules that the sandbox is to have.
+	Allow []string `json:"allow,omitempty"`
 	// Since and Until bound what is listed or searched.
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until,omitzero"`

@@ -95,6 +95,7 @@ func BenchmarkBulkhead(b *testing.B) {
 	b.Run("agent", benchAgent)
 	b.Run("supervisor", benchSupervisor)
 	b.Run("lifecycle", benchLifecycle)
+	b.Run("network", benchNetwork)
 	b.Run("processes", benchProcesses)
 	b.Run("history", benchHistory)
 	b.Run("fleet", benchFleet)

@@ -51,6 +51,7 @@ func TestKubernetes(t *testing.T) {
 		t.Run("pending", s.pending)
 		t.Run("rebuild", s.rebuild)
 		t.Run("workspace path", s.workspacePath)
+		t.Run("network rules", s.networkRules)
 		t.Run("resize", s.resize)
 		t.Run("log rotation", s.logRotation)
 		t.Run("pod deletion", s.podDeletion)

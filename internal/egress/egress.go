@@ -62,7 +62,7 @@ type Request struct {
 
 // An Answer ends a request. Its verdict is allowed only for a lookup.
 type Answer struct {
-	ID      uint64        `json:"id"`
+	ID      uint64               `json:"id"`
 	Verdict proto.NetworkVerdict `json:"verdict"`
 	// Message is a clause for the results of the commands that are running.
 	Message string `json:"message,omitempty"`

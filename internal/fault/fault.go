@@ -62,9 +62,9 @@ func ofCommand(r *proto.Result) proto.Fault {
 		refusal = r.Error.Code
 	}
 	switch {
-	case refusal == proto.CodeInternal, slices.ContainsFunc(r.Hits, func(hit proto.Hit) bool { return hit.Host }):
+	case refusal == proto.CodeInternal, r.NetworkFailure == proto.NetworkSupervisorAway, slices.ContainsFunc(r.Hits, func(hit proto.Hit) bool { return hit.Host }):
 		return proto.FaultInfrastructure
-	case r.Outcome == proto.OutcomeTimedOut, r.Outcome == proto.OutcomeOOMKilled, len(r.LimitsHit) > 0, slices.Contains(shortages, refusal):
+	case r.Outcome == proto.OutcomeTimedOut, r.Outcome == proto.OutcomeOOMKilled, len(r.LimitsHit) > 0, r.NetworkFailure == proto.NetworkDenied, slices.Contains(shortages, refusal):
 		return proto.FaultWorkload
 	}
 	return proto.FaultNone

@@ -66,6 +66,10 @@ func verb(action proto.Action) []string {
 		return []string{"session", "ls"}
 	case proto.ActionSearchLogs:
 		return []string{"log", "search"}
+	case proto.ActionSetNetwork:
+		return []string{"network", "set"}
+	case proto.ActionNetworkLog:
+		return []string{"network", "log"}
 	default:
 		return []string{string(action)}
 	}
@@ -93,6 +97,7 @@ func flags(step proto.Step) (words []string) {
 	add(limits.Disk > 0, "--disk", size(limits.Disk))
 	add(limits.Shm > 0, "--shm", size(limits.Shm))
 	repeat("--keep", step.Keep)
+	repeat("--allow", step.Allow)
 	repeat("--log-file", step.Logs)
 	repeat("-k", step.Keywords)
 	repeat("-f", step.Filters)

@@ -40,6 +40,8 @@ var requests = map[proto.Action]string{
 	proto.ActionRemoveFile: "remove files",
 	proto.ActionList:       "check that the sandbox exists",
 	proto.ActionDoctor:     "check the host",
+	proto.ActionSetNetwork: "change the sandbox's network rules",
+	proto.ActionNetworkLog: "read the sandbox's network log",
 }
 
 // toolArguments are the inputs of the tools that a step can fill in.

@@ -55,7 +55,7 @@ func (l *launch) run() {
 	l.output.Fill(&printed)
 	e.report = watch.End(monitor.End{Exit: e.exit.Exit, Interrupted: e.interrupted(), Printed: printed.StdoutBytes + printed.StderrBytes})
 	e.outputCut = l.output.Short()
-	e.unreached, e.networkFault = r.network.FailedSince(l.startedAt)
+	e.unreached, e.networkFailure = r.network.FailedSince(l.startedAt)
 	result = buildResult(&e)
 	result.ID, result.Duration = l.id, proto.MillisOf(duration)
 	result.StdoutBytes, result.StderrBytes = printed.StdoutBytes, printed.StderrBytes

@@ -22,9 +22,9 @@ type evidence struct {
 	sentKill bool
 	// outputCut is true if the budget for output ran out.
 	outputCut bool
-	// unreached says what the sandbox could not reach meanwhile, and networkFault whose doing that was.
-	unreached    string
-	networkFault proto.Fault
+	// unreached says what the sandbox could not reach meanwhile, and networkFailure is the verdict that would explain a failure.
+	unreached      string
+	networkFailure proto.NetworkVerdict
 }
 
 // interrupted reports whether the command's status comes from the agent or a caller.
@@ -52,6 +52,10 @@ func buildResult(e *evidence) proto.Result {
 		meanwhile = append(meanwhile, hit.Message)
 	}
 	clauses := setOutcome(&r, e)
+	// Many programs try the network and do without, so it is a fault only if the command failed.
+	if r.ExitStatus() != 0 {
+		r.NetworkFailure = e.networkFailure
+	}
 	if r.Fault = fault.OfResult(&r); r.Outcome == proto.OutcomeNotStarted {
 		r.Message = r.Error.Message
 		return r
@@ -64,10 +68,6 @@ func buildResult(e *evidence) proto.Result {
 	}
 	if e.unreached != "" {
 		meanwhile = append(meanwhile, e.unreached)
-		// Many programs try the network and do without, so it is a fault only if the command failed.
-		if r.ExitStatus() != 0 && (r.Fault == proto.FaultNone || e.networkFault == proto.FaultInfrastructure) {
-			r.Fault = e.networkFault
-		}
 	}
 	if len(meanwhile) > 0 {
 		clauses = append(clauses, "while the command ran, "+strings.Join(meanwhile, ", and "))

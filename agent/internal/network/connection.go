@@ -106,8 +106,15 @@ func (g *Gateway) Claim(id uint64) (*Connection, error) {
 	if r == nil || r.connection == nil {
 		return nil, proto.CodePortUnreachable.Errorf("cannot carry connection %d: it is no longer waiting", id)
 	}
-	if c := r.connection; c.proxied != nil && c.proxied.tunnel {
+	c, freeSlot := r.connection, r.connection.release
+	if c.proxied != nil && c.proxied.tunnel {
 		c.write(proxyEstablished)
 	}
-	return r.connection, nil
+	g.carried.Add(1)
+	c.release = func() {
+		freeSlot()
+		// When a supervisor dies, a connection can break a moment before its control socket does.
+		background.AfterFunc(time.Second, func() { g.carried.Add(-1) })
+	}
+	return c, nil
 }

@@ -40,26 +40,23 @@ func (f *failures) add(answer egress.Answer) {
 	f.latest = append(f.latest, failure{answer, time.Now()})
 }
 
-// FailedSince says what the sandbox could not reach since a time, and whose fault it is if a command failed for that.
-func (g *Gateway) FailedSince(start time.Time) (message string, fault proto.Fault) {
+// FailedSince says what the sandbox could not reach since a time. The verdict is supervisor_away, else denied, if any failure had it.
+func (g *Gateway) FailedSince(start time.Time) (message string, verdict proto.NetworkVerdict) {
 	f := &g.failures
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	var clauses []string
-	fault = proto.FaultNone
 	for _, failed := range f.latest {
 		if failed.at.Before(start) {
 			continue
 		}
 		clauses = append(clauses, failed.Message)
-		if failed.Verdict == supervisorAway {
-			fault = proto.FaultInfrastructure
-		} else if failed.Verdict == proto.NetworkDenied && fault == proto.FaultNone {
-			fault = proto.FaultWorkload
+		if failed.Verdict == proto.NetworkSupervisorAway || failed.Verdict == proto.NetworkDenied && verdict == "" {
+			verdict = failed.Verdict
 		}
 	}
 	if len(clauses) > namedFailures {
 		clauses = append(clauses[:namedFailures], "the network log has more")
 	}
-	return strings.Join(clauses, "; "), fault
+	return strings.Join(clauses, "; "), verdict
 }

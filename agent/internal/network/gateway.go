@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/fasthttp/websocket"
@@ -37,6 +39,8 @@ type Gateway struct {
 	hello     egress.Hello
 
 	requests requests
+	// carried counts the connections that the supervisor carries, or did a moment ago.
+	carried atomic.Int64
 }
 
 // New returns a gateway that is not yet open.
@@ -69,6 +73,9 @@ func (g *Gateway) Serve(ctx context.Context, socket *websocket.Conn, probe strin
 	for {
 		var answer egress.Answer
 		if socket.ReadJSON(&answer) != nil {
+			if ctx.Err() == nil && g.carried.Load() > 0 {
+				g.failures.add(egress.Answer{Verdict: proto.NetworkSupervisorAway, Message: "open connections were reset because the supervisor went away"})
+			}
 			return nil // a supervisor that leaves is no failure of this request
 		}
 		if r := g.requests.take(answer.ID); r != nil {
@@ -84,7 +91,7 @@ func (g *Gateway) greet(ctx context.Context, socket *websocket.Conn, probe strin
 		if err := g.listen(ctx); err != nil {
 			return err
 		}
-		g.listening, g.hello.Escaped = true, probe != "" && reaches(ctx, probe)
+		g.listening, g.hello.Escaped = true, reaches(ctx, probe)
 	}
 	var start egress.Start
 	if err := socket.WriteJSON(g.hello); err != nil {
@@ -120,7 +127,14 @@ func (g *Gateway) listen(ctx context.Context) error {
 	return nil
 }
 
+// reaches tries an address or, given none, the API server of the pod's cluster.
 func reaches(ctx context.Context, address string) bool {
+	if host := os.Getenv("KUBERNETES_SERVICE_HOST"); address == "" && host != "" {
+		address = net.JoinHostPort(host, os.Getenv("KUBERNETES_SERVICE_PORT"))
+	}
+	if address == "" {
+		return false
+	}
 	conn, err := (&net.Dialer{Timeout: probeTimeout}).DialContext(ctx, "tcp", address)
 	if err == nil {
 		_ = conn.Close()

@@ -45,16 +45,16 @@ func TestProxyRequests(t *testing.T) {
 
 func TestAResultNamesOnlyWhatFailedWhileItsCommandRan(t *testing.T) {
 	g := New(nil)
-	g.failures.add(egress.Answer{Verdict: supervisorAway, Message: "early"})
+	g.failures.add(egress.Answer{Verdict: proto.NetworkSupervisorAway, Message: "early"})
 	g.failures.latest[0].at = time.Now().Add(-time.Hour)
 	start := time.Now()
 	for _, message := range []string{"a", "b", "a", "c", "d"} {
 		g.failures.add(egress.Answer{Verdict: proto.NetworkDenied, Message: message})
 	}
-	if message, fault := g.FailedSince(start); message != "b; a; c; the network log has more" || fault != proto.FaultWorkload {
-		t.Errorf("got %q and %s", message, fault)
+	if message, verdict := g.FailedSince(start); message != "b; a; c; the network log has more" || verdict != proto.NetworkDenied {
+		t.Errorf("got %q and %s", message, verdict)
 	}
-	if _, fault := g.FailedSince(time.Time{}); fault != proto.FaultInfrastructure {
-		t.Errorf("with the supervisor away, the fault is %s", fault)
+	if _, verdict := g.FailedSince(time.Time{}); verdict != proto.NetworkSupervisorAway {
+		t.Errorf("with the supervisor away, the verdict is %s", verdict)
 	}
 }

@@ -15,9 +15,6 @@ import (
 // answerTimeout is longer than the supervisor takes to give up on a server.
 const answerTimeout = time.Minute
 
-// supervisorAway is the verdict on a request that no supervisor answered.
-const supervisorAway proto.NetworkVerdict = "supervisor_away"
-
 // A request is a lookup or a connection that the supervisor has not yet answered.
 type request struct {
 	egress.Request
@@ -29,7 +26,7 @@ type request struct {
 }
 
 func (r *request) abandon() {
-	r.end(egress.Answer{Verdict: supervisorAway, Message: fmt.Sprintf("%.100s could not be reached while the supervisor was away", r.Host)})
+	r.end(egress.Answer{Verdict: proto.NetworkSupervisorAway, Message: fmt.Sprintf("%.100s could not be reached while the supervisor was away", r.Host)})
 }
 
 // requests are those under way on the present supervisor's socket.

@@ -6,7 +6,7 @@ case $1 in
 curl) curl --silent --show-error --fail --cacert /tmp/ca.pem "$2/hello" | grep -q hello ;;
 git) git -c http.sslCAInfo=/tmp/ca.pem clone --quiet "$2/repository.git" . && test -f stats.py ;;
 pip)
-	python3 /usr/share/python-wheels/pip-*.whl/pip install --quiet --no-cache-dir --retries 0 --target . --cert /tmp/ca.pem \
+	python3 "$(echo /usr/share/python-wheels/pip-*.whl)/pip" install --quiet --no-cache-dir --retries 0 --target . --cert /tmp/ca.pem \
 		$(case $2 in http:*) echo --trusted-host "${2#http://}" ;; esac) --index-url "$2/simple" greeting
 	test -f greeting.py
 	;;

@@ -57,6 +57,8 @@ func CheckResult(id string, r *proto.Result) error {
 	switch {
 	case r.StdoutBytes < 0 || r.StderrBytes < 0 || r.Duration < 0:
 		return Malformed("a count is negative")
+	case r.NetworkFailure != "" && r.NetworkFailure != proto.NetworkDenied && r.NetworkFailure != proto.NetworkSupervisorAway:
+		return Malformed("there is no network failure %.64q", r.NetworkFailure)
 	case r.Signal != nil && !signalPattern.MatchString(*r.Signal):
 		return Malformed("there is no signal %.64q", *r.Signal)
 	case len(r.LimitsHit) > len(limits) || slices.ContainsFunc(r.LimitsHit, func(l proto.Limit) bool { return !slices.Contains(limits, l) }):

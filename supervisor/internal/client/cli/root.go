@@ -84,6 +84,7 @@ line. A verb that runs a command exits with that command's status.`,
 		sandboxes.Update(),
 		sandboxes.Rebuild(),
 		sandboxes.Extend(),
+		sandboxes.Network(),
 		sandboxes.Rm(),
 		sandboxes.Operation(),
 	)

@@ -67,6 +67,9 @@ func (s *Server) handlers() map[proto.Route]handler {
 		proto.RouteRestore: withQuery(func(x *exchange, q proto.RestoreQuery) error { return x.done(x.box.Restore(x.ctx, q, x.upload())) }),
 		proto.RouteUnsaved: withQuery(func(x *exchange, q proto.UnsavedQuery) error { return x.answer(x.box.Unsaved(x.ctx, q)) }),
 
+		proto.RouteSetNetwork: withBody(func(x *exchange, req proto.NetworkRequest) error { return x.answer(x.box.SetNetwork(x.ctx, req)) }),
+		proto.RouteNetworkLog: noQuery(func(x *exchange) error { return x.answer(x.box.NetworkLog(x.ctx)) }),
+
 		proto.RouteEvents: withPeriod(s.listEvents),
 		proto.RouteSamples: withPeriod(func(x *exchange, q proto.TimelineQuery) error {
 			return x.answer(s.Recorder.Samples(x.ctx, x.box.ID(), q))

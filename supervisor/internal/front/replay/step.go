@@ -103,6 +103,9 @@ func (p *plan) actionOf(call *proto.Call) (action, error) {
 		q, queryErr := queryOf[proto.RestoreQuery](call)
 		data, err := dataOf(call)
 		return func(ctx context.Context, box *calls.Sandbox) error { return box.Restore(ctx, q, bytes.NewReader(data)) }, cmp.Or(queryErr, err)
+	case proto.RouteSetNetwork.Name:
+		req, err := requestOf[proto.NetworkRequest](call)
+		return func(ctx context.Context, box *calls.Sandbox) error { return only(box.SetNetwork(ctx, req)) }, err
 	case proto.RouteStart.Name:
 		return func(ctx context.Context, box *calls.Sandbox) error {
 			return only(box.Start(ctx, proto.OperationQuery{}))

@@ -59,6 +59,7 @@ func (c *Config) settings() []setting {
 		{"defaults.pids", count(&box.Limits.PIDs, spec.MinPIDs), ""},
 		{"defaults.disk", sizeOrZero(&box.Limits.Disk, spec.MinDisk), ""},
 		{"defaults.network", text(&box.Network), ""},
+		{"defaults.allow", networkRules(&box.Allow), ""},
 		{"defaults.workspace", value(&box.Workspace, spec.ParseWorkspace), ""},
 		{"defaults.shm", sizeOrZero(&box.Limits.Shm, spec.MinShm), ""},
 		{"defaults.wait_healthy", onOff(&box.WaitHealthy), ""},
@@ -172,6 +173,20 @@ func startupFiles(field *[]string) parser {
 	return parser{list: true, set: func(_ pathBase, values []string) error {
 		*field = append([]string(nil), values...)
 		return spec.CheckStartupFiles(values)
+	}}
+}
+
+func networkRules(field *[]string) parser {
+	return parser{list: true, set: func(_ pathBase, values []string) (err error) {
+		switch {
+		case len(values) == 0:
+			*field = nil
+		case len(values) == 1 && values[0] == proto.NetworkNone:
+			*field = []string{}
+		default:
+			*field, err = spec.ParseRules(values)
+		}
+		return err
 	}}
 }
 

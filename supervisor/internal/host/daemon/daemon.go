@@ -25,6 +25,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/recorder"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/network"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/sessions"
 )
 
@@ -90,10 +91,12 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 	}
 	tracker := calls.NewTracker(past, inherited, rec, named, c.Agent)
 	reader := &evidence.Reader{Store: db, Logs: logs, History: past, Sandboxes: sandboxes, Recorder: rec, Log: log}
-	callService := calls.New(sandboxes, tracker, reader)
+	redirector, _ := engine.(driver.Redirector)
+	gateways := network.New(network.Options{Sandboxes: sandboxes, Engine: redirector, Store: db, Limits: c.Agent, Event: rec.Event, Log: log})
+	callService := calls.New(sandboxes, tracker, reader, gateways)
 
 	checkup := doctor.Doctor{Config: c, Engine: engine.Check, Alive: sandboxes.Alive, Store: db}
-	bodies, metrics := jsonbody.NewBudget(), rec.Metrics()
+	bodies, metrics := jsonbody.NewBudget(), rec.Metrics(gateways.Metrics())
 	server := api.New(api.Options{
 		Calls: callService, Recorder: rec, Evidence: reader, Bodies: bodies, Log: log,
 		Tokens: api.NewTokens(c.Access.Tokens, c.Access.ReadOnlyTokens),
@@ -113,7 +116,8 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 	// The API and the tracker stop first, so that no call takes the end of the other parts for the end of its sandbox.
 	parts, stopParts := context.WithCancel(context.WithoutCancel(ctx))
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return sandboxes.Run(parts, tracker) })
+	group.Go(func() error { return sandboxes.Run(parts, gateways.Observing(tracker)) })
+	group.Go(func() error { return gateways.Run(parts) })
 	group.Go(func() error { return rec.Run(parts) })
 	group.Go(func() error { return past.Run(parts) })
 	group.Go(func() error { return reader.Run(parts) })

@@ -20,6 +20,8 @@ type Request struct {
 	Why     proto.Reason         `json:"why,omitzero"`
 	Rebuild proto.RebuildRequest `json:"rebuild,omitzero"`
 	Update  proto.UpdateRequest  `json:"update,omitzero"`
+	// Allow, if set, holds the network rules that an update stores.
+	Allow []string `json:"allow,omitzero"`
 }
 
 // Begin makes req the sandbox's goal, or refuses it and changes nothing. Call Notice with the same facts first.
@@ -44,7 +46,9 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 			r.markForKill(f)
 		}
 	case proto.OpUpdate:
-		r.Update = new(Updated(r.Spec, req.Update))
+		if r.Update = new(Updated(r.Spec, req.Update)); req.Allow != nil {
+			r.Update.Allow = req.Allow
+		}
 	case proto.OpPause:
 		r.Goal, r.Why = Paused, req.Why
 	case proto.OpStop:

@@ -90,6 +90,10 @@ func (h *handle) status() proto.Sandbox {
 	if s.Health == proto.Degraded {
 		status = status.WithHint(proto.Step{Action: proto.ActionDiagnose, Sandbox: h.Name})
 	}
+	if c := v.facts.Current(); c != nil && c.NetworkOwner != "" && s.Health == proto.Healthy {
+		reason, step := lostNetwork(&s, c.NetworkOwner)
+		s.Health, s.StateReason, status = proto.Degraded, reason, status.WithHint(step)
+	}
 	s.Hint, s.Step = status.Hint, status.Step
 	return s
 }

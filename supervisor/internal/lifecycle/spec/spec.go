@@ -50,8 +50,10 @@ var (
 
 // Defaults apply where a spec is silent.
 type Defaults struct {
-	Limits    proto.Limits
-	Network   string
+	Limits  proto.Limits
+	Network string
+	// Allow is nil for no rules.
+	Allow     []string
 	Workspace string
 	// ImageCommand and CPUEnv turn those settings on for every sandbox.
 	ImageCommand, CPUEnv bool
@@ -93,12 +95,12 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	s.Storage = cmp.Or(s.Storage, storage)
 	s.Recover = cmp.Or(s.Recover, proto.RecoverAuto)
 	s.Pull = cmp.Or(s.Pull, proto.PullMissing)
-	s.Network = cmp.Or(s.Network, d.Network)
+	networkErr := prepareNetwork(&s, d)
 	s.Sessions = prepareSessions(s.Sessions, d.Sessions)
 	s.Limits = Override(d.Limits, s.Limits)
 	s.ImageCommand, s.CPUEnv = s.ImageCommand || d.ImageCommand, s.CPUEnv || d.CPUEnv
 	s.WaitHealthy = s.WaitHealthy || d.WaitHealthy && (s.HealthCommand != "" || s.ImageCommand)
-	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), CheckLabels(s.Labels), checkTimes(s), CheckStartupFiles(s.Sessions.StartupFiles))
+	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, networkErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), CheckLabels(s.Labels), checkTimes(s), CheckStartupFiles(s.Sessions.StartupFiles))
 }
 
 // forReplay drops the defaults that would make a replay behave unlike its original, whose spec is

@@ -62,6 +62,10 @@ func (r *Record) summary(in *incident) string {
 		return "A command ran past its timeout, and was ended"
 	case proto.CauseCPUStarved:
 		return "The sandbox's processes were starved by its own CPU limit"
+	case proto.CauseSupervisorAway:
+		return "A command lost the network, because the supervisor that carries it was away"
+	case proto.CauseNetworkDenied:
+		return in.denialSummary()
 	case proto.CauseSystemDamage:
 		return "Files of the sandbox's own system are missing or broken"
 	case proto.CauseStartFailed:
@@ -119,7 +123,9 @@ func (r *Record) evidence(in *incident, commands []*command) []string {
 		return append(in.damage.evidence(in.victims[0]), abridge(callOutcomes(in, in.victims[1:]), "calls failed")...)
 	case in.cause == proto.CauseDegraded:
 		return append([]string{r.Sandbox.StateReason.Message}, r.useAt(r.Now)...)
-	case in.cause == proto.CauseCPUStarved:
+	case in.cause == proto.CauseNetworkDenied:
+		facts = in.denialFacts()
+	case in.cause == proto.CauseCPUStarved, in.cause == proto.CauseSupervisorAway:
 		facts = []string{in.detail}
 	case in.change != nil:
 		facts = r.outageFacts(in)

@@ -36,6 +36,8 @@ type incident struct {
 	detail string
 
 	damage *damage
+	// denied are the latest refusals by the network rules.
+	denied []proto.Event
 
 	// victims are the calls that it made fail.
 	victims []*command
@@ -50,7 +52,7 @@ func (r *Record) incidents(commands []*command) []*incident {
 			in.cause = proto.CauseAgentCrashed
 		}
 	}
-	all := slices.Concat(outages, mergeIntoOutages(outages, r.limits(commands)), r.damages(commands), r.starvations(commands))
+	all := slices.Concat(outages, mergeIntoOutages(outages, r.limits(commands)), r.damages(commands), r.starvations(commands), r.denials(commands), networkCuts(commands))
 	all = append(all, r.unexplainedEnds(commands, all)...)
 	slices.SortStableFunc(all, func(a, b *incident) int { return a.at.Compare(b.at) })
 	all = append(all, r.degradation(all)...)

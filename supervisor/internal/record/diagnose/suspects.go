@@ -42,6 +42,9 @@ func (r *Record) suspects(in *incident, commands []*command) []suspect {
 		}
 	case proto.CauseTimedOut:
 		ranked = []suspect{{command: in.victims[0], why: "ran past its timeout" + cpuNote(in.victims[0])}}
+	case proto.CauseSupervisorAway:
+	case proto.CauseNetworkDenied:
+		ranked = runningAtDenial(in, commands)
 	case proto.CauseCPUStarved:
 		ranked = r.cpuUsers(in, commands)
 	case proto.CauseDegraded:

@@ -60,7 +60,7 @@ func (r *Record) faultOf(in *incident, commands []*command) proto.Fault {
 	switch in.cause {
 	case proto.CauseStoppedByUser, proto.CauseDegraded:
 		return proto.FaultNone
-	case proto.CauseOOM, proto.CausePIDLimit, proto.CauseTimedOut, proto.CauseCPUStarved:
+	case proto.CauseOOM, proto.CausePIDLimit, proto.CauseTimedOut, proto.CauseCPUStarved, proto.CauseNetworkDenied:
 		return proto.FaultWorkload
 	case proto.CauseDiskFull:
 		if !in.host {

@@ -33,6 +33,7 @@ var eventGroups = [][]string{
 	{string(proto.EventStateChanged), string(proto.EventPreempted), string(proto.EventRecovered), "operation"},
 	{string(proto.EventHealthChanged), "pressure"},
 	{string(proto.EventLimitHit)},
+	{string(proto.EventNetworkDenied)},
 }
 
 // A gathering reads parts of one sandbox's record, which may overlap, and keeps the first error.

@@ -74,8 +74,8 @@ func newMetrics(r *Recorder) *metrics {
 }
 
 // Metrics serves Prometheus' text format.
-func (r *Recorder) Metrics() http.Handler {
-	return promhttp.HandlerFor(r.metrics.registry, promhttp.HandlerOpts{})
+func (r *Recorder) Metrics(others ...prometheus.Gatherer) http.Handler {
+	return promhttp.HandlerFor(append(prometheus.Gatherers{r.metrics.registry}, others...), promhttp.HandlerOpts{})
 }
 
 func (m *metrics) countCommand(result *proto.Result) {

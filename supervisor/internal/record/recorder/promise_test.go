@@ -1,8 +1,6 @@
 package recorder
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -22,17 +20,5 @@ func TestPromisedMetrics(t *testing.T) {
 	r.metrics.countEvent(&proto.Event{Type: proto.EventOperationSucceeded, Operation: &proto.Operation{}})
 	r.metrics.registry.MustRegister(prometheus.CollectorFunc(func(out chan<- prometheus.Metric) { collectSample(out, &proto.Sample{Sandbox: "box"}) }))
 
-	families, err := r.metrics.registry.Gather()
-	must(t, err)
-	var lines []string
-	for _, family := range families {
-		if !strings.HasPrefix(family.GetName(), "bulkhead_") {
-			continue
-		}
-		lines = append(lines, fmt.Sprint(family.GetName(), " ", family.GetType()))
-		for _, label := range family.GetMetric()[0].GetLabel() {
-			lines = append(lines, family.GetName()+" label "+label.GetName())
-		}
-	}
-	promise.Keep(t, "metrics.txt", lines)
+	promise.Metrics(t, "metrics.txt", r.metrics.registry)
 }

@@ -20,6 +20,7 @@ func (c Client) Sandboxes(ctx context.Context, q proto.SandboxQuery) ([]proto.Sa
 	c.service.evidence.AddFaults(ctx, boxes)
 	for i := range boxes {
 		boxes[i].Warnings = slices.Concat(boxes[i].Warnings, problems)
+		c.service.network.Describe(&boxes[i])
 	}
 	return boxes, nil
 }
@@ -32,6 +33,7 @@ func (b *Sandbox) Status(ctx context.Context) (*proto.Sandbox, error) {
 			return nil, err
 		}
 		box.Warnings = slices.Concat(box.Warnings, b.RecordingProblems())
+		b.network.Describe(&box)
 		boxes := []proto.Sandbox{box}
 		b.evidence.AddFaults(ctx, boxes)
 		return &boxes[0], nil
@@ -120,16 +122,22 @@ func (b *Sandbox) operate(ctx context.Context, r request, q proto.OperationQuery
 			}
 			return &op, nil
 		}
-		switch op, err = b.sandboxes.Operation(ctx, op.ID); {
-		case err != nil:
-			return nil, err
-		case op.Error != nil:
-			return nil, op.Error
-		case !op.State.Ended():
-			return nil, hint.With(proto.ErrorOf(Interrupted(ctx, ctx.Err())), proto.Step{Action: proto.ActionOperation, ID: op.ID, Note: "the operation goes on"})
-		}
-		return &op, nil
+		return b.await(ctx, op.ID)
 	})
+}
+
+// await returns an operation once it has succeeded.
+func (s *Service) await(ctx context.Context, id string) (*proto.Operation, error) {
+	op, err := s.sandboxes.Operation(ctx, id)
+	switch {
+	case err != nil:
+		return nil, err
+	case op.Error != nil:
+		return nil, op.Error
+	case !op.State.Ended():
+		return nil, hint.With(proto.ErrorOf(Interrupted(ctx, ctx.Err())), proto.Step{Action: proto.ActionOperation, ID: op.ID, Note: "the operation goes on"})
+	}
+	return &op, nil
 }
 
 // recordOutcome has history show a call that was only accepted as if its caller had waited.

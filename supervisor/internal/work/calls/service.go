@@ -14,6 +14,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/evidence"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/network"
 )
 
 // A Recorder keeps the events, logs and metrics of sandboxes.
@@ -31,14 +32,18 @@ type Service struct {
 	sandboxes *sandbox.Manager
 	tracker   *Tracker
 	evidence  *evidence.Reader
+	network   *network.Service
 	history   *history.History
 	recorder  Recorder
 	limits    agentconn.Limits
 }
 
 // New returns a service for the sandboxes that tracker observes.
-func New(sandboxes *sandbox.Manager, tracker *Tracker, evidence *evidence.Reader) *Service {
-	return &Service{sandboxes: sandboxes, tracker: tracker, evidence: evidence, history: tracker.history, recorder: tracker.recorder, limits: tracker.limits}
+func New(sandboxes *sandbox.Manager, tracker *Tracker, evidence *evidence.Reader, network *network.Service) *Service {
+	return &Service{
+		sandboxes: sandboxes, tracker: tracker, evidence: evidence, network: network,
+		history: tracker.history, recorder: tracker.recorder, limits: tracker.limits,
+	}
 }
 
 // RecordingProblems says what keeps the record from being whole.

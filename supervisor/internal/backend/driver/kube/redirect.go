@@ -24,8 +24,8 @@ const (
 // Isolation implements [driver.Redirector]. A pod that nothing restricts can reach the API server.
 func (d *Driver) Isolation() (proto.Isolation, string) {
 	server, err := url.Parse(d.config.Host)
-	if err != nil {
-		return proto.IsolationPolicy, ""
+	if err != nil || server.Hostname() == "localhost" || net.ParseIP(server.Hostname()).IsLoopback() {
+		return proto.IsolationPolicy, "" // The agent then tries the address that the kubelet gives it.
 	}
 	return proto.IsolationPolicy, net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443"))
 }

@@ -33,6 +33,7 @@ func SpecFlags(cmd *cobra.Command, spec *proto.Spec) {
 	flags.Var(appendedTo("path:size", &spec.Tmpfs, parseTmpfs), "tmpfs", "add a file system in memory (repeatable)")
 	flags.Var(appendedTo("src:dst[:ro]", &spec.Mounts, parseMount), "mount", "show a path of the host inside (repeatable)")
 	flags.StringVar(&spec.Network, "network", "", "join the network of this `name`, or none")
+	AllowFlag(cmd, &spec.Allow)
 	flags.StringVarP(&spec.User, "user", "u", "", "run commands as this `user`[:group] (default: the image's)")
 	EnvFlag(cmd, &spec.Env)
 	flags.StringArrayVar(&spec.Sessions.StartupFiles, "source", nil, "source this `file` of the sandbox in every session, such as '~/.bashrc' (repeatable)")
@@ -66,6 +67,16 @@ func LimitFlags(cmd *cobra.Command, limits *proto.Limits) {
 // ShmFlag adds the one limit that only a new container can take.
 func ShmFlag(cmd *cobra.Command, limits *proto.Limits) {
 	cmd.Flags().Var(SizeValue(&limits.Shm), "shm", "size of /dev/shm, which counts against the memory limit")
+}
+
+// AllowFlag adds the flag for network rules. No rule holds a comma, so one flag may give several.
+func AllowFlag(cmd *cobra.Command, allow *[]string) {
+	cmd.Flags().Var(parsed{kind: "rule", set: func(text string) error {
+		if *allow = append([]string{}, *allow...); strings.TrimSpace(text) != proto.NetworkNone {
+			*allow = append(*allow, strings.Split(text, ",")...)
+		}
+		return nil
+	}}, "allow", "reach this and nothing else, or \"none\"; see 'bulkhead network set --help' (repeatable)")
 }
 
 func parseCores(text string) (float64, error) {

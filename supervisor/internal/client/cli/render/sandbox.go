@@ -166,7 +166,7 @@ func showSettings(t *table, box *proto.Sandbox) {
 	if noTerminal := box.Spec.Sessions.NoTerminal; noTerminal != nil && *noTerminal {
 		t.field("Sessions", "no terminal")
 	}
-	t.field("Network", strings.TrimSpace(box.Spec.Network+" "+box.Endpoints.IP))
+	showNetwork(t, box)
 	for _, mount := range box.Spec.Mounts {
 		text := mount.Source + ":" + mount.Target
 		if mount.ReadOnly {

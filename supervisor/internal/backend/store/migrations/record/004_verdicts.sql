@@ -3,7 +3,7 @@ ALTER TABLE calls ADD COLUMN failure TEXT GENERATED ALWAYS AS (CASE
     WHEN span < 0 OR NOT json_valid(body) THEN NULL
     WHEN body ->> '$.state' = 'lost' OR body ->> '$.result.outcome' = 'lost' THEN 'lost'
     WHEN body ->> '$.result.outcome' = 'timed_out' THEN 'timed_out'
-    WHEN body ->> '$.result.hits[0].host' THEN 'host'
+    WHEN body ->> '$.result.hits[0].host' OR body ->> '$.result.network_failure' = 'supervisor_away' THEN 'host'
     WHEN body ->> '$.result.limits_hit[0]' IS NOT NULL OR body ->> '$.error.code' IN ('disk_full', 'out_of_memory', 'pid_limit') THEN 'limit'
     WHEN body ->> '$.result.outcome' = 'canceled' THEN 'canceled'
     WHEN body ->> '$.result.outcome' = 'not_started' OR body ->> '$.result.exit_code' IN (126, 127) THEN 'could_not_run'
