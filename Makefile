@@ -31,7 +31,8 @@ build: ## Build the three static programs into bin/
 demo: ## Patch a repository, run out of memory, and follow the hint (BIN=DIR uses the programs there)
 	@BULKHEAD_TEST_BIN='$(BIN)' go run ./e2e/demo
 
-test: unit e2e ## Run the unit tests and the scenarios
+test: unit e2e ## Run the unit tests, the scenarios and a short simulation
+	$(MAKE) sim CRASHES=100 SEED=1
 
 unit: ## Run the unit tests under the race detector
 	CGO_ENABLED=1 go test -race $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|dist|vm|k8s|bench|soak)(/.*)?)?$$')

@@ -19,7 +19,8 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the simulation's first seed, or 0 for a random one")
-	crashes   = flag.Int("crashes", 2*crashesPerSeed, "how many crashes to simulate, over as many seeds as that takes")
+	// The default is small because the race detector makes SQLite, and so a crash, about 20 times slower.
+	crashes = flag.Int("crashes", 4, "how many crashes to simulate, over as many seeds as that takes")
 )
 
 const (
@@ -58,7 +59,7 @@ func TestSimulation(t *testing.T) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			// The seed fixes every choice but the scheduler's, so a failure that needs a certain order may need a few tries.
-			repeat := fmt.Sprintf("go test ./supervisor/internal/sim -run TestSimulation -count 20 -failfast -seed %d -crashes %d", seed, crashesPerSeed)
+			repeat := fmt.Sprintf("go test ./supervisor/internal/sim -run TestSimulation -count 20 -failfast -seed %d -crashes %d", seed, min(*crashes, crashesPerSeed))
 			pods := newRandom(seed, "engine").chance(0.25)
 			var f *faults
 			inWorld(t, pods, repeat, func(w *world) fake.Hook {
@@ -82,7 +83,7 @@ func simulate(f *faults, pods bool) {
 	working.Go(func() { f.strikeAtAnyTime(names) })
 	func() {
 		defer f.calm()
-		f.operate(crashesPerSeed)
+		f.operate(min(*crashes, crashesPerSeed))
 	}()
 	working.Wait()
 	f.trace.add("the faults have ended")
