@@ -75,6 +75,9 @@ const (
 	CodeBadAgentReply     Code = "bad_agent_reply"
 	CodeLogNotFound       Code = "log_not_found"
 	CodeStoreUnavailable  Code = "store_unavailable"
+	CodeSnapshotNotFound  Code = "snapshot_not_found"
+	CodeSnapshotExists    Code = "snapshot_exists"
+	CodeSnapshotMissing   Code = "snapshot_missing"
 )
 
 // Failures about pools.
@@ -94,9 +97,9 @@ func (c Code) Status() int {
 		return 403
 	case CodeRouteNotFound, CodeProgramNotFound, CodeCwdNotFound, CodeUserNotFound, CodeShellNotFound,
 		CodeCommandNotFound, CodeSessionNotFound, CodeFileNotFound, CodeSandboxNotFound,
-		CodeOperationNotFound, CodeImageNotFound, CodeLogNotFound:
+		CodeOperationNotFound, CodeImageNotFound, CodeLogNotFound, CodeSnapshotNotFound:
 		return 404
-	case CodeCommandConflict, CodeCommandEnded, CodeStdinClosed, CodeSessionExists, CodeNotEmpty,
+	case CodeCommandConflict, CodeCommandEnded, CodeStdinClosed, CodeSessionExists, CodeNotEmpty, CodeSnapshotExists, CodeSnapshotMissing,
 		CodeSandboxExists, CodeSandboxNotRunning, CodeSandboxPaused, CodeSandboxMissing, CodeSuperseded, CodeInterrupted:
 		return 409
 	case CodeTooLarge:

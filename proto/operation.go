@@ -12,6 +12,7 @@ const (
 	OpStop    OperationKind = "stop"
 	OpPause   OperationKind = "pause"
 	OpRebuild OperationKind = "rebuild"
+	OpReset   OperationKind = "reset"
 	OpUpdate  OperationKind = "update"
 	OpDelete  OperationKind = "delete"
 )

@@ -121,6 +121,16 @@ var (
 	RouteReplayExport     = route("replay_export", ScopeSupervisor, "POST /replay", "", changes)
 )
 
+// Routes of a supervisor about snapshots.
+var (
+	RouteCreateSnapshot = route("create_snapshot", ScopeSandbox, "POST /snapshots", CallLifecycle, changes)
+	RouteFork           = route("fork_sandbox", ScopeSandbox, "POST /fork", CallLifecycle, changes)
+	RouteReset          = route("reset_sandbox", ScopeSandbox, "POST /reset", CallLifecycle, changes)
+	RouteSnapshots      = route("list_snapshots", ScopeSupervisor, "GET /snapshots", "", reads)
+	RouteSnapshot       = route("get_snapshot", ScopeSupervisor, "GET /snapshots/{snapshot}", "", reads)
+	RouteDeleteSnapshot = route("delete_snapshot", ScopeSupervisor, "DELETE /snapshots/{snapshot}", "", changes)
+)
+
 // Routes lists every route of the native API.
 func Routes() []Route { return slices.Clone(routes) }
 

@@ -124,6 +124,8 @@ type Sandbox struct {
 	Network *Network `json:"network,omitempty"`
 	// Spec has the defaults filled in and the environment's values masked.
 	Spec Spec `json:"spec"`
+	// Origin is set if it was made from a snapshot, or reset to one.
+	Origin *Origin `json:"origin,omitempty"`
 	// WorkDir is where its commands start, if the engine says.
 	WorkDir string `json:"workdir,omitempty"`
 	// Pool is set if it was made for a pool. CreatedAt is then when it was taken.

@@ -4,6 +4,9 @@ package proto
 type Spec struct {
 	Name  string `json:"name"`
 	Image string `json:"image"`
+	// From is the name or id of a snapshot to start from, in place of an image. Each other field that is
+	// set overrides the snapshot's setting, and Env and Labels are added to its own. A status shows the id.
+	From string `json:"from,omitempty"`
 	// Command is the main command, run each time the sandbox starts.
 	Command []string          `json:"command,omitempty"`
 	Limits  Limits            `json:"limits,omitzero"`

@@ -64,6 +64,8 @@ func verb(action proto.Action) []string {
 		return []string{"command", "ls"}
 	case proto.ActionListSessions:
 		return []string{"session", "ls"}
+	case proto.ActionListSnapshots:
+		return []string{"snapshot", "ls"}
 	case proto.ActionSearchLogs:
 		return []string{"log", "search"}
 	case proto.ActionSetNetwork:
@@ -114,7 +116,7 @@ func size(bytes int64) string { return strconv.FormatInt((bytes+1<<20-1)>>20, 10
 
 // About fills in the sandbox of a step that needs one and has none, as the step of an agent has.
 func About(step proto.Step, sandbox string) proto.Step {
-	if step.Sandbox == "" && step.Action != proto.ActionList && step.Action != proto.ActionDoctor {
+	if step.Sandbox == "" && step.Action != proto.ActionList && step.Action != proto.ActionListSnapshots && step.Action != proto.ActionDoctor {
 		step.Sandbox = sandbox
 	}
 	return step

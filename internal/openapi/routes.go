@@ -88,6 +88,13 @@ func descriptions() map[proto.Route]description {
 		proto.RouteRestore:    {summary: "Put a backup into the workspace, all of it or none.", query: reflect.TypeFor[proto.RestoreQuery](), body: tar, status: http.StatusNoContent},
 		proto.RouteUnsaved:    {summary: "Find the changed files under the directory that commands start in, which a backup or rebuild would leave out.", query: reflect.TypeFor[proto.UnsavedQuery](), reply: asJSON[proto.Unsaved]()},
 
+		proto.RouteCreateSnapshot: {summary: "Save all of a sandbox's files, at one instant, with its settings.", body: asJSON[proto.SnapshotRequest](), reply: asJSON[proto.Snapshot]()},
+		proto.RouteFork:           {summary: "Make sandboxes that start with a sandbox's files and settings, all of them or none.", body: asJSON[proto.ForkRequest](), reply: asJSON[[]proto.Sandbox]()},
+		proto.RouteReset:          operation("Return a sandbox's files to those of a snapshot. If that fails, it keeps the files that it had.", asJSON[proto.ResetRequest]()),
+		proto.RouteSnapshots:      {summary: "List snapshots, oldest first.", reply: asJSON[[]proto.Snapshot]()},
+		proto.RouteSnapshot:       {summary: "Get a snapshot, by name or id.", reply: asJSON[proto.Snapshot]()},
+		proto.RouteDeleteSnapshot: {summary: "Free a snapshot's name at once, and its files once no sandbox uses them.", reply: asJSON[proto.Snapshot]()},
+
 		proto.RouteEvents:      {summary: "List or follow a sandbox's events.", query: timeline, reply: slices.Concat(asJSON[[]proto.Event](), asLines[proto.Event]())},
 		proto.RouteHistory:     {summary: "List the calls made on a sandbox.", query: timeline, reply: asJSON[[]proto.Call]()},
 		proto.RouteExport:      {summary: "Export a history for replay: a header, then one call per line.", query: timeline, reply: export},

@@ -71,6 +71,9 @@ func run(t *testing.T, d driver.Driver, setup Setup) {
 	if updater, ok := d.(driver.Updater); ok {
 		t.Run("updating", func(t *testing.T) { s.updating(t, updater) })
 	}
+	if snapshotter, ok := d.(driver.Snapshotter); ok {
+		t.Run("snapshots", func(t *testing.T) { s.snapshots(t, snapshotter) })
+	}
 	if left := must(d.List(t.Context()))(t); len(left) > 0 {
 		t.Errorf("the suite left %v", left)
 	}

@@ -169,4 +169,8 @@ type Settings struct {
 	Operation string `json:"operation,omitempty"`
 	// Spec has its defaults filled in.
 	Spec proto.Spec `json:"spec"`
+	// Origin is set if the sandbox was made from a snapshot, or reset to one.
+	Origin *proto.Origin `json:"origin,omitempty"`
+	// Generation tells the workspace volumes of one sandbox apart. It is empty until a reset makes a second one.
+	Generation string `json:"generation,omitempty"`
 }

@@ -13,7 +13,7 @@ type Observation struct {
 	Primary *Container
 	// Backups are the parked containers, newest first.
 	Backups []*Container
-	// Volume is nil if there is no workspace volume.
+	// Volume is nil if there is no workspace volume. During a reset there are two, and it is the newest container's.
 	Volume *Volume
 	// Boot differs after the engine's host has rebooted. It is empty where there is no one host.
 	Boot string
@@ -21,6 +21,14 @@ type Observation struct {
 
 // Empty reports whether nothing exists.
 func (o Observation) Empty() bool { return o.Primary == nil && len(o.Backups) == 0 && o.Volume == nil }
+
+// Current returns the primary container, or else the newest backup, or else nil.
+func (o Observation) Current() *Container {
+	if o.Primary == nil && len(o.Backups) > 0 {
+		return o.Backups[0]
+	}
+	return o.Primary
+}
 
 // A State is a container's state.
 type State string
@@ -146,7 +154,9 @@ func Gather(containers []*Container, volumes []*Volume, boot string) map[string]
 	}
 	for _, v := range volumes {
 		seen := all[v.Settings.Spec.Name]
-		seen.Boot, seen.Volume = boot, v
+		if c := seen.Current(); seen.Volume == nil || c != nil && c.Settings.Generation == v.Settings.Generation {
+			seen.Boot, seen.Volume = boot, v
+		}
 		all[v.Settings.Spec.Name] = seen
 	}
 	return all

@@ -51,11 +51,16 @@ func (s *Store) Save(ctx context.Context, box *SandboxRow, operations ...Operati
 		}
 		return err
 	}
-	err := transact(ctx, s.lifecycle, write)
+	return lifecycleSchema.failure("record the change", s.usingReserve(func() error { return transact(ctx, s.lifecycle, write) }))
+}
+
+// usingReserve tries a write again, with the reserved space, if the disk is full.
+func (s *Store) usingReserve(write func() error) error {
+	err := write()
 	if (hasCode(err, sqlite3.SQLITE_FULL) || hasCode(err, sqlite3.SQLITE_IOERR)) && os.Remove(s.reservePath()) == nil {
-		err = transact(ctx, s.lifecycle, write)
+		err = write()
 	}
-	return lifecycleSchema.failure("record the change", err)
+	return err
 }
 
 func nullTime(t time.Time) sql.NullInt64 {

@@ -20,6 +20,7 @@ func (t *toolbox) addSandboxTools() {
 		return // whoever pinned the server owns the sandbox and its limits
 	}
 	add(t, "create_sandbox", adds, "Make a sandbox from a container image, and return once it takes commands. Keep work in its workspace, which outlives crashes.", t.create)
+	add(t, "fork_sandbox", adds, "Make copies of a sandbox, with all its files and settings as they are now, to try several things from one state. Processes are not copied.", t.fork)
 	add(t, "list_sandboxes", reads, "List the sandboxes, with the state, image and labels of each.", t.list)
 	add(t, "update_sandbox", adds, "Change a sandbox's limits or labels in place. Its processes, sessions and files stay.", t.update)
 	add(t, "rebuild_sandbox", destroys, "Replace a sandbox's container. The workspace and the directories in keep stay; other files and all processes go.", t.rebuild)

@@ -70,6 +70,15 @@ func (s *Server) handlers() map[proto.Route]handler {
 		proto.RouteSetNetwork: withBody(func(x *exchange, req proto.NetworkRequest) error { return x.answer(x.box.SetNetwork(x.ctx, req)) }),
 		proto.RouteNetworkLog: noQuery(func(x *exchange) error { return x.answer(x.box.NetworkLog(x.ctx)) }),
 
+		proto.RouteCreateSnapshot: noQuery(withBody(func(x *exchange, req proto.SnapshotRequest) error { return x.answer(x.box.Snapshot(x.ctx, req)) })),
+		proto.RouteFork:           noQuery(withBody(func(x *exchange, req proto.ForkRequest) error { return x.answer(x.box.Fork(x.ctx, req)) })),
+		proto.RouteReset: operationWithBody(func(x *exchange, req proto.ResetRequest, q proto.OperationQuery) (*proto.Operation, error) {
+			return x.box.Reset(x.ctx, req, q)
+		}),
+		proto.RouteSnapshots:      noQuery(func(x *exchange) error { return x.answer(x.client.Snapshots(x.ctx)) }),
+		proto.RouteSnapshot:       noQuery(func(x *exchange) error { return x.answer(x.client.Snapshot(x.ctx, x.param("snapshot"))) }),
+		proto.RouteDeleteSnapshot: noQuery(func(x *exchange) error { return x.answer(x.client.DeleteSnapshot(x.ctx, x.param("snapshot"))) }),
+
 		proto.RouteEvents: withPeriod(s.listEvents),
 		proto.RouteSamples: withPeriod(func(x *exchange, q proto.TimelineQuery) error {
 			return x.answer(s.Recorder.Samples(x.ctx, x.box.ID(), q))

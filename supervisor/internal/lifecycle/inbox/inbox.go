@@ -157,6 +157,16 @@ func (in *Inbox) Holds(kind proto.OperationKind) bool {
 	return slices.ContainsFunc(in.requests, func(r *Request) bool { return r.Operation().Kind == kind })
 }
 
+// Operations returns the operations that are queued, with a zero one for each task. It is for any goroutine.
+func (in *Inbox) Operations() (operations []Operation) {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	for _, r := range in.requests {
+		operations = append(operations, r.Operation())
+	}
+	return operations
+}
+
 // Interruptible returns a context that ends, with CodeSuperseded, once an operation of one of the kinds is queued.
 func (in *Inbox) Interruptible(ctx context.Context, kinds ...proto.OperationKind) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)

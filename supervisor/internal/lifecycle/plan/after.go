@@ -58,6 +58,8 @@ func (r *Record) After(step Step, err error, f Facts) proto.Recovery {
 		r.keptRestored(step)
 	case RemoveVolume:
 		r.DeletedAt = f.Now
+	case RemoveUnused:
+		r.UnusedVolumes = r.UnusedVolumes[1:]
 	case Confirm:
 		return r.confirm(f.Now)
 	case FinishRebuild:
@@ -100,6 +102,7 @@ func (r *Record) confirm(now time.Time) (recovered proto.Recovery) {
 }
 
 func (r *Record) finishRebuild(now time.Time) {
+	r.endReset(r.Rebuild, true)
 	r.Spec, r.Rebuild = r.Rebuild.Spec, nil
 	r.WorkspaceOnHost = r.WorkspaceOnHost && r.Volatile() && r.restoredTo == "" // The run that received the files may have ended.
 	r.changeKept(func(kept *KeptCopy) bool { return r.VolatileDir(kept.Dir) && kept.restoredTo == "" })
@@ -115,6 +118,7 @@ func (r *Record) finishRollBack(f Facts) {
 		r.WorkspaceOnHost = false // The old container still has the workspace.
 	}
 	r.keptRolledBack(s, old)
+	r.endReset(s, false)
 	if s.ImageReady && !live(old) && s.OldWasUp && r.Goal != Stopped && (old != nil || r.WorkspaceOnHost) {
 		r.StartRequested, r.Recovery = true, proto.RecoveryRestoredBackup
 	}
@@ -136,6 +140,8 @@ func (r *Record) stepFailed(step Step, err *proto.Error, now time.Time) {
 	switch {
 	case step.Action == Update:
 		r.Update, r.Failure = nil, r.KeepingWorkDir(err)
+	case step.Action == RemoveUnused:
+		r.UnusedVolumes = r.UnusedVolumes[1:] // It goes with the sandbox.
 	case step.Action == RaiseCPU, step.Action == RestoreCPU:
 		r.advanceCPULift(step, now)
 	case step.Action == SaveWorkspace:
@@ -167,9 +173,9 @@ func (r *Record) stepFailed(step Step, err *proto.Error, now time.Time) {
 func maxAttempts(action Action, code proto.Code) int {
 	switch {
 	case action == FetchImage, action == RaiseCPU, code == proto.CodeImageNotFound, code == proto.CodePullFailed, code == proto.CodeDeadline,
-		code == proto.CodeInvalidRequest, code == proto.CodeUnsupported, code == proto.CodeAgentUnusable:
+		code == proto.CodeInvalidRequest, code == proto.CodeUnsupported, code == proto.CodeAgentUnusable, code == proto.CodeSnapshotMissing:
 		return 1
-	case code == proto.CodeSandboxExists, action == Remove, action == RemoveVolume:
+	case code == proto.CodeSandboxExists, action == Remove, action == RemoveVolume, action == RemoveUnused:
 		return 10 // The engine may still be working on the same call from a supervisor that was killed.
 	}
 	return 3

@@ -38,14 +38,6 @@ const (
 	Unreachable                    // It cannot be reached until its container is restarted.
 )
 
-// Current returns the primary container, or else the newest backup, or else nil.
-func (f Facts) Current() *driver.Container {
-	if f.Primary == nil && len(f.Backups) > 0 {
-		return f.Backups[0]
-	}
-	return f.Primary
-}
-
 func (f Facts) containers() []*driver.Container {
 	if f.Primary == nil {
 		return f.Backups

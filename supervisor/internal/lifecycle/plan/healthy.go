@@ -28,7 +28,7 @@ const (
 
 // AwaitsHealth reports whether an operation of a kind has brought the sandbox up, and now only waits for its health command.
 func (r *Record) AwaitsHealth(kind proto.OperationKind, f Facts) bool {
-	bringsUp := kind == proto.OpCreate || kind == proto.OpStart || kind == proto.OpRebuild
+	bringsUp := kind == proto.OpCreate || kind == proto.OpStart || kind == proto.OpRebuild || kind == proto.OpReset
 	return bringsUp && r.unready(f) && !r.StartRequested && r.Rebuild == nil && r.Failure == nil
 }
 

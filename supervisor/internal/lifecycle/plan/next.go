@@ -26,10 +26,11 @@ const (
 	RaiseCPU         Action = "raise CPU limit"
 	RestoreCPU       Action = "restore CPU limit"
 	Remove           Action = "remove"
-	RemoveVolume     Action = "remove volume"     // This is the last step of a delete.
-	SaveWorkspace    Action = "save workspace"    // Copy the workspace to a file on the host.
-	RestoreWorkspace Action = "restore workspace" // Copy that file into a container.
-	SaveDir          Action = "save directory"    // The same two, for a directory that a rebuild keeps.
+	RemoveVolume     Action = "remove volume"        // This is the last step of a delete.
+	RemoveUnused     Action = "remove unused volume" // This is the last step of a reset.
+	SaveWorkspace    Action = "save workspace"       // Copy the workspace to a file on the host.
+	RestoreWorkspace Action = "restore workspace"    // Copy that file into a container.
+	SaveDir          Action = "save directory"       // The same two, for a directory that a rebuild keeps.
 	RestoreDir       Action = "restore directory"
 )
 
@@ -47,6 +48,7 @@ type Step struct {
 	// Container is what to act on.
 	Container *driver.Container
 	// Settings are those of the container that is wanted, for the steps that fetch an image, or create or update a container.
+	// For RemoveUnused they hold only the generation.
 	Settings driver.Settings
 	// For Wait, At is when to observe again, and zero means at the next change. For Park, it is the time in the backup's name.
 	At time.Time
@@ -80,6 +82,8 @@ func (r *Record) choose(f Facts) Step {
 		return Step{Action: RemoveVolume}
 	case r.Rebuild != nil:
 		return r.nextInRebuild(f)
+	case len(r.UnusedVolumes) > 0:
+		return Step{Action: RemoveUnused, Settings: driver.Settings{Generation: r.UnusedVolumes[0]}}
 	case r.Update != nil:
 		return Step{Action: Update, Container: f.Current(), Settings: r.settings(*r.Update)}
 	case r.Goal == Stopped:

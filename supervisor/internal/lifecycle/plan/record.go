@@ -16,6 +16,7 @@
 package plan
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -70,6 +71,9 @@ type Record struct {
 	HadContainer bool `json:"made,omitempty"`
 	// WorkDir is where the commands of its latest container start.
 	WorkDir string `json:"workdir,omitempty"`
+	// Origin is the snapshot that it was made from or last reset to, and Generation is that of its volume.
+	Origin     *proto.Origin `json:"origin,omitempty"`
+	Generation string        `json:"generation,omitempty"`
 	// Hold is the status of a failed or quarantined sandbox, which is left alone until the next request.
 	Hold *Status `json:"hold,omitempty"`
 	// Failure is why the latest operation failed.
@@ -93,6 +97,8 @@ type Record struct {
 	Update  *proto.Spec `json:"update,omitempty"`
 	CPULift *CPULift    `json:"cpu_lift,omitempty"`
 	Rebuild *Rebuild    `json:"swap,omitempty"`
+	// UnusedVolumes are the generations that an ended reset has yet to remove.
+	UnusedVolumes []string `json:"unused_volumes,omitempty"`
 	// WorkspaceOnHost is true while the workspace is in a file on the host, and has yet to be restored to a container.
 	WorkspaceOnHost bool `json:"carrying,omitempty"`
 	// KeptOnHost are the other directories that are in that state.
@@ -164,6 +170,8 @@ type Rebuild struct {
 	// Operation marks the new container, so that a roll-back removes no other.
 	Operation string     `json:"operation"`
 	Spec      proto.Spec `json:"spec"`
+	// Reset is the snapshot that the rebuild returns to, if it is a reset.
+	Reset *proto.Origin `json:"reset,omitempty"`
 	// Force lets the rebuild continue with an empty workspace if the old one cannot be kept.
 	Force bool `json:"force,omitempty"`
 	// Old is the container being replaced, if there is one.
@@ -205,22 +213,24 @@ func (r *Record) Clone() Record {
 func (r *Record) Resume(policy Policy, now time.Time) {
 	r.policy, r.progressAt = policy, now
 	if s := r.Rebuild; s != nil && s.ImageReady && !s.Verified && !s.RollingBack {
-		r.beginRollBack(proto.CodeInterrupted.Errorf("cannot rebuild %s: the supervisor ended midway, so the rebuild was rolled back", r.Spec.Name).
-			WithHint("run the rebuild again"))
+		r.beginRollBack(proto.CodeInterrupted.Errorf("cannot %s %s: the supervisor ended midway, so the %[1]s was rolled back", s.verb(), r.Spec.Name).
+			WithHint("run the %s again", s.verb()))
 	}
 }
 
 // settings returns the settings of a container of this sandbox that has a spec.
 func (r *Record) settings(s proto.Spec) driver.Settings {
-	settings := driver.Settings{ID: r.ID, RunID: r.RunID, CreatedAt: r.CreatedAt, Spec: s}
+	settings := driver.Settings{ID: r.ID, RunID: r.RunID, CreatedAt: r.CreatedAt, Spec: s, Origin: r.Origin, Generation: r.Generation}
 	if r.Rebuild != nil {
-		settings.Operation = r.Rebuild.Operation
+		settings.Operation, settings.Origin, settings.Generation = r.Rebuild.Operation, cmp.Or(r.Rebuild.Reset, r.Origin), r.generationIn(r.Rebuild)
 	}
 	return settings
 }
 
 // Replacing reports whether a container or the workspace is being replaced. The result of each step must then be saved at once.
-func (r *Record) Replacing() bool { return r.Rebuild != nil || r.HasCopies() }
+func (r *Record) Replacing() bool {
+	return r.Rebuild != nil || r.HasCopies() || len(r.UnusedVolumes) > 0
+}
 
 // IsDeleted reports whether the sandbox has been deleted.
 func (r *Record) IsDeleted() bool { return !r.DeletedAt.IsZero() }

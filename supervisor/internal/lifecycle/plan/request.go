@@ -21,7 +21,8 @@ type Request struct {
 	Rebuild proto.RebuildRequest `json:"rebuild,omitzero"`
 	Update  proto.UpdateRequest  `json:"update,omitzero"`
 	// Allow, if set, holds the network rules that an update stores.
-	Allow []string `json:"allow,omitzero"`
+	Allow []string      `json:"allow,omitzero"`
+	Reset *proto.Origin `json:"reset,omitempty"`
 }
 
 // Begin makes req the sandbox's goal, or refuses it and changes nothing. Call Notice with the same facts first.
@@ -34,7 +35,7 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 	}
 	r.Failure, r.DataLoss, r.RetryAt, r.progressAt, r.attempts, r.gaveUp = nil, "", time.Time{}, f.Now, 0, false
 	r.image, r.Update = imageUnchecked, nil
-	if req.Kind == proto.OpStop || req.Kind == proto.OpDelete || req.Kind == proto.OpRebuild {
+	if req.Kind == proto.OpStop || req.Kind == proto.OpDelete || req.Kind == proto.OpRebuild || req.Kind == proto.OpReset {
 		r.liftCPUToEnd(f)
 	}
 	switch req.Kind {
@@ -55,7 +56,7 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 		r.scheduleDelete(req.Why, f.Now)
 		r.Goal, r.Why, r.StartRequested, r.Creating, r.Hold, r.Outage, r.Recovery = Stopped, req.Why, false, false, nil, nil, ""
 	case proto.OpDelete:
-		r.Goal, r.Why, r.Hold, r.Rebuild = Deleted, req.Why, nil, nil
+		r.Goal, r.Why, r.Hold, r.Rebuild, r.UnusedVolumes = Deleted, req.Why, nil, nil, nil
 		r.StartRequested, r.Creating, r.WorkspaceOnHost, r.KeptOnHost = false, false, false, nil
 	case proto.OpRebuild:
 		r.Rebuild = &Rebuild{Operation: req.Operation, Spec: Rebuilt(r.Spec, req.Rebuild), Force: req.Rebuild.Force}
@@ -65,6 +66,8 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 			r.Rebuild.CopyWorkspace = r.inContainer() && !r.WorkspaceOnHost && (!r.Volatile() || live(old))
 		}
 		r.beginKeeping(req.Rebuild.Keep, f.Current())
+	case proto.OpReset:
+		r.beginReset(req, f)
 	}
 	return nil
 }
@@ -80,11 +83,13 @@ func (r *Record) refuse(req Request, f Facts) *proto.Error {
 		req.Kind == proto.OpPause && status.State == proto.StateRunning && f.Agent >= Unresponsive,
 		req.Kind == proto.OpStart && status.State == proto.StateMissing:
 		return r.Refusal(verb, status)
-	case (req.Kind == proto.OpRebuild || req.Kind == proto.OpUpdate) && r.Rebuild != nil:
+	case (req.Kind == proto.OpRebuild || req.Kind == proto.OpReset || req.Kind == proto.OpUpdate) && r.Rebuild != nil:
 		return hint.With(proto.CodeBusy.Errorf("cannot %s %s: an earlier rebuild is still being rolled back", verb, r.Spec.Name),
 			r.hint(proto.ActionEvents, "that shows what holds it up"))
 	case req.Kind == proto.OpRebuild && !req.Rebuild.Force && r.workspaceLost(f):
 		return r.lostError()
+	case req.Kind == proto.OpReset:
+		return r.refuseReset()
 	}
 	return nil
 }
@@ -100,7 +105,7 @@ func (r *Record) Outcome(kind proto.OperationKind, f Facts) (ended bool, failure
 			WithHint("start the engine, and the supervisor goes on from here")
 	case kind == proto.OpUpdate:
 		ended = r.Update == nil
-	case r.Goal == Deleted || r.Rebuild != nil || r.StartRequested || r.CPULift != nil:
+	case r.Goal == Deleted || r.Rebuild != nil || r.StartRequested || r.CPULift != nil || len(r.UnusedVolumes) > 0:
 		ended = false
 	case r.AwaitsHealth(kind, f):
 		return r.healthOutcome(f)
@@ -140,6 +145,9 @@ func (r *Record) HaltForDisk(why proto.Reason) (Request, bool) {
 
 // Rebuilt is s with the changes that req asks for.
 func Rebuilt(s proto.Spec, req proto.RebuildRequest) proto.Spec {
+	if req.Image != "" && req.Image != s.Image {
+		s.From = ""
+	}
 	s.Image, s.Limits = cmp.Or(req.Image, s.Image), spec.Override(s.Limits, req.Limits)
 	return s
 }
@@ -156,6 +164,7 @@ func Adopt(f Facts) Record {
 		settings = f.Volume.Settings
 	}
 	r.ID, r.RunID, r.Spec, r.CreatedAt = settings.ID, settings.RunID, settings.Spec, cmp.Or(settings.CreatedAt, f.Now)
+	r.Origin, r.Generation = settings.Origin, settings.Generation
 	if ident.Check("an id", r.ID) != nil || ident.Check("an id", r.RunID) != nil {
 		r.ID, r.RunID = "", "" // The caller gives it new ones.
 	}

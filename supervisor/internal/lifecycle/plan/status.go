@@ -49,7 +49,9 @@ func (r *Record) Status(f Facts) Status {
 	case r.Goal == Deleted:
 		return Status{State: proto.StateDeleting, Reason: &why}
 	case r.Rebuild != nil && r.Rebuild.ImageReady && r.Rebuild.RollingBack:
-		return pending(proto.ReasonRebuilding, "its rebuild is being rolled back")
+		return pending(proto.ReasonRebuilding, "its "+string(r.Rebuild.verb())+" is being rolled back")
+	case r.Rebuild != nil && r.Rebuild.ImageReady && r.Rebuild.Reset != nil:
+		return pending(proto.ReasonRebuilding, "it is being reset")
 	case r.Rebuild != nil && r.Rebuild.ImageReady:
 		return pending(proto.ReasonRebuilding, "it is being rebuilt")
 	case c == nil && r.HadContainer && !r.WorkspaceOnHost:

@@ -22,6 +22,7 @@ func (r *Record) Validate() error {
 		{r.Goal == Deleted, !rebuilding && !r.HasCopies(), "a delete drops a rebuild and its copies"},
 		{r.IsDeleted(), r.Goal == Deleted, "only a delete deletes a sandbox"},
 		{r.Update != nil, !rebuilding && r.Goal != Deleted, "an update is not begun during a rebuild, and any later request drops it"},
+		{len(r.UnusedVolumes) > 0, r.Goal != Deleted && !slices.Contains(r.UnusedVolumes, r.Generation), "an unused volume is not the workspace, and a delete removes it anyway"},
 		{r.gaveUp, r.Failure != nil, "giving up has a reason"},
 
 		{run.AgentAnswered || run.RequestWaiting || run.StoppedByRequest, run.Container != "", "a run has a container"},
@@ -29,6 +30,7 @@ func (r *Record) Validate() error {
 		{run.RequestWaiting, !run.AgentAnswered, "a request waits only for an agent that has not answered"},
 
 		{rebuild.OldWasUp || rebuild.CopyWorkspace, rebuild.Old != "" || rebuild.Verified, "the old container is known until the new one is verified"},
+		{rebuild.Reset != nil, !rebuild.CopyWorkspace && len(rebuild.Keep) == 0 && !r.HasCopies(), "a reset copies nothing"},
 		{rebuild.CopyWorkspace, r.inContainer(), "only a workspace inside the container is copied"},
 		{rebuild.CopyWorkspace && r.WorkspaceOnHost, rebuild.ImageReady, "nothing is copied before the image is ready"},
 		{rebuild.Verified, rebuild.ImageReady, "a verified container has its image"},

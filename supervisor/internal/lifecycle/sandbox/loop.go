@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/inbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/probe"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/snapshot"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/steps"
 )
 
@@ -32,11 +33,14 @@ type loop struct {
 	// request was first in the inbox before the facts were asked for.
 	request *inbox.Request
 
-	engine   driver.Driver
-	monitor  *probe.Monitor
-	steps    steps.Runner
-	saver    saver
-	timeline *timeline
+	engine    driver.Driver
+	monitor   *probe.Monitor
+	steps     steps.Runner
+	saver     saver
+	timeline  *timeline
+	snapshots *snapshot.Catalog
+	// snapshot is the id of the one that the sandbox used at the end of its last operation.
+	snapshot string
 	// recoveries holds a token for each start, of any sandbox, that no operation asked for.
 	recoveries chan struct{}
 	// releaseName is called once the sandbox's deletion has been stored.
@@ -192,7 +196,7 @@ func (l *loop) take(ctx context.Context, step plan.Step) {
 
 func (l *loop) runOnEngine(ctx context.Context, step plan.Step) error {
 	// A rebuild is saved before each step. A roll-back need not be, because a restart rolls back any unverified rebuild.
-	if rebuild := l.record.Rebuild; rebuild != nil && !rebuild.RollingBack {
+	if rebuild := l.record.Rebuild; rebuild != nil && !rebuild.RollingBack || step.Action == plan.RemoveUnused {
 		if err := l.saver.save(ctx, &l.record); err != nil {
 			return err
 		}

@@ -72,7 +72,7 @@ func (l *loop) finish(ctx context.Context, r *inbox.Request, failure *proto.Erro
 	op.State, op.Progress, op.Error, op.EndedAt = proto.OpSucceeded, "", failure, time.Now()
 	if failure != nil {
 		op.State = proto.OpFailed
-	} else if op.Kind == proto.OpCreate || op.Kind == proto.OpStart || op.Kind == proto.OpRebuild {
+	} else if op.Kind == proto.OpCreate || op.Kind == proto.OpStart || op.Kind == proto.OpRebuild || op.Kind == proto.OpReset {
 		op.Warnings = slices.Concat(op.Warnings, l.startWarnings())
 	}
 	if op.Kind == proto.OpRebuild || op.Kind == proto.OpUpdate {
@@ -85,6 +85,7 @@ func (l *loop) finish(ctx context.Context, r *inbox.Request, failure *proto.Erro
 	}
 	l.timeline.operation(op)
 	r.Show(op)
+	l.collectSnapshot(ctx)
 	l.sandbox.inbox.Finish(nil)
 }
 

@@ -26,6 +26,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/inbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/probe"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/snapshot"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/steps"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/transfer"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
@@ -43,6 +44,7 @@ type Manager struct {
 	sandboxes  index
 	operations *inbox.Registry
 	transfers  *transfer.Service
+	snapshots  *snapshot.Catalog
 
 	// unlaunched holds the sandboxes whose loops Run has yet to start, and launches wakes it for them.
 	mu         sync.Mutex
@@ -54,6 +56,8 @@ type Manager struct {
 	rescan    wait.Signal
 	watchdog  wait.Watchdog
 	engineErr atomic.Pointer[error]
+	// scanned is true once every sandbox on the engine has had a record.
+	scanned atomic.Bool
 }
 
 // Open loads the records. No other Manager may use the engine's namespace.
@@ -77,7 +81,9 @@ func Open(ctx context.Context, config Config, engine driver.Driver, db *store.St
 	if _, ok := engine.(driver.Updater); ok {
 		m.policy.HostCPUs = float64(runtime.NumCPU()) // Only a container on this host is ever seen to be throttled.
 	}
-	if err := cmp.Or(m.transfers.Spool.Tidy(), m.load(ctx)); err != nil {
+	var err error
+	m.snapshots, err = snapshot.Open(ctx, engine, m, db, log)
+	if err := cmp.Or(err, m.transfers.Spool.Tidy(), m.load(ctx)); err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -87,6 +93,8 @@ func Open(ctx context.Context, config Config, engine driver.Driver, db *store.St
 func (m *Manager) Run(ctx context.Context, observer Observer) error {
 	var group sync.WaitGroup
 	defer group.Wait()
+	m.snapshots.Unpause(ctx) // This comes first, or the loops would take that pause for one from outside.
+	group.Go(func() { m.sweepSnapshots(ctx) })
 	group.Go(func() { m.engine.Watch(ctx, m.changed) })
 	group.Go(func() { m.scanUntilDone(ctx) })
 	group.Go(func() { m.applyRetention(ctx, observer) })
@@ -123,9 +131,10 @@ func (m *Manager) newLoop(h *handle, observer Observer, recoveries chan struct{}
 	probes := probe.Config{Interval: c.ProbeInterval, Timeout: c.ProbeTimeout, FailureThreshold: c.FailureThreshold, UnresponsiveGrace: c.UnresponsiveGrace}
 	return &loop{
 		sandbox: h, record: v.record.clone(), facts: v.facts, engine: m.engine, timeline: events, log: log, recoveries: recoveries,
-		monitor:     probe.NewMonitor(probes, h.Identity, m.engine, h.probes, probeListener{observer, events}, log),
-		steps:       steps.Runner{Engine: m.engine, Transfers: m.transfers, Inbox: h.inbox, Watchdog: &h.watchdog, ProgressTimeout: c.PendingDeadline},
-		saver:       saver{inbox: h.inbox, spool: m.transfers.Spool, saved: v.record.body, mayHaveCopy: !v.record.Adopted},
+		monitor:   probe.NewMonitor(probes, h.Identity, m.engine, h.probes, probeListener{observer, events}, log),
+		steps:     steps.Runner{Engine: m.engine, Transfers: m.transfers, Inbox: h.inbox, Watchdog: &h.watchdog, ProgressTimeout: c.PendingDeadline},
+		saver:     saver{inbox: h.inbox, spool: m.transfers.Spool, saved: v.record.body, mayHaveCopy: !v.record.Adopted},
+		snapshots: m.snapshots, snapshot: v.record.Spec.From,
 		releaseName: func() { m.sandboxes.release(h) },
 	}
 }

@@ -35,10 +35,19 @@ func (h *handle) submit(ctx context.Context, by Caller, req plan.Request, warnin
 
 // Create records a sandbox, and returns the operation that makes it.
 func (m *Manager) Create(ctx context.Context, by Caller, s proto.Spec) (proto.Operation, error) {
+	if s.From != "" {
+		return m.createFrom(ctx, by, s)
+	}
 	s, err := spec.Prepare(s, m.config.Defaults)
 	if err != nil {
 		return proto.Operation{}, err
 	}
+	return m.create(ctx, by, stored{Record: plan.Record{Spec: s}})
+}
+
+// create takes a record that has a prepared spec, and no ids yet.
+func (m *Manager) create(ctx context.Context, by Caller, record stored) (proto.Operation, error) {
+	s := record.Spec
 	warnings, err := validate(m.engine, s)
 	if err != nil {
 		return proto.Operation{}, err
@@ -50,7 +59,8 @@ func (m *Manager) Create(ctx context.Context, by Caller, s proto.Spec) (proto.Op
 			return proto.Operation{}, err
 		}
 	}
-	record := stored{Record: plan.Record{ID: ident.New(spec.IDPrefix), RunID: ident.New("run"), Spec: s, CreatedAt: time.Now()}, Warnings: warnings}
+	warnings = append(warnings, record.Warnings...)
+	record.ID, record.RunID, record.CreatedAt, record.Warnings = ident.New(spec.IDPrefix), ident.New("run"), time.Now(), warnings
 	h := m.newHandle(record)
 	if taken || !m.sandboxes.reserve(h) {
 		return proto.Operation{}, hint.With(proto.CodeSandboxExists.Errorf("cannot create %s: a sandbox has that name", s.Name),
@@ -157,7 +167,7 @@ func (m *Manager) Commit(ctx context.Context, ref string, req proto.CommitReques
 		if err != nil {
 			return err
 		}
-		ctx, cancel := h.watchdog.WithTimeout(ctx, time.Hour)
+		ctx, cancel := h.watchdog.WithTimeout(ctx, imageTimeout)
 		defer cancel()
 		image, err = committer.Commit(ctx, c.Ref, strings.TrimSpace(req.Image))
 		image.Warnings = append(image.Warnings, spec.CommitWarnings(record.Spec)...)

@@ -100,6 +100,7 @@ func (m *Manager) scan(ctx context.Context) {
 			h.reobserve()
 		}
 	}
+	complete := err == nil
 	for name := range seen {
 		if m.sandboxes.get(name) != nil {
 			continue
@@ -107,7 +108,11 @@ func (m *Manager) scan(ctx context.Context) {
 		m.watchdog.Expect(observeTimeout)
 		if _, err := m.adopt(ctx, name); err != nil && ctx.Err() == nil {
 			m.log.Error("cannot adopt a sandbox", "name", name, "error", err)
+			complete = false
 		}
+	}
+	if complete && ctx.Err() == nil {
+		m.scanned.Store(true)
 	}
 }
 

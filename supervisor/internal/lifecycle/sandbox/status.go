@@ -65,8 +65,8 @@ func (h *handle) status() proto.Sandbox {
 		RecoveredVia: record.RecoveredVia, Restarts: record.Restarts, Container: record.Container, WorkDir: record.WorkDir,
 		Image: record.Spec.Image, Storage: record.Spec.Storage, Spec: spec.Masked(record.Spec), ImageEntrypoint: record.Entrypoint,
 		Resources: proto.SandboxResources{Limits: record.Spec.Limits, DiskUsed: probed.Disk.Used},
-		Endpoints: proto.Endpoints{API: "/v1/sandboxes/" + h.Name},
-		Warnings:  record.Warnings, CreatedAt: record.CreatedAt, ChangedAt: cmp.Or(record.ChangedAt, record.CreatedAt),
+		Endpoints: proto.Endpoints{API: "/v1/sandboxes/" + h.Name}, Origin: record.Origin,
+		Warnings: record.Warnings, CreatedAt: record.CreatedAt, ChangedAt: cmp.Or(record.ChangedAt, record.CreatedAt),
 		ExpiresAt: record.Deadlines(h.activity()).First(),
 	}
 	if record.IsDeleted() {

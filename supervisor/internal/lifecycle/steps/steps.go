@@ -34,6 +34,7 @@ var descriptions = map[plan.Action]string{
 	plan.RestoreCPU:       "putting the CPU limit back",
 	plan.Remove:           "removing a container",
 	plan.RemoveVolume:     "removing the workspace",
+	plan.RemoveUnused:     "removing the unused workspace",
 	plan.SaveWorkspace:    "backing up the workspace",
 	plan.RestoreWorkspace: "restoring the workspace",
 	plan.SaveDir:          "backing up a kept directory",
@@ -90,6 +91,7 @@ func (r *Runner) callEngine(ctx context.Context, step plan.Step, record *plan.Re
 	defer cancel()
 	pauser, canPause := r.Engine.(driver.Pauser)
 	updater, canUpdate := r.Engine.(driver.Updater)
+	snapshotter, canReset := r.Engine.(driver.Snapshotter)
 	switch action, c := step.Action, step.Container; {
 	case action == plan.Create:
 		_, err := r.Engine.Create(ctx, step.Settings)
@@ -116,6 +118,8 @@ func (r *Runner) callEngine(ctx context.Context, step plan.Step, record *plan.Re
 		return r.Engine.Remove(ctx, c.Ref)
 	case action == plan.RemoveVolume:
 		return r.Engine.RemoveVolume(ctx, record.Spec.Name)
+	case action == plan.RemoveUnused && canReset:
+		return snapshotter.RemoveGeneration(ctx, record.Spec.Name, step.Settings.Generation)
 	}
 	return fmt.Errorf("the engine cannot take the step %q", step.Action)
 }

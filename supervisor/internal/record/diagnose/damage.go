@@ -99,7 +99,7 @@ func (c *command) invoking(program string) invocation {
 // lastReset is when the sandbox last got fresh system files, up to t. Some engines make them afresh at each recovery.
 func (r *Record) lastReset(t time.Time) (reset time.Time) {
 	for _, event := range r.Events {
-		if (succeeded(&event, proto.OpRebuild) || event.RecoveredVia == proto.RecoveryRecreated) && !event.Time.After(t) {
+		if (succeeded(&event, proto.OpRebuild) || succeeded(&event, proto.OpReset) || event.RecoveredVia == proto.RecoveryRecreated) && !event.Time.After(t) {
 			reset = event.Time
 		}
 	}

@@ -67,6 +67,8 @@ func (r *Record) nextWhileRunning(in *incident, ranked []suspect) proto.Step {
 		return r.nextWhileDegraded(in, ranked)
 	case in.cause == proto.CauseNetworkDenied:
 		return r.allowDenied(in)
+	case r.succeededSince(in.at, proto.OpReset):
+		return r.step(proto.ActionStatus, "the sandbox has been reset since")
 	case r.succeededSince(in.at, proto.OpRebuild) || in.damage != nil && r.lastReset(r.Now).After(in.at):
 		return r.step(proto.ActionStatus, "the sandbox has been rebuilt since")
 	case in.limit != "" && r.limitsChangedSince(in.at) && r.limitAt(r.Now, in.limit) > r.limitAt(in.at, in.limit):

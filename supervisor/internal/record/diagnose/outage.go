@@ -95,7 +95,7 @@ func causeOfEvent(event *proto.Event) (proto.Cause, bool) {
 	if op := event.Operation; event.Type == proto.EventOperationFailed && op != nil && op.Error != nil {
 		// A failed rebuild leaves the old container running, and so no other trace.
 		failedToStart := slices.Contains([]proto.Code{proto.CodeStartFailed, proto.CodePullFailed, proto.CodeImageNotFound}, op.Error.Code)
-		return proto.CauseStartFailed, op.Kind == proto.OpRebuild && failedToStart
+		return proto.CauseStartFailed, (op.Kind == proto.OpRebuild || op.Kind == proto.OpReset) && failedToStart
 	}
 	if event.Type == proto.EventPreempted {
 		return cmp.Or(causeOfReason[reasonCode(event)], proto.CauseUnknown), true

@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -59,7 +60,7 @@ func (c Client) Create(ctx context.Context, spec proto.Spec, q proto.OperationQu
 		return nil, err
 	}
 	b := c.Sandbox(op.SandboxID)
-	r := request{route: proto.RouteCreate, body: spec, about: b.id.Name + " from " + spec.Image}
+	r := request{route: proto.RouteCreate, body: spec, about: b.id.Name + " from " + cmp.Or(spec.From, spec.Image)}
 	if b.err != nil {
 		// A create that has already failed may have left no sandbox, and then it is not recorded.
 		b.err, r.route.Kind = nil, ""

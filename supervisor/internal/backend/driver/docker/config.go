@@ -124,7 +124,7 @@ func (n names) hostConfig(s driver.Settings, agent, link string, quota bool) *co
 			options.DriverConfig = &mount.Driver{Name: "local", Options: host.StorageOpt}
 		}
 		host.Mounts = append(host.Mounts,
-			mount.Mount{Type: mount.TypeVolume, Source: n.volume(spec.Name), Target: spec.WorkspacePath(), VolumeOptions: options})
+			mount.Mount{Type: mount.TypeVolume, Source: n.volume(spec.Name, s.Generation), Target: spec.WorkspacePath(), VolumeOptions: options})
 	}
 	for _, m := range spec.Mounts {
 		host.Mounts = append(host.Mounts, mount.Mount{Type: mount.TypeBind, Source: m.Source, Target: m.Target, ReadOnly: m.ReadOnly})

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -43,6 +44,10 @@ type Driver struct {
 	guests    networkGuests
 	archives  *openArchives
 	realPaths pathCache
+	stateDir  string
+	// drafts has the key of each draft that is being worked on.
+	drafts sync.Map
+	host   atomic.Pointer[engineHost]
 
 	boot     string
 	bootedAt time.Time
@@ -84,6 +89,7 @@ func New(options Options) (*Driver, error) {
 	}
 	d := &Driver{
 		engine:   engine,
+		stateDir: options.StateDir,
 		names:    names{namespace: options.Namespace},
 		agent:    &agentBinary{source: options.AgentBinary, copy: agentCopy},
 		links:    links,

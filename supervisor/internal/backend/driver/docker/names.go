@@ -27,7 +27,9 @@ type names struct{ namespace string }
 
 func (n names) container(sandbox string) string { return "bulkhead." + n.namespace + "." + sandbox }
 
-func (n names) volume(sandbox string) string { return n.container(sandbox) + ".workspace" }
+func (n names) volume(sandbox, generation string) string {
+	return strings.TrimSuffix(n.container(sandbox)+".workspace-"+generation, "-")
+}
 
 // updatePrefix, followed by a serial number, names the volume that records an update.
 func (n names) updatePrefix(sandbox string) string { return n.container(sandbox) + ".update-" }

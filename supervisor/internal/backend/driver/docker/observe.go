@@ -102,8 +102,9 @@ func (d *Driver) volumes(ctx context.Context, only string) (workspaces []*driver
 		return nil, nil, d.failure("list volumes", proto.CodeEngineUnreachable, err)
 	}
 	for _, v := range listed.Items {
-		if sandbox := v.Labels[driver.LabelSandbox]; v.Name == d.names.volume(sandbox) {
-			workspaces = append(workspaces, &driver.Volume{Name: v.Name, Settings: driver.ParseLabel(sandbox, v.Labels[driver.LabelSettings])})
+		settings := driver.ParseLabel(v.Labels[driver.LabelSandbox], v.Labels[driver.LabelSettings])
+		if v.Name == d.names.volume(settings.Spec.Name, settings.Generation) {
+			workspaces = append(workspaces, &driver.Volume{Name: v.Name, Settings: settings})
 		} else if u, ok := d.names.updateOf(v); ok {
 			updates = append(updates, u)
 		}

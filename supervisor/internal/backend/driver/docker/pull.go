@@ -16,10 +16,14 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
 // Pull implements [driver.Puller]. It uses the Docker credentials of the supervisor's user.
 func (d *Driver) Pull(ctx context.Context, image string, progress func(string)) error {
+	if id, ok := driver.SnapshotOfImage(image); ok {
+		return d.checkSnapshot(ctx, id)
+	}
 	name, err := reference.ParseNormalizedNamed(image)
 	if err != nil {
 		return badImageName(image, err)

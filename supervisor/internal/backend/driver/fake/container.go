@@ -50,11 +50,14 @@ func (e *Engine) create(settings driver.Settings) (*container, error) {
 	if spec.Limits.Disk > 0 && !e.options.Pods {
 		c.DiskEnforcement = proto.DiskSoft
 	}
-	if spec.Storage != proto.StorageEphemeral {
-		if s.volume == nil {
-			s.volume = &volume{driver.Volume{Name: c.Name + ".workspace", Settings: driver.ParseLabel(spec.Name, settings.Label())}, c.workspace}
-		}
-		c.workspace = s.volume.files
+	e.fill(c)
+	switch i := slices.IndexFunc(s.volumes, func(v *volume) bool { return v.Settings.Generation == settings.Generation }); {
+	case spec.Storage == proto.StorageEphemeral:
+	case i >= 0:
+		c.workspace = s.volumes[i].files
+	default:
+		name := c.Name + ".workspace" + settings.Generation
+		s.volumes = append(s.volumes, &volume{driver.Volume{Name: name, Settings: driver.ParseLabel(spec.Name, settings.Label())}, c.workspace})
 	}
 	s.containers = append(s.containers, c)
 	e.notify(c.Sandbox)
@@ -155,8 +158,21 @@ func (e *Engine) rename(c *container, at time.Time) error {
 func (e *Engine) remove(c *container) {
 	e.end(c, endKilled)
 	s := e.sandboxes[c.Sandbox]
-	if s.containers = slices.DeleteFunc(s.containers, func(other *container) bool { return other == c }); len(s.containers) == 0 && s.volume == nil {
+	if s.containers = slices.DeleteFunc(s.containers, func(other *container) bool { return other == c }); len(s.containers) == 0 && len(s.volumes) == 0 {
 		delete(e.sandboxes, c.Sandbox)
 	}
 	e.notify(c.Sandbox)
+}
+
+// removeVolumes removes those of a sandbox's volumes that match, unless a container uses one.
+func (e *Engine) removeVolumes(name string, match func(driver.Settings) bool) error {
+	if e.find(name, func(c *container) bool { return c.Settings.Spec.Storage != proto.StorageEphemeral && match(c.Settings) }) != nil {
+		return proto.CodeBusy.Errorf("cannot remove the volume of %s: a container uses it", name)
+	}
+	if s := e.sandboxes[name]; s != nil {
+		if s.volumes = slices.DeleteFunc(s.volumes, func(v *volume) bool { return match(v.Settings) }); len(s.containers)+len(s.volumes) == 0 {
+			delete(e.sandboxes, name)
+		}
+	}
+	return nil
 }

@@ -220,15 +220,7 @@ func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 // RemoveVolume implements [driver.Engine].
 func (d *Driver) RemoveVolume(ctx context.Context, name string) error {
 	return d.callEngine(ctx, "RemoveVolume", name, func(e *Engine) error {
-		if e.find(name, func(c *container) bool { return c.Settings.Spec.Storage != proto.StorageEphemeral }) != nil {
-			return proto.CodeBusy.Errorf("cannot remove the volume of %s: a container uses it", name)
-		}
-		if s := e.sandboxes[name]; s != nil {
-			if s.volume = nil; len(s.containers) == 0 {
-				delete(e.sandboxes, name)
-			}
-		}
-		return nil
+		return e.removeVolumes(name, func(driver.Settings) bool { return true })
 	})
 }
 
@@ -322,7 +314,7 @@ func (d *Driver) Update(ctx context.Context, ref driver.Ref, settings driver.Set
 		if c.agent != nil {
 			c.agent.setCPU(limits.CPUs, c.agent.cpu.backlog)
 		}
-		if v := d.engine.sandboxes[ref.Sandbox].volume; v != nil {
+		for _, v := range d.engine.sandboxes[ref.Sandbox].volumes {
 			v.Settings.Spec.Limits, v.Settings.Spec.Labels = limits, labels
 		}
 		d.engine.notify(ref.Sandbox)

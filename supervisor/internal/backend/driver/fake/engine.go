@@ -68,6 +68,7 @@ type Engine struct {
 	boot      string
 	serial    int
 	images    map[string]bool
+	snapshots map[string]*snapshot
 	sandboxes map[string]*sandbox
 	watchers  map[*watcher]bool
 	runs      map[Run]int
@@ -76,7 +77,8 @@ type Engine struct {
 // A sandbox is all that exists under one name.
 type sandbox struct {
 	containers []*container
-	volume     *volume
+	// volumes has a second one only during a reset.
+	volumes []*volume
 }
 
 type volume struct {
@@ -93,7 +95,7 @@ func New(options Options) *Engine {
 		options.Hook = func(context.Context, Step) error { return nil }
 	}
 	e := &Engine{
-		options: options, listener: newListener(), boot: "host-0",
+		options: options, listener: newListener(), boot: "host-0", snapshots: map[string]*snapshot{},
 		images: map[string]bool{Image: true, BrokenImage: true}, sandboxes: map[string]*sandbox{}, watchers: map[*watcher]bool{}, runs: map[Run]int{},
 	}
 	e.server = newAgentServer()
@@ -128,8 +130,8 @@ func (e *Engine) gather(sandboxes ...*sandbox) map[string]driver.Observation {
 		for _, c := range s.containers {
 			containers = append(containers, new(c.Container))
 		}
-		if s.volume != nil {
-			volumes = append(volumes, new(s.volume.Volume))
+		for _, v := range s.volumes {
+			volumes = append(volumes, new(v.Volume))
 		}
 	}
 	return driver.Gather(containers, volumes, e.boot)

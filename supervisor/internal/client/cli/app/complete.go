@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -86,4 +87,23 @@ func (a *App) CompleteSandboxAndSession(cmd *cobra.Command, args []string, prefi
 		}
 		return err
 	})
+}
+
+// CompleteSnapshots completes every argument with the names of snapshots.
+func (a *App) CompleteSnapshots(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	return a.complete(cmd, prefix, func(ctx context.Context, c *client.Client, offer func(word, about string)) error {
+		snapshots, err := c.Snapshots(ctx)
+		for _, s := range snapshots {
+			offer(cmp.Or(s.Name, s.ID), "of "+s.Sandbox)
+		}
+		return err
+	})
+}
+
+// CompleteSandboxAndSnapshot completes NAME SNAPSHOT.
+func (a *App) CompleteSandboxAndSnapshot(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	if len(args) == 1 {
+		return a.CompleteSnapshots(cmd, args, prefix)
+	}
+	return a.CompleteSandbox(cmd, args, prefix)
 }

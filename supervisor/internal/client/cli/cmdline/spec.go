@@ -13,8 +13,11 @@ import (
 )
 
 func NeedsImage(cmd *cobra.Command, spec proto.Spec) error {
-	if spec.Image == "" {
-		return UsageErrorf(cmd, "--image is missing: name the image to make the sandbox from")
+	switch {
+	case spec.Image == "" && spec.From == "":
+		return UsageErrorf(cmd, "--image is missing: name the image to make the sandbox from, or a snapshot with --from")
+	case spec.Image != "" && spec.From != "":
+		return UsageErrorf(cmd, "--image and --from cannot both be given: a snapshot has its own image")
 	}
 	return nil
 }
@@ -23,6 +26,7 @@ func NeedsImage(cmd *cobra.Command, spec proto.Spec) error {
 func SpecFlags(cmd *cobra.Command, spec *proto.Spec) {
 	flags := cmd.Flags()
 	flags.StringVar(&spec.Image, "image", "", "`image` to make it from")
+	flags.StringVar(&spec.From, "from", "", "`snapshot` to make it from, in place of an image; other flags override its settings")
 	LimitFlags(cmd, &spec.Limits)
 	cmd.Flag("memory").Usage += " (default 2g, or as the supervisor is set)"
 	cmd.Flag("pids").Usage += " (default 1024, or as the supervisor is set)"
@@ -46,7 +50,7 @@ func SpecFlags(cmd *cobra.Command, spec *proto.Spec) {
 	flags.Var(MillisValue(&spec.OrphanTimeout), "orphan-timeout", "expire after this long with no call, even if commands run")
 	flags.Var(MillisValue(&spec.DeleteAfter), "delete-after", "delete it once it has been stopped for this long")
 	ChoiceVar(cmd, &spec.OnExpiry, "on-expiry", "what to do when it expires (default stop)", proto.ExpiryStop, proto.ExpiryDelete)
-	ChoiceVar(cmd, &spec.Storage, "storage", "keep the workspace on a volume, or in the container (default persistent)", proto.StoragePersistent, proto.StorageEphemeral)
+	ChoiceVar(cmd, &spec.Storage, "storage", "keep the workspace on a volume, or in the container (default persistent, or ephemeral with --from)", proto.StoragePersistent, proto.StorageEphemeral)
 	ChoiceVar(cmd, &spec.Recover, "recover", "come back from a crash unasked, or wait for start (default auto)", proto.RecoverAuto, proto.RecoverManual)
 	ChoiceVar(cmd, &spec.Pull, "pull", "when to pull the image (default missing)", proto.PullMissing, proto.PullAlways, proto.PullNever)
 }

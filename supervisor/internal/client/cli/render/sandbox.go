@@ -156,6 +156,7 @@ func showResources(t *table, r proto.SandboxResources) {
 
 func showSettings(t *table, box *proto.Sandbox) {
 	t.field("Image", box.Image)
+	t.field("Origin", originText(box.Origin))
 	t.field("Workspace", box.Spec.WorkspacePath())
 	t.field("Storage", box.Storage)
 	if box.Spec.Recover == proto.RecoverManual {

@@ -28,6 +28,7 @@ works somewhere other than /workspace, say so with --workspace.`,
 		Example: `  bulkhead create box --image python:3.13
   bulkhead create box --image debian:13 --memory 512m --pids 256 --network none
   bulkhead create task --image python:3.13 --workspace workdir --image-command --shm 512m
+  bulkhead create try --from prepared --memory 4g
   bulkhead create db --image postgres:18 --image-command --health-cmd pg_isready --wait-healthy
   bulkhead create web --image node:24 --mount ./site:/site:ro --ttl 2h -- npx serve /site`,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -49,6 +50,7 @@ works somewhere other than /workspace, say so with --workspace.`,
 		}),
 	}
 	cmdline.SpecFlags(cmd, &spec)
+	_ = cmd.RegisterFlagCompletionFunc("from", v.CompleteSnapshots) // The flag exists.
 	ch.addFlags(cmd)
 	return cmd
 }
