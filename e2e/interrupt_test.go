@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	docker "github.com/moby/moby/client"
@@ -32,6 +33,8 @@ type stepGate struct {
 	steps map[string][]string
 	traps map[string]stepTrap
 	held  int
+	// all is set to count every change as a step of that sandbox, since a call about an image names none.
+	all atomic.Pointer[string]
 }
 
 // A stepTrap holds step number n, counted from 1. If done, the engine carries it out first.
@@ -72,6 +75,9 @@ func startStepGate(t *testing.T) (gate *stepGate, address string) {
 func (g *stepGate) sandboxOf(r *http.Request) string {
 	if r.Method == http.MethodHead || r.Method == http.MethodGet && r.URL.Query().Get("path") != proto.Workspace || strings.HasSuffix(r.URL.Path, "/wait") {
 		return ""
+	}
+	if name := g.all.Load(); name != nil {
+		return *name
 	}
 	if id := containerInPath.FindStringSubmatch(r.URL.Path); id != nil {
 		reply, err := g.engine.Raw.API.ContainerInspect(r.Context(), id[1], docker.ContainerInspectOptions{})
@@ -133,13 +139,17 @@ type cutOperation struct {
 	kind    proto.OperationKind
 	storage proto.Storage
 	trap    stepTrap
-	// last is true for the operation's last step, by which a rebuild's new container is verified.
-	last bool
-	box  *harness.Sandbox
-	id   string
+	// verified is true for the steps that follow the answer of a rebuild's or reset's new container.
+	verified bool
+	box      *harness.Sandbox
+	id       string
 }
 
-const rebuiltMemory = 96 << 20
+const (
+	rebuiltMemory = 96 << 20
+	// resetSnapshot is the name of a snapshot, and what its marker holds.
+	resetSnapshot = "prepared"
+)
 
 // keep is what the operation carries over beside the workspace.
 func (c *cutOperation) keep() []string {
@@ -163,6 +173,8 @@ func (c *cutOperation) submit(t *testing.T, sup *harness.Supervisor, options ...
 		}, options...)
 	case proto.OpRebuild:
 		op, err = c.box.Rebuild(harness.Context(t), proto.RebuildRequest{Limits: proto.Limits{Memory: rebuiltMemory}, Keep: c.keep()}, options...)
+	case proto.OpReset:
+		op, err = c.box.Reset(harness.Context(t), resetSnapshot, options...)
 	default:
 		op, err = c.box.Delete(harness.Context(t), options...)
 	}
@@ -172,7 +184,7 @@ func (c *cutOperation) submit(t *testing.T, sup *harness.Supervisor, options ...
 func (c *cutOperation) check(t *testing.T, sup *harness.Supervisor) {
 	t.Helper()
 	op := harness.Must(sup.Client.Operation(harness.Context(t), c.id, harness.WaitLimit/2))(t)
-	rolledBack := c.kind == proto.OpRebuild && !c.last
+	rolledBack := (c.kind == proto.OpRebuild || c.kind == proto.OpReset) && !c.verified
 	if !op.State.Ended() || rolledBack != (op.Error != nil) || rolledBack && !errors.Is(op.Error, proto.CodeInterrupted) {
 		t.Fatalf("the operation is %s, with the error %v", op.State, op.Error)
 	}
@@ -189,6 +201,14 @@ func (c *cutOperation) check(t *testing.T, sup *harness.Supervisor) {
 	}
 	if c.kind == proto.OpCreate {
 		c.box.Sh(t, "true")
+		return
+	}
+	if c.kind == proto.OpReset {
+		want := map[bool]string{true: c.box.Name(), false: resetSnapshot}[rolledBack] + "\n"
+		filesSame(t, c.box.Sh(t, "cat /workspace/marker /tmp/marker"), want+want)
+		if volumes := strings.Join(volumesOf(t, sup, c.box.Name()), " "); strings.Count(volumes, ".workspace") != 1 {
+			t.Errorf("it has the volumes %s", volumes)
+		}
 		return
 	}
 	expectMarker(t, c.box)
@@ -223,20 +243,25 @@ func TestSupervisorKilledAtEachStep(t *testing.T) {
 		}
 		add := func(when string, trap stepTrap) {
 			name := fmt.Sprintf("%s %s %s step %d, %s", kind, storage, when, trap.n, steps[trap.n-1])
-			cuts[name] = &cutOperation{kind: kind, storage: storage, trap: trap, last: trap.n == len(steps), box: sup.Sandbox(t, harness.Name("cut"))}
+			verified := trap.n == len(steps) || kind == proto.OpReset && trap.n > slices.Index(steps, "remove from containers")
+			cuts[name] = &cutOperation{kind: kind, storage: storage, trap: trap, verified: verified, box: sup.Sandbox(t, harness.Name("cut"))}
 		}
 		for n := sample.firstStep(); n <= len(steps); n++ {
 			add("after", stepTrap{n: n, done: true})
 		}
 		// Between two steps the engine is as after the first. Only these two find a record that differs.
 		add("before", stepTrap{n: sample.firstStep()})
-		if kind == proto.OpRebuild {
+		if kind == proto.OpRebuild || kind == proto.OpReset {
 			add("before", stepTrap{n: len(steps)})
 		}
 	}
 	sample := sup.Sandbox(t, harness.Name("cut"))
 	learn(sample, proto.OpCreate, proto.StoragePersistent)
 	learn(sample, proto.OpRebuild, proto.StoragePersistent)
+	sample.Sh(t, "echo "+resetSnapshot+" | tee /workspace/marker /tmp/marker")
+	harness.Must(sample.Snapshot(harness.Context(t), resetSnapshot))(t)
+	gate.arm(sample.Name(), stepTrap{})
+	learn(sample, proto.OpReset, proto.StoragePersistent)
 	learn(sample, proto.OpDelete, proto.StoragePersistent)
 	sample = sup.Create(t, harness.Busybox, proto.Spec{Name: harness.Name("cut"), Storage: proto.StorageEphemeral})
 	gate.arm(sample.Name(), stepTrap{})
@@ -272,4 +297,64 @@ func TestSupervisorKilledAtEachStep(t *testing.T) {
 	for name, c := range cuts {
 		t.Run(name, func(t *testing.T) { c.check(t, sup) })
 	}
+}
+
+// A snapshot's steps name no sandbox, so these are cut one after another.
+func TestSupervisorKilledAtEachStepOfASnapshotOrFork(t *testing.T) {
+	t.Parallel()
+	gate, address := startStepGate(t)
+	sup := harness.StartSupervisor(t, harness.Options{Env: []string{"DOCKER_HOST=" + address}})
+	box := sup.Create(t, harness.Busybox, proto.Spec{Env: map[string]string{"KEY": "value"}})
+	gate.all.Store(new(box.Name()))
+	nothingIsLeft := func() error {
+		containers := strings.Fields(sup.Docker(t, "ps", "--all", "--quiet", "--filter", "label=bulkhead.namespace="+sup.Namespace))
+		boxes := harness.Must(sup.Client.Sandboxes(harness.Context(t), proto.SandboxQuery{}))(t)
+		if images := imagesOf(t, sup); len(images) > 0 || len(containers) != 1 || len(boxes) != 1 || len(snapshotsOf(t, sup)) > 0 {
+			return fmt.Errorf("the images are %v, the containers %v, and there are %d sandboxes", images, containers, len(boxes))
+		}
+		return nil
+	}
+	// cut kills the supervisor after each of the steps of work, from the first that is not skipped. It returns how many there are.
+	cut := func(skipped int, work func() error, undo func()) int {
+		gate.arm(box.Name(), stepTrap{})
+		harness.Check(t, work())
+		steps := gate.arm(box.Name(), stepTrap{})
+		undo()
+		if len(steps) < skipped+2 {
+			t.Fatalf("the steps are %v", steps)
+		}
+		for n := skipped + 1; n <= len(steps); n++ {
+			gate.mu.Lock()
+			held := gate.held
+			gate.mu.Unlock()
+			gate.arm(box.Name(), stepTrap{n: n, done: true})
+			var working sync.WaitGroup
+			working.Go(func() { _ = work() })
+			harness.Eventually(t, steps[n-1], func() error {
+				gate.mu.Lock()
+				defer gate.mu.Unlock()
+				if gate.held == held {
+					return errors.New("the step has not come")
+				}
+				return nil
+			})
+			sup.Kill()
+			working.Wait()
+			gate.arm(box.Name(), stepTrap{})
+			sup.Start(t)
+			if status := box.Info(t); status.State != proto.StateRunning || status.RecoveredVia != "" {
+				t.Fatalf("after %s, the source is %+v", steps[n-1], status)
+			}
+			harness.Eventually(t, "nothing left after "+steps[n-1], nothingIsLeft)
+		}
+		return len(steps)
+	}
+	snapshotSteps := cut(0, func() error {
+		_, err := box.Snapshot(harness.Context(t), "cut")
+		return err
+	}, func() { sup.CLI(t, "snapshot", "rm", "cut").OK(t) })
+	cut(snapshotSteps, func() error {
+		_, err := box.Fork(harness.Context(t), proto.ForkRequest{Count: 2, Labels: map[string]string{"fork": ""}})
+		return err
+	}, func() { sup.Shell(t, "bulkhead rm --yes $(bulkhead ls --quiet --label fork)").OK(t) })
 }

@@ -71,11 +71,22 @@ func TestMCPOnATask(t *testing.T) {
 		model.expect(t, "start_sandbox", `{"sandbox": $BOX}`, `is running`)
 		model.expect(t, "status", `{"sandbox": "absent"}`, `Hint: call list_sandboxes with \{\}`)
 	})
+	t.Run("forks", func(t *testing.T) {
+		model.expect(t, "fork_sandbox", `{"sandbox": $BOX, "count": 2, "labels": {"branch": $BOX, "run": "forged"}}`, `are running: \S+-1, \S+-2\.$`)
+		query := proto.SandboxQuery{Labels: []string{"branch=" + box.Name(), "run=" + box.Name()}}
+		forks := harness.Must(sup.Client.Sandboxes(harness.Context(t), query))(t)
+		for _, fork := range forks {
+			sup.Sandbox(t, fork.Name).Sh(t, "grep -q '/ 2' stats.py")
+		}
+		if len(forks) != 2 {
+			t.Errorf("the forks with the server's label are %+v", forks)
+		}
+	})
 	t.Run("pinned", func(t *testing.T) {
 		pinned := startMCP(t, sup, box.Name(), "--sandbox", box.Name())
 		pinned.expect(t, "exec", `{"command": "pwd"}`, `/testbed\n$`)
 		pinned.expect(t, "status", `{"sandbox": "other"}`, `^tool error.*only on `+box.Name())
-		for _, tool := range []string{"create_sandbox", "list_sandboxes", "update_sandbox", "rebuild_sandbox", "remove_sandbox"} {
+		for _, tool := range []string{"create_sandbox", "fork_sandbox", "list_sandboxes", "update_sandbox", "rebuild_sandbox", "remove_sandbox"} {
 			pinned.expect(t, tool, `{}`, `unknown tool`)
 		}
 		pinned.expect(t, "exec", `{"argv": ["tail", "/dev/zero"]}`, `^oom_killed`)

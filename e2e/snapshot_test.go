@@ -216,6 +216,25 @@ func TestForkOfAServiceImage(t *testing.T) {
 	}
 }
 
+func TestForkKeepsNetworkRules(t *testing.T) {
+	t.Parallel()
+	sup := harness.Shared(t)
+	db := sup.Create(t, harness.Debian, proto.Spec{Command: []string{"python3", "-m", "http.server", "--bind", "127.0.0.1", "8000"}})
+	db.Sh(t, "echo row > rows; until curl -sf http://127.0.0.1:8000/rows; do sleep 0.1; done")
+	box := sup.Create(t, harness.Debian, proto.Spec{Allow: []string{"db:80=sandbox/" + db.Name() + ":8000"}})
+	allowed := forkOf(t, sup, box, proto.ForkRequest{})[0]
+	harness.Must(box.SetNetwork(harness.Context(t), proto.NetworkRequest{}))(t)
+	denied := forkOf(t, sup, box, proto.ForkRequest{})[0]
+
+	filesSame(t, allowed.Sh(t, "curl -sSf http://db/rows"), "row\n")
+	if result := denied.Run(t, "curl", "-sSf", "http://db/rows"); result.ExitStatus() == 0 || result.NetworkFailure == "" {
+		t.Errorf("with no rule, the request gave %+v", result)
+	}
+	if with, without := denied.Info(t).Spec, forkOf(t, sup, db, proto.ForkRequest{})[0].Info(t).Spec; !with.HasRules() || len(with.Allow) > 0 || without.HasRules() {
+		t.Errorf("an empty list became %#v, and no list became %#v", with.Allow, without.Allow)
+	}
+}
+
 func TestForkMakesAllOrNoneAndOnlyOnce(t *testing.T) {
 	t.Parallel()
 	sup := harness.StartSupervisor(t, harness.Options{})

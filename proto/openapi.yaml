@@ -2241,6 +2241,131 @@ paths:
               schema: {$ref: '#/components/schemas/Replay'}
         default:
           $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/snapshots:
+    post:
+      operationId: create_snapshot
+      tags: [supervisor]
+      summary: Save all of a sandbox's files, at one instant, with its settings.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/SnapshotRequest'}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Snapshot'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/fork:
+    post:
+      operationId: fork_sandbox
+      tags: [supervisor]
+      summary: Make sandboxes that start with a sandbox's files and settings, all of them or none.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/ForkRequest'}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: '#/components/schemas/Sandbox'}}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/reset:
+    post:
+      operationId: reset_sandbox
+      tags: [supervisor]
+      summary: Return a sandbox's files to those of a snapshot. If that fails, it keeps the files that it had.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: no_wait
+          in: query
+          description: NoWait replies at once, with status 202.
+          schema: {type: boolean}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/ResetRequest'}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        "202":
+          description: Recorded, with no_wait.
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Operation'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/snapshots:
+    get:
+      operationId: list_snapshots
+      tags: [supervisor]
+      summary: List snapshots, oldest first.
+      x-read-only: true
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: '#/components/schemas/Snapshot'}}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/snapshots/{snapshot}:
+    get:
+      operationId: get_snapshot
+      tags: [supervisor]
+      summary: Get a snapshot, by name or id.
+      x-read-only: true
+      parameters:
+        - name: snapshot
+          in: path
+          required: true
+          schema: {type: string}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Snapshot'}
+        default:
+          $ref: '#/components/responses/Error'
+    delete:
+      operationId: delete_snapshot
+      tags: [supervisor]
+      summary: Free a snapshot's name at once, and its files once no sandbox uses them.
+      parameters:
+        - name: snapshot
+          in: path
+          required: true
+          schema: {type: string}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Snapshot'}
+        default:
+          $ref: '#/components/responses/Error'
   /metrics:
     get:
       operationId: metrics
@@ -2294,6 +2419,7 @@ components:
         - doctor
         - set_network
         - network_log
+        - list_snapshots
     AgentHealth:
       description: AgentHealth is an agent's answer to a probe. Making it starts no process.
       type: object
@@ -2522,6 +2648,9 @@ components:
         - bad_agent_reply
         - log_not_found
         - store_unavailable
+        - snapshot_not_found
+        - snapshot_exists
+        - snapshot_missing
         - pool_not_found
         - pool_exists
     Command:
@@ -2982,6 +3111,23 @@ components:
         advice:
           description: Advice says what Next does, and what else may help.
           type: string
+    ForkRequest:
+      description: A ForkRequest makes sandboxes that start with another's files and settings, all of them or none.
+      type: object
+      properties:
+        id:
+          description: ID makes a retry safe. A request with the id of an earlier one, to the same sandbox, gets that one's forks for as long as any of them exists.
+          type: string
+        count:
+          description: Count is 1 if it is left out.
+          type: integer
+        labels:
+          description: Labels are added to those of the sandbox.
+          type: object
+          additionalProperties: {type: string}
+        storage:
+          description: Storage is ephemeral if it is left out, which shares the files. Persistent copies the workspace into a volume.
+          allOf: [{$ref: '#/components/schemas/Storage'}]
     Gap:
       description: A Gap stands for output that was no longer kept when its reader came to it.
       type: object
@@ -3453,6 +3599,7 @@ components:
         - stop
         - pause
         - rebuild
+        - reset
         - update
         - delete
     OperationState:
@@ -3463,6 +3610,24 @@ components:
         - running
         - succeeded
         - failed
+    Origin:
+      description: An Origin is the snapshot that a sandbox was made from, or last reset to.
+      type: object
+      required: [snapshot_id, sandbox, sandbox_id, taken_at]
+      properties:
+        snapshot:
+          description: Snapshot is empty for a fork.
+          type: string
+        snapshot_id:
+          type: string
+        sandbox:
+          description: Sandbox and SandboxID are those of the sandbox that the snapshot was taken from.
+          type: string
+        sandbox_id:
+          type: string
+        taken_at:
+          type: string
+          format: date-time
     Outcome:
       description: An Outcome says how a command ended.
       type: string
@@ -3709,6 +3874,14 @@ components:
         detail:
           description: Detail says what differs, or why the step could not be replayed.
           type: string
+    ResetRequest:
+      description: A ResetRequest returns a sandbox's files to those of a snapshot. Its settings stay.
+      type: object
+      required: [snapshot]
+      properties:
+        snapshot:
+          description: Snapshot is a name or an id.
+          type: string
     Resources:
       description: Resources are a sandbox's figures at one moment. A figure that cannot be read is null, and Unavailable says why.
       type: object
@@ -3926,6 +4099,9 @@ components:
         spec:
           description: Spec has the defaults filled in and the environment's values masked.
           allOf: [{$ref: '#/components/schemas/Spec'}]
+        origin:
+          description: Origin is set if it was made from a snapshot, or reset to one.
+          allOf: [{$ref: '#/components/schemas/Origin'}]
         workdir:
           description: WorkDir is where its commands start, if the engine says.
           type: string
@@ -4086,6 +4262,58 @@ components:
         signal:
           description: Signal is a name, with or without SIG, or a number.
           type: string
+    Snapshot:
+      description: A Snapshot is all of a sandbox's files at one instant, with its settings. It holds no process, and nothing of a host mount or a tmpfs.
+      type: object
+      required: [id, state, sandbox, sandbox_id, created_at, image, size_bytes, users, spec]
+      properties:
+        name:
+          description: Name is empty for the snapshot that a fork took, and for a removed one that is still in use. Such a snapshot goes with its last user.
+          type: string
+        id:
+          description: ID is never reused, though a name may be. It is taken wherever the name is.
+          type: string
+        state:
+          $ref: '#/components/schemas/SnapshotState'
+        sandbox:
+          description: Sandbox and SandboxID are those of the sandbox that it was taken from.
+          type: string
+        sandbox_id:
+          type: string
+        created_at:
+          type: string
+          format: date-time
+        image:
+          description: Image is the engine's name for the image that holds its files.
+          type: string
+        size_bytes:
+          description: Size counts what it adds to the image of the sandbox that it was taken from.
+          type: integer
+          format: int64
+        users:
+          description: Users are the names of the sandboxes that were made from it or reset to it.
+          type: array
+          items: {type: string}
+        spec:
+          description: Spec has the settings that a sandbox made from it starts with, and the environment's values masked.
+          allOf: [{$ref: '#/components/schemas/Spec'}]
+        warnings:
+          description: Warnings name what it lacks of the sandbox's files and settings.
+          type: array
+          items: {type: string}
+    SnapshotRequest:
+      description: A SnapshotRequest takes a snapshot of a sandbox.
+      type: object
+      required: [name]
+      properties:
+        name:
+          type: string
+    SnapshotState:
+      description: A SnapshotState says whether a snapshot can be used.
+      type: string
+      enum:
+        - ready
+        - missing
     Spec:
       description: A Spec is what a sandbox is made from. A zero limit takes the supervisor's default.
       type: object
@@ -4094,6 +4322,9 @@ components:
         name:
           type: string
         image:
+          type: string
+        from:
+          description: From is the name or id of a snapshot to start from, in place of an image. Each other field that is set overrides the snapshot's setting, and Env and Labels are added to its own. A status shows the id.
           type: string
         command:
           description: Command is the main command, run each time the sandbox starts.

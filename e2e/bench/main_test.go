@@ -96,6 +96,7 @@ func BenchmarkBulkhead(b *testing.B) {
 	b.Run("supervisor", benchSupervisor)
 	b.Run("lifecycle", benchLifecycle)
 	b.Run("network", benchNetwork)
+	b.Run("snapshots", benchSnapshots)
 	b.Run("processes", benchProcesses)
 	b.Run("history", benchHistory)
 	b.Run("fleet", benchFleet)

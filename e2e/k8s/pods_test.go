@@ -112,6 +112,10 @@ func (s scene) unsupported(t *testing.T) {
 	wantUnsupported("pause", err)
 	_, err = box.Commit(harness.Context(t), "localhost/copy")
 	wantUnsupported("commit", err)
+	_, err = box.Snapshot(harness.Context(t), "prepared")
+	wantUnsupported("snapshot", err)
+	_, err = box.Fork(harness.Context(t), proto.ForkRequest{})
+	wantUnsupported("fork", err)
 	want(t, "state", box.Info(t).State, proto.StateRunning)
 }
 

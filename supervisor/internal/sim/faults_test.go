@@ -89,6 +89,7 @@ var faultKinds = []fault{
 // changingCalls are the steps at which a fault matters most. Faults are rarer at all others.
 var changingCalls = []string{
 	"Create", "Start", "Stop", "Pause", "Unpause", "Park", "Unpark", "Remove", "RemoveVolume", "Update", "Commit", "Pull", "ReadArchive", "WriteArchive", "WriteArchive entry",
+	"TakeSnapshot", "UnnameSnapshot", "RemoveSnapshot", "RemoveGeneration",
 	string(proto.RouteExec.Name), "exec_stream start", string(proto.RouteDetach.Name), string(proto.RouteWriteFile.Name), string(proto.RouteUpload.Name), string(proto.RouteDownload.Name),
 }
 

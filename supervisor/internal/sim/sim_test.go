@@ -94,6 +94,7 @@ func simulate(f *faults, pods bool) {
 	for _, u := range users {
 		if !f.Failed() {
 			u.checkWorkspaceAndDelete()
+			u.removeForksAndSnapshots()
 		}
 	}
 	for run, times := range f.engine.Runs() {
@@ -198,6 +199,9 @@ func (w *world) checkNothingIsLeft() {
 	used := idle()
 	if left := w.engine.State(); len(left) > 0 {
 		w.Errorf("the engine still has %+v", left)
+	}
+	if left := w.engine.Snapshots(); len(left) > 0 {
+		w.Errorf("the engine still has the snapshots %+v", left)
 	}
 	if copies, _ := os.ReadDir(w.supervisor.Load().disk.path("workspaces")); len(copies) > 0 {
 		w.Errorf("the state directory still has copies of workspaces: %v", copies)

@@ -32,6 +32,8 @@ var actions = []struct {
 	{2, (*user).pause},
 	{2, (*user).update},
 	{7, (*user).rebuild},
+	{2, (*user).fork},
+	{3, (*user).reset},
 	{1, (*user).remove},
 }
 
@@ -47,6 +49,8 @@ type user struct {
 	serial     int
 	// deleting is the id of the sandbox that the user last asked to delete.
 	deleting string
+	// forks are the ids of all that the user was told of.
+	forks []string
 	promises
 }
 

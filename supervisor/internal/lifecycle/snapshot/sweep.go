@@ -102,7 +102,7 @@ func (c *Catalog) sync(ctx context.Context) error {
 			switch r := c.adopt(ctx, s); {
 			case r.Phase == abandoned:
 				_ = c.engine.RemoveSnapshot(ctx, s) // The next sweep tries again.
-			case r.Name == "":
+			case r.Name == "" && s.Name != "":
 				_ = c.engine.UnnameSnapshot(ctx, s)
 			}
 		}

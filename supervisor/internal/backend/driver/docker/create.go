@@ -55,6 +55,7 @@ func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, err
 			HostConfig: d.names.hostConfig(s, d.agent.copy, link, quota),
 		})
 	}
+	fromSnapshot := d.fillsFromSnapshot(ctx, s)
 	// No call says whether an engine has quotas, so the first sandbox that wants one finds out.
 	quota := s.Spec.Limits.Disk > 0 && !d.noQuota.Load()
 	created, err := create(quota)
@@ -63,6 +64,9 @@ func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, err
 		if created, err = create(false); err == nil {
 			d.noQuota.Store(true)
 		}
+	}
+	if err == nil && fromSnapshot {
+		d.restoreDirectoryTimes(ctx, created.ID)
 	}
 	ref.ID = created.ID
 	return ref, d.createFailure(ref.Sandbox, err)
