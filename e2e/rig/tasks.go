@@ -53,7 +53,7 @@ git commit --quiet --message 'Add median'`,
 		WorkingDir:  "/app",
 		Entrypoint:  []string{"/usr/local/bin/start-service"},
 		Cmd:         []string{"sleep", "infinity"},
-		Healthcheck: &Healthcheck{Test: []string{"CMD", "curl", "--fail", "--pingErr", "http://127.0.0.1:8000/task.txt"}},
+		Healthcheck: &Healthcheck{Test: []string{"CMD", "curl", "--fail", "--silent", "http://127.0.0.1:8000/task.txt"}},
 		Files: map[string]string{"/usr/local/bin/start-service": `#!/bin/sh
 touch /tmp/ready
 python3 -m http.server --bind 127.0.0.1 --directory /app 8000 &
