@@ -7,6 +7,7 @@
 package netrule
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strings"
@@ -58,7 +59,7 @@ func (r rule) coversPort(port uint16) bool {
 	case r.port != 0:
 		return r.port == port
 	}
-	return r.kind == network || r.kind == anyPublic || port == 80 || port == 443
+	return r.kind == network || r.kind == anyPublic || r.kind == mapping || port == 80 || port == 443
 }
 
 func (r rule) covers(d Destination) bool {
@@ -73,17 +74,21 @@ func (r rule) covers(d Destination) bool {
 	return r.kind == anyPublic || r.host == d.Host
 }
 
-// Route reports whether a rule covers a destination, and where it leads. A mapping outranks other rules.
+// Route reports whether a rule covers a destination, and where it leads. A mapping outranks other rules,
+// and one of a single port outranks one of all ports.
 func (rules Rules) Route(d Destination) (route Route, ok bool) {
+	route.Destination = d
 	for _, r := range rules {
-		if r.covers(d) && r.kind == mapping {
-			route = r.to
-			route.Mapped = true
-			return route, true
+		if !r.covers(d) {
+			continue
 		}
-		ok = ok || r.covers(d)
+		ok = true
+		if r.kind == mapping && (r.port != 0 || !route.Mapped) {
+			route = r.to
+			route.Port, route.Mapped = cmp.Or(route.Port, d.Port), true
+		}
 	}
-	return Route{Destination: d}, ok
+	return route, ok
 }
 
 // Admits reports whether a route may be dialled at one of its addresses. One that is not public, or is among

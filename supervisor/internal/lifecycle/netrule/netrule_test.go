@@ -43,6 +43,7 @@ func TestRulesAsPeopleTypeThem(t *testing.T) {
 		"[2001:DB8::/32]:443":             "[2001:db8::/32]:443",
 		"[::ffff:10.0.0.1]":               "10.0.0.1",
 		"my_db:5432 = sandbox/Db-1:05432": "my_db:5432=sandbox/Db-1:5432",
+		"DB = sandbox/db":                 "db=sandbox/db",
 		"model:80=[::1]:8000":             "model:80=[::1]:8000",
 	} {
 		if got := mustParse(t, text, text).Strings(); !slices.Equal(got, []string{want}) {
@@ -72,6 +73,8 @@ func TestBadRulesAreRefusedWithTheReason(t *testing.T) {
 		"code.example/answers":          "path",
 		"https://code.example/answers":  "path",
 		"db=sandbox/db:5432":            "need a port",
+		"db=127.0.0.1":                  "need a port",
+		"localhost=sandbox/db":          "never leave",
 		"db:5432=sandbox/db":            "need a port",
 		"db:5432=sandbox/../x:1":        "name",
 		"localhost:5432=sandbox/db:543": "never leave",
@@ -123,6 +126,16 @@ func TestWhatEachRuleAllows(t *testing.T) {
 	} {
 		if got := reaches(mustParse(t, strings.Fields(c.rules)...), c.host, c.port, c.addr); got != c.want {
 			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
+
+func TestAMappingOfAllPortsKeepsThePortAndYieldsToOneOfASinglePort(t *testing.T) {
+	for _, texts := range [][]string{{"db=sandbox/all", "db:80=sandbox/one:8000", "*"}, {"*", "db:80=sandbox/one:8000", "db=sandbox/all"}} {
+		for port, want := range map[uint16]string{5432: "sandbox/all:5432", 80: "sandbox/one:8000"} {
+			if route, ok := mustParse(t, texts...).Route(Destination{Host{Name: "db"}, port}); !ok || !route.Mapped || route.String() != want {
+				t.Errorf("%q lead port %d to %v (%v), want %s", texts, port, route, ok, want)
+			}
 		}
 	}
 }

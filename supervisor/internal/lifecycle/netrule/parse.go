@@ -31,7 +31,7 @@ func Parse(texts []string) (Rules, error) {
 		}
 		if err != nil {
 			return nil, proto.CodeInvalidRequest.Errorf("cannot use the network rule %.200q: %w", text, err).
-				WithHint("write HOST, *.DOMAIN, CIDR or *, each with an optional :PORT; or HOST:PORT=ADDR:PORT; or HOST:PORT=sandbox/NAME:PORT")
+				WithHint("write HOST, *.DOMAIN, CIDR or *, each with an optional :PORT; or HOST:PORT=ADDR:PORT; or HOST:PORT=sandbox/NAME:PORT, with both ports or neither")
 		}
 		if !slices.Contains(rules, r) {
 			rules = append(rules, r)
@@ -119,6 +119,10 @@ func parsePrefix(text string) (netip.Prefix, error) {
 
 func parseMapping(from, to string) (rule, error) {
 	source, err := parseDestination(from)
+	allPorts := errors.Is(err, errNoPort) && strings.HasPrefix(to, sandboxPrefix) && !strings.Contains(to, ":")
+	if allPorts {
+		source.Host, err = ParseHost(from)
+	}
 	if err != nil {
 		return rule{}, err
 	}
@@ -131,7 +135,7 @@ func parseMapping(from, to string) (rule, error) {
 		r.to.Destination, err = parseDestination(to)
 		return r, err
 	}
-	if r.to.Sandbox, r.to.Port, err = splitPort(rest); err == nil && r.to.Port == 0 {
+	if r.to.Sandbox, r.to.Port, err = splitPort(rest); err == nil && r.to.Port == 0 && !allPorts {
 		err = errNoPort
 	}
 	return r, errors.Join(err, ident.Check("a sandbox's name", r.to.Sandbox))
