@@ -15,9 +15,10 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// Run runs them all in one sandbox, made from spec, whose image must be Busybox.
+// Run runs them all, most in one sandbox. Each sandbox is made from spec, whose image must be Busybox.
 func Run(t *testing.T, sup *harness.Supervisor, spec proto.Spec) {
 	spec.Limits.Memory = 128 << 20
+	t.Run("pool", func(t *testing.T) { Pool(t, sup, spec) })
 	// Kubernetes would expand the first in an argument or a plain value, and halve the second.
 	const awkward = "$(PATH) $$ 'a b'"
 	spec.Env = map[string]string{"AWKWARD": awkward}

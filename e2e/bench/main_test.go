@@ -97,6 +97,7 @@ func BenchmarkBulkhead(b *testing.B) {
 	b.Run("lifecycle", benchLifecycle)
 	b.Run("network", benchNetwork)
 	b.Run("snapshots", benchSnapshots)
+	b.Run("pool", benchPool)
 	b.Run("processes", benchProcesses)
 	b.Run("history", benchHistory)
 	b.Run("fleet", benchFleet)

@@ -137,7 +137,7 @@ func (f *faults) randomFor(step fake.Step) random {
 
 // atStep is the world's hook.
 func (f *faults) atStep(ctx context.Context, step fake.Step) error {
-	r, scale := f.randomFor(step), 0.05
+	r, scale := f.randomFor(byPool(step)), 0.05
 	if slices.Contains(changingCalls, step.Call) {
 		if scale = 1; step.Done && !step.Agent {
 			f.changes.Add(1)

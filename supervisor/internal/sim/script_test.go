@@ -34,6 +34,7 @@ func scripted(t *testing.T, test func(*script)) {
 }
 
 func (s *script) atStep(ctx context.Context, step fake.Step) error {
+	step = byPool(step)
 	s.mu.Lock()
 	rule := s.rules[step]
 	s.seen[step] = append(s.seen[step], time.Now())

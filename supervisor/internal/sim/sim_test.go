@@ -80,6 +80,8 @@ func simulate(f *faults, pods bool) {
 		users = append(users, u)
 		working.Go(u.work)
 	}
+	takers := newPoolUser(f, pods)
+	working.Go(takers.work)
 	working.Go(func() { f.strikeAtAnyTime(names) })
 	func() {
 		defer f.calm()
@@ -88,6 +90,9 @@ func simulate(f *faults, pods bool) {
 	working.Wait()
 	f.trace.add("the faults have ended")
 
+	if !f.Failed() {
+		takers.checkAndDelete()
+	}
 	if !f.Failed() {
 		awaitRest(f, users)
 	}

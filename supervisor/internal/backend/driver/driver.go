@@ -120,7 +120,7 @@ type DiskMeter interface {
 
 // An Updater can change a container in any state, without restarting it.
 type Updater interface {
-	// Update gives a container the limits and labels of settings, and ignores their other fields.
+	// Update gives a container the parts of settings that [Settings.Updated] copies, and ignores the others.
 	// They are kept on the engine, so the settings of the container and its volume show them from
 	// then on. What cannot change in place is refused with CodeUnsupported, and nothing changes.
 	Update(ctx context.Context, ref Ref, settings Settings) error
@@ -167,6 +167,8 @@ type Settings struct {
 	CreatedAt time.Time `json:"created_at"`
 	// Operation is the id of the create or rebuild that made this container.
 	Operation string `json:"operation,omitempty"`
+	// Pool is set if the sandbox was made for one.
+	Pool *proto.Membership `json:"pool,omitempty"`
 	// Spec has its defaults filled in.
 	Spec proto.Spec `json:"spec"`
 	// Origin is set if the sandbox was made from a snapshot, or reset to one.

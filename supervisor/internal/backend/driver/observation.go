@@ -66,6 +66,9 @@ type Container struct {
 	// ImageHealthCommand is its HEALTHCHECK as shell text. They are empty where the engine does not say.
 	ImageEntrypoint, ImageCmd []string
 	ImageHealthCommand        string
+	// ImageID is the engine's id of its image, which Create takes as a name. ImageDigest is
+	// the name by which a registry serves exactly that image. Each is empty where the engine does not say.
+	ImageID, ImageDigest string
 	// WorkDir is where its commands start. It is empty where the engine does not say.
 	WorkDir string
 	// DiskEnforcement says how its disk limit is enforced, if it has one. A soft limit is the caller's to enforce.

@@ -8,6 +8,9 @@ import (
 // Updated returns s with the parts of update that an [Updater] changes.
 func (s Settings) Updated(update Settings) Settings {
 	s.Spec.Limits, s.Spec.Labels, s.Spec.Allow = update.Spec.Limits, update.Spec.Labels, update.Spec.Allow
+	if update.Pool != nil {
+		s.Pool, s.CreatedAt = update.Pool, update.CreatedAt
+	}
 	return s
 }
 

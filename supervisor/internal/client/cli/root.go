@@ -86,6 +86,7 @@ line. A verb that runs a command exits with that command's status.`,
 		sandboxes.Extend(),
 		sandboxes.Network(),
 		sandboxes.Rm(),
+		sandboxes.Pool(),
 		sandboxes.Operation(),
 	)
 	section("Commands and files",

@@ -70,7 +70,7 @@ func withPeriod(handle func(*exchange, proto.TimelineQuery) error) handler {
 		if err := query.CheckPeriod(q.Since, q.Until); err != nil {
 			return err
 		}
-		return handle(x, q)
+		return handle(x, x.box.SinceTaken(q))
 	})
 }
 

@@ -93,6 +93,14 @@ func (s *Server) handlers() map[proto.Route]handler {
 			return s.searchLogs(x, x.box.ID(), proto.LogQuery{Logs: []string{x.param("log")}})
 		}),
 
+		proto.RouteCreatePool: noQuery(withBody(func(x *exchange, req proto.PoolRequest) error { return x.answer(x.client.CreatePool(x.ctx, req)) })),
+		proto.RoutePools:      noQuery(func(x *exchange) error { return x.answer(x.client.Pools(), nil) }),
+		proto.RoutePool:       noQuery(func(x *exchange) error { return x.answer(x.client.Pool(x.param("pool"))) }),
+		proto.RouteDeletePool: noQuery(func(x *exchange) error { return x.answer(x.client.DeletePool(x.ctx, x.param("pool"))) }),
+		proto.RouteTake: noQuery(withBody(func(x *exchange, req proto.TakeRequest) error {
+			return x.answer(x.client.Take(x.ctx, x.param("pool"), req))
+		})),
+
 		proto.RouteSupervisorHealth: s.health,
 		proto.RouteDoctor:           func(x *exchange) error { return x.answer(s.Doctor(x.ctx), nil) },
 		proto.RouteCreate: operationWithBody(func(x *exchange, spec proto.Spec, q proto.OperationQuery) (*proto.Operation, error) {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"regexp"
 	"strconv"
 	"unicode/utf8"
 
@@ -11,18 +12,61 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 )
 
-// compareResults says how now differs from was, or returns nothing.
-func compareResults(was, now *proto.Result) string {
+// A comparison says what of a command's result counts. The zero value compares all of it.
+type comparison struct {
+	statusOnly bool
+	ignore     []*regexp.Regexp
+}
+
+func newComparison(q proto.ReplayQuery) (c comparison, err error) {
+	switch q.Compare {
+	case "", proto.CompareOutput:
+	case proto.CompareStatus:
+		c.statusOnly = true
+	default:
+		return c, proto.CodeInvalidRequest.Errorf("cannot compare by %.40q", q.Compare).WithHint("use %s or %s", proto.CompareOutput, proto.CompareStatus)
+	}
+	for _, text := range q.Ignore {
+		if _, err := regexp.Compile(text); err != nil {
+			return c, proto.CodeInvalidRequest.Errorf("cannot ignore %.200q: %.200s", text, err.Error()).WithHint(`write a regular expression such as 'in [0-9.]+s'`)
+		}
+		c.ignore = append(c.ignore, regexp.MustCompile("(?m)"+text)) // ^ and $ match at each line, as in grep.
+	}
+	return c, nil
+}
+
+// results says how now differs from was, or returns nothing.
+func (c comparison) results(was, now *proto.Result) string {
 	if before, after := ending(was), ending(now); before != after {
 		return fmt.Sprintf("it %s, and in the record it %s", after, before)
 	}
 	// What a command had printed when it was cut short depends on timing alone.
-	if was.Outcome != proto.OutcomeExited {
+	if c.statusOnly || was.Outcome != proto.OutcomeExited {
 		return ""
 	}
 	wasOut, wasErr := history.OutputsOf(was)
 	nowOut, nowErr := history.OutputsOf(now)
-	return cmp.Or(compareOutputs(proto.Stdout, wasOut, nowOut), compareOutputs(proto.Stderr, wasErr, nowErr))
+	return cmp.Or(compareOutputs(proto.Stdout, c.masked(wasOut), c.masked(nowOut)), compareOutputs(proto.Stderr, c.masked(wasErr), c.masked(nowErr)))
+}
+
+// masked removes what is ignored. The size of the whole is then unknown if its middle was not kept, so no size is
+// compared. Nor are the lines at that gap, since a match there may be cut in two.
+func (c comparison) masked(o history.Output) history.Output {
+	if len(c.ignore) == 0 {
+		return o
+	}
+	cut := len(o.Tail) > 0
+	if end := bytes.LastIndexByte(o.Head, '\n'); cut && end >= 0 {
+		o.Head = o.Head[:end+1]
+	}
+	if _, whole, _ := bytes.Cut(o.Tail, []byte("\n")); len(whole) > 0 {
+		o.Tail = whole
+	}
+	for _, pattern := range c.ignore {
+		o.Head, o.Tail = pattern.ReplaceAll(o.Head, nil), pattern.ReplaceAll(o.Tail, nil)
+	}
+	o.Total = 0
+	return o
 }
 
 func ending(r *proto.Result) string {

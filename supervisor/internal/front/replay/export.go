@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -22,6 +23,7 @@ const (
 type Export struct {
 	Spec          proto.Spec
 	Interruptions []proto.Interruption
+	Revisions     []proto.Revision
 	// Calls are in order. Those that only looked have no more than what names them.
 	Calls []proto.Call
 }
@@ -32,8 +34,10 @@ func ExportOf(ctx context.Context, box *calls.Sandbox, q proto.TimelineQuery) (p
 	if err != nil {
 		return proto.ExportHeader{}, nil, err
 	}
-	events, err := box.Events(ctx, proto.TimelineQuery{Since: q.Since, Kinds: []string{"sandbox"}})
-	return proto.ExportHeader{Version: proto.ExportVersion, ExportedAt: time.Now(), Spec: spec, Interruptions: Interruptions(events)}, rows, err
+	events, eventsErr := box.Events(ctx, proto.TimelineQuery{Since: q.Since, Kinds: []string{"sandbox"}})
+	revisions, err := box.Revisions()
+	header := proto.ExportHeader{Version: proto.ExportVersion, ExportedAt: time.Now(), Spec: spec, Interruptions: Interruptions(events), Revisions: revisions}
+	return header, rows, cmp.Or(eventsErr, err)
 }
 
 // Load returns a sandbox's whole history, with nothing masked.
@@ -46,7 +50,7 @@ func Load(ctx context.Context, box *calls.Sandbox) (*Export, error) {
 }
 
 func collect(header proto.ExportHeader, rows iter.Seq2[proto.Call, error]) (*Export, error) {
-	export := &Export{Spec: header.Spec, Interruptions: header.Interruptions}
+	export := &Export{Spec: header.Spec, Interruptions: header.Interruptions, Revisions: header.Revisions}
 	steps, size := 0, 0
 	for call, err := range rows {
 		if err != nil {

@@ -50,7 +50,8 @@ func (p *plan) interrupt(interruptions []proto.Interruption) {
 				s.call.Result = nil
 			}
 		}
-		if len(before) > 0 && len(steps) > 0 {
+		rebuiltToo := len(before) > 0 && before[len(before)-1].replaces != nil && cut.Reason.Code == proto.ReasonRebuilding
+		if len(before) > 0 && len(steps) > 0 && !rebuiltToo {
 			steps[0].afterInterruption = true
 			p.warn("the replay stops and starts before step %d, where the original was interrupted: %s", steps[0].call.Seq, cut.Reason.Message)
 		}

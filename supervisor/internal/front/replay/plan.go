@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -20,6 +21,10 @@ type plan struct {
 	spec     proto.Spec
 	steps    []*step
 	warnings []string
+	comparison
+	// revisions are the original's, and start is the one that the replay begins with. An export of the first release has none.
+	revisions []proto.Revision
+	start     *proto.Revision
 	// masked holds the names of variables whose values the export hides.
 	masked map[string]bool
 	// started holds the seq of the step that starts each command.
@@ -34,6 +39,10 @@ type step struct {
 	report  proto.ReplayStep
 	// afterInterruption is true if the sandbox is to be stopped first.
 	afterInterruption bool
+	// limits are those that held when the call began, if the history says.
+	limits *proto.Limits
+	// replaces describes the new container of a rebuild or a reset.
+	replaces *proto.Revision
 }
 
 type action func(context.Context, *calls.Sandbox) error
@@ -43,7 +52,12 @@ func newPlan(export *Export, q proto.ReplayQuery, now time.Time) (*plan, error) 
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{spec: export.Spec, masked: map[string]bool{}, started: map[string]int64{}}
+	p := &plan{spec: export.Spec, revisions: export.Revisions, masked: map[string]bool{}, started: map[string]int64{}}
+	if p.comparison, err = newComparison(q); err != nil {
+		return nil, err
+	}
+	p.startFrom(rows)
+	p.spec.ReplayOf = cmp.Or(export.Spec.Name, "an export")
 	if p.spec.Name = q.Into; q.Into == "" {
 		p.spec.Name = freshName(export.Spec.Name)
 	}
@@ -138,7 +152,7 @@ var idleRoutes = func() map[proto.RouteName]bool {
 	idle := map[proto.RouteName]bool{}
 	for _, route := range proto.Routes() {
 		idle[route.Name] = route.ReadOnly ||
-			slices.Contains([]proto.Route{proto.RouteCreate, proto.RouteDelete, proto.RouteExtend, proto.RouteCommit}, route)
+			slices.Contains([]proto.Route{proto.RouteCreate, proto.RouteDelete, proto.RouteExtend, proto.RouteCommit, proto.RouteTake, proto.RouteCreateSnapshot, proto.RouteFork}, route)
 	}
 	return idle
 }()

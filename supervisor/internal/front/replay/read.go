@@ -56,6 +56,10 @@ func readHeader(objects *objectReader) (proto.ExportHeader, error) {
 			proto.Interruption
 			At savedTime `json:"at"`
 		} `json:"interruptions"`
+		Revisions []struct {
+			proto.Revision
+			At savedTime `json:"at"`
+		} `json:"revisions"`
 	}
 	err := objects.next(&saved)
 	header := saved.ExportHeader
@@ -70,6 +74,10 @@ func readHeader(objects *objectReader) (proto.ExportHeader, error) {
 	}
 	for _, interruption := range saved.Interruptions {
 		header.Interruptions = append(header.Interruptions, proto.Interruption{At: time.Time(interruption.At), Reason: interruption.Reason})
+	}
+	for _, revision := range saved.Revisions {
+		revision.Revision.At = time.Time(revision.At)
+		header.Revisions = append(header.Revisions, revision.Revision)
 	}
 	return header, nil
 }

@@ -35,14 +35,19 @@ func Run(ctx context.Context, c calls.Client, export *Export, q proto.ReplayQuer
 	if err != nil {
 		return nil, err
 	}
+	p.pinImages(ctx, c)
 	report := &proto.Replay{Steps: make([]proto.ReplayStep, len(p.steps)), Warnings: p.warnings}
 	if !q.DryRun {
 		op, err := c.Create(ctx, p.spec, proto.OperationQuery{})
+		if errors.Is(err, proto.CodeSnapshotNotFound) {
+			return nil, proto.CodeSnapshotNotFound.Errorf("cannot replay %s: it started from the snapshot %s, which this host does not have", p.spec.ReplayOf, p.spec.From).
+				WithHint("replay it where a sandbox still uses that snapshot; one that `bulkhead snapshot create` has named stays until it is removed")
+		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot make a sandbox to replay in: %w", err)
 		}
 		report.Sandbox = op.Sandbox
-		if err := (&runner{box: c.Sandbox(op.SandboxID)}).run(ctx, p.steps); err != nil {
+		if err := (&runner{box: c.Sandbox(op.SandboxID), comparison: p.comparison, limits: p.spec.Limits}).run(ctx, p.steps); err != nil {
 			return nil, fmt.Errorf("cannot finish the replay in %s: %w", op.Sandbox, err)
 		}
 	}
@@ -55,7 +60,10 @@ func Run(ctx context.Context, c calls.Client, export *Export, q proto.ReplayQuer
 }
 
 type runner struct {
-	box *calls.Sandbox
+	box        *calls.Sandbox
+	comparison comparison
+	// limits are those that the original had at the latest step.
+	limits proto.Limits
 	// running holds the commands that have been started and not yet waited for.
 	running []*step
 	// down is true if the sandbox may need a start before the next step.
@@ -85,6 +93,9 @@ func (r *runner) run(ctx context.Context, steps []*step) error {
 				return err
 			}
 			r.down = false
+		}
+		if err := r.restoreLimits(ctx, s); err != nil {
+			return fmt.Errorf("cannot set the limits of step %d: %w", s.call.Seq, err)
 		}
 		last, lastBegan = s.call.Time, time.Now()
 		if r.begin(ctx, s); ctx.Err() != nil {
@@ -117,7 +128,11 @@ func (r *runner) begin(ctx context.Context, s *step) {
 	ctx, cancel := context.WithTimeout(ctx, allowance(s.call))
 	defer cancel()
 	if s.command == nil {
-		s.judge(compareErrors(s.call, s.act(ctx, r.box)))
+		if err := s.act(ctx, r.box); err == nil && s.call.State == proto.CallPending {
+			s.leaveUncompared("the record has no answer to it")
+		} else {
+			s.judge(compareErrors(s.call, err))
+		}
 		r.down = r.down || s.call.Route == proto.RouteStop.Name
 		return
 	}
@@ -126,8 +141,7 @@ func (r *runner) begin(ctx context.Context, s *step) {
 		s.judge("it was refused: " + err.Error())
 		r.down = errors.Is(err, proto.CodeSandboxNotRunning)
 	case s.call.Result == nil:
-		s.judge("")
-		s.report.Detail = "it was still running at this point of the record, so it was only started"
+		s.leaveUncompared("it was still running at this point of the record, so it was only started")
 		r.running = append(r.running, s)
 	case command.Result != nil && command.Result.ExitCode == nil:
 		r.compare(s, command.Result)
@@ -159,7 +173,7 @@ func (r *runner) collect(ctx context.Context, due func(*proto.Call) bool) {
 }
 
 func (r *runner) compare(s *step, result *proto.Result) {
-	s.judge(compareResults(s.call.Result, result))
+	s.judge(r.comparison.results(s.call.Result, result))
 	r.down = r.down || result.Outcome == proto.OutcomeLost
 }
 
@@ -175,4 +189,8 @@ func (s *step) judge(difference string) {
 	if s.report.Verdict, s.report.Detail = proto.VerdictSame, difference; difference != "" {
 		s.report.Verdict = proto.VerdictDiffers
 	}
+}
+
+func (s *step) leaveUncompared(why string) {
+	s.report.Verdict, s.report.Detail = proto.VerdictNotCompared, why
 }

@@ -160,7 +160,7 @@ func TestCompareResults(t *testing.T) {
 		{&proto.Result{Outcome: proto.OutcomeLost}, ran(0, "", "", 0), "it exited 0, and in the record it was lost"},
 		{&proto.Result{Outcome: proto.OutcomeTimedOut, Stdout: "1"}, &proto.Result{Outcome: proto.OutcomeTimedOut, Stdout: "12"}, ""},
 	} {
-		if got := compareResults(c.was, c.now); got != c.want {
+		if got := (comparison{}).results(c.was, c.now); got != c.want {
 			t.Errorf("%q against %q: got %q, want %q", c.now.Stdout, c.was.Stdout, got, c.want)
 		}
 	}
@@ -189,7 +189,7 @@ func FuzzImport(f *testing.F) {
 				t.Errorf("step %+v", s.report)
 			}
 			if s.call.Result != nil {
-				compareResults(s.call.Result, &proto.Result{Outcome: proto.OutcomeExited, ExitCode: new(0), Stdout: limit})
+				p.results(s.call.Result, &proto.Result{Outcome: proto.OutcomeExited, ExitCode: new(0), Stdout: limit})
 			}
 		}
 	})

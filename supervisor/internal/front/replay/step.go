@@ -31,8 +31,13 @@ func (p *plan) stepFor(call *proto.Call) *step {
 	switch call.Route {
 	case proto.RouteExec.Name, proto.RouteExecStream.Name, proto.RouteDetach.Name:
 		s.command, err = p.commandOf(call)
+	case proto.RouteUpdate.Name, proto.RouteRebuild.Name, proto.RouteReset.Name:
+		s.act, err = p.settingsAction(s)
 	default:
 		s.act, err = p.actionOf(call)
+	}
+	if revision := p.revisionAt(call.Time); revision != nil && call.Kind != proto.CallLifecycle {
+		s.limits = &revision.Limits
 	}
 	if call.Masked {
 		err = errors.New("the export masks a secret in it: export it with --with-secrets")
@@ -116,10 +121,6 @@ func (p *plan) actionOf(call *proto.Call) (action, error) {
 		}, nil
 	case proto.RoutePause.Name:
 		return nil, errors.New("a pause changes nothing in a sandbox")
-	case proto.RouteUpdate.Name:
-		return nil, errors.New("the replay has the latest limits and labels throughout")
-	case proto.RouteRebuild.Name:
-		return nil, errors.New("the replay has the latest image and limits throughout, and keeps its files outside the workspace")
 	case proto.RoutePort.Name:
 		return nil, errors.New("what passes through a port is not recorded")
 	case proto.RouteAttach.Name:

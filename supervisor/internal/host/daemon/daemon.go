@@ -26,6 +26,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/recorder"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/network"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/pool"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/sessions"
 )
 
@@ -93,7 +94,11 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 	reader := &evidence.Reader{Store: db, Logs: logs, History: past, Sandboxes: sandboxes, Recorder: rec, Log: log}
 	redirector, _ := engine.(driver.Redirector)
 	gateways := network.New(network.Options{Sandboxes: sandboxes, Engine: redirector, Store: db, Limits: c.Agent, Event: rec.Event, Log: log})
-	callService := calls.New(sandboxes, tracker, reader, gateways)
+	pools, err := pool.Open(ctx, pool.Options{Sandboxes: sandboxes, Store: db, Event: rec.Event, Log: log})
+	if err != nil {
+		return err
+	}
+	callService := calls.New(sandboxes, tracker, reader, gateways, pools)
 
 	checkup := doctor.Doctor{Config: c, Engine: engine.Check, Alive: sandboxes.Alive, Store: db}
 	bodies, metrics := jsonbody.NewBudget(), rec.Metrics(gateways.Metrics())
@@ -121,6 +126,7 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 	group.Go(func() error { return rec.Run(parts) })
 	group.Go(func() error { return past.Run(parts) })
 	group.Go(func() error { return reader.Run(parts) })
+	group.Go(func() error { return pools.Run(ctx) })
 	select {
 	case <-sandboxes.Ready():
 	case <-time.After(firstLookTimeout):

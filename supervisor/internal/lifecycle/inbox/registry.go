@@ -68,3 +68,6 @@ func (g *Registry) Wait(ctx context.Context, id string) (proto.Operation, error)
 	}
 	return op.Public(), err
 }
+
+// Workers returns how many operations are bringing sandboxes up, and how many may at once.
+func (g *Registry) Workers() (busy, total int) { return len(g.up), cap(g.up) }

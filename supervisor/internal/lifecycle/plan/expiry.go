@@ -48,7 +48,7 @@ func (r *Record) Deadlines(a Activity) (d Deadlines) {
 	if r.Goal == Stopped {
 		d.Delete = r.DeleteAt
 	}
-	if r.Goal == Deleted || r.Goal == Stopped && r.Spec.OnExpiry != proto.ExpiryDelete {
+	if r.Pool.Waiting() || r.Goal == Deleted || r.Goal == Stopped && r.Spec.OnExpiry != proto.ExpiryDelete {
 		return d
 	}
 	if d.TTL = r.ExpiresAt; r.Spec.IdleTimeout > 0 && !a.Last.IsZero() {

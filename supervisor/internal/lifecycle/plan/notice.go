@@ -29,6 +29,7 @@ func (r *Record) Notice(f Facts) *Outage {
 		r.Spec.Workspace = c.Settings.Spec.Workspace // The path must stay the same if a rebuild changes the image.
 	}
 	r.noticeLimits(f)
+	r.noticeRevision(f)
 	r.noticeStarvation(f)
 	var outage *Outage
 	if r.Run.Container != "" && !r.Run.continuesIn(c) {

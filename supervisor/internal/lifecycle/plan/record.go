@@ -59,6 +59,11 @@ type Record struct {
 	CreatedAt time.Time  `json:"created_at"`
 	DeletedAt time.Time  `json:"deleted_at,omitzero"`
 
+	// Pool is set if the sandbox was made for one.
+	Pool *proto.Membership `json:"pool,omitempty"`
+	// Revisions are the settings that have been in force, oldest first.
+	Revisions []proto.Revision `json:"revisions,omitempty"`
+
 	Goal Goal `json:"goal,omitempty"`
 	// Why explains a goal other than Running.
 	Why proto.Reason `json:"why,omitzero"`
@@ -220,7 +225,7 @@ func (r *Record) Resume(policy Policy, now time.Time) {
 
 // settings returns the settings of a container of this sandbox that has a spec.
 func (r *Record) settings(s proto.Spec) driver.Settings {
-	settings := driver.Settings{ID: r.ID, RunID: r.RunID, CreatedAt: r.CreatedAt, Spec: s, Origin: r.Origin, Generation: r.Generation}
+	settings := driver.Settings{ID: r.ID, RunID: r.RunID, CreatedAt: r.CreatedAt, Pool: r.Pool, Spec: s, Origin: r.Origin, Generation: r.Generation}
 	if r.Rebuild != nil {
 		settings.Operation, settings.Origin, settings.Generation = r.Rebuild.Operation, cmp.Or(r.Rebuild.Reset, r.Origin), r.generationIn(r.Rebuild)
 	}

@@ -165,6 +165,7 @@ func Adopt(f Facts) Record {
 	}
 	r.ID, r.RunID, r.Spec, r.CreatedAt = settings.ID, settings.RunID, settings.Spec, cmp.Or(settings.CreatedAt, f.Now)
 	r.Origin, r.Generation = settings.Origin, settings.Generation
+	r.Pool = settings.Pool
 	if ident.Check("an id", r.ID) != nil || ident.Check("an id", r.RunID) != nil {
 		r.ID, r.RunID = "", "" // The caller gives it new ones.
 	}

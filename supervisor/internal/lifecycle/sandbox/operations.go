@@ -35,14 +35,21 @@ func (h *handle) submit(ctx context.Context, by Caller, req plan.Request, warnin
 
 // Create records a sandbox, and returns the operation that makes it.
 func (m *Manager) Create(ctx context.Context, by Caller, s proto.Spec) (proto.Operation, error) {
-	if s.From != "" {
-		return m.createFrom(ctx, by, s)
-	}
-	s, err := spec.Prepare(s, m.config.Defaults)
+	record, release, err := m.prepare(ctx, s)
 	if err != nil {
 		return proto.Operation{}, err
 	}
-	return m.create(ctx, by, stored{Record: plan.Record{Spec: s}})
+	defer release()
+	return m.create(ctx, by, record)
+}
+
+// prepare checks a spec and fills it in. The snapshot that it names, if any, stays until release.
+func (m *Manager) prepare(ctx context.Context, s proto.Spec) (record stored, release func(), err error) {
+	if s.From != "" {
+		return m.prepareFrom(ctx, s)
+	}
+	record.Spec, err = spec.Prepare(s, m.config.Defaults)
+	return record, func() {}, err
 }
 
 // create takes a record that has a prepared spec, and no ids yet.

@@ -26,22 +26,22 @@ func (m *Manager) Snapshot(ctx context.Context, ref string) (proto.Snapshot, err
 	return m.snapshots.Get(ctx, ref)
 }
 
-// createFrom is Create for a spec that names a snapshot.
-func (m *Manager) createFrom(ctx context.Context, by Caller, given proto.Spec) (proto.Operation, error) {
+// prepareFrom is prepare for a spec that names a snapshot.
+func (m *Manager) prepareFrom(ctx context.Context, given proto.Spec) (record stored, release func(), err error) {
 	held, err := m.snapshots.Hold(ctx, "start from a snapshot", given.From)
 	if err != nil {
-		return proto.Operation{}, err
+		return record, nil, err
 	}
-	defer held.Release()
 	s, err := snapshot.Inherit(held.Spec, given)
 	if err == nil {
 		// The snapshot's settings had the defaults of their time, which today's must not change.
 		s, err = spec.Prepare(s, spec.Defaults{})
 	}
 	if err != nil {
-		return proto.Operation{}, err
+		held.Release()
+		return record, nil, err
 	}
-	return m.create(ctx, by, stored{Record: plan.Record{Spec: s, Origin: &held.Origin}, Warnings: held.Warnings})
+	return stored{Record: plan.Record{Spec: s, Origin: &held.Origin}, Warnings: held.Warnings}, held.Release, nil
 }
 
 // Reset begins a reset.

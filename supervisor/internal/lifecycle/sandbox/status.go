@@ -25,7 +25,7 @@ func (m *Manager) Status(ref string) (proto.Sandbox, error) {
 	return h.status(), nil
 }
 
-// List returns the sandboxes that match, sorted by name.
+// List returns the sandboxes that match, sorted by name. It leaves out those that were never taken from their pool.
 func (m *Manager) List(q proto.SandboxQuery) []proto.Sandbox {
 	handles := m.sandboxes.all()
 	if q.All {
@@ -37,7 +37,7 @@ func (m *Manager) List(q proto.SandboxQuery) []proto.Sandbox {
 	}
 	list := make([]proto.Sandbox, 0, len(handles))
 	for _, h := range handles {
-		if status := h.status(); (q.All || status.State != proto.StateDeleted) && spec.Matches(status.Spec, q.Labels) {
+		if status := h.status(); (q.All || status.State != proto.StateDeleted) && !status.Pool.Waiting() && spec.Matches(status.Spec, q.Labels) {
 			list = append(list, status)
 		}
 	}
@@ -57,12 +57,31 @@ func (m *Manager) Spec(ref string) (proto.Spec, error) {
 	return h.view.Get().record.Spec, nil
 }
 
+// Revisions returns the settings that a sandbox has had, oldest first.
+func (m *Manager) Revisions(ref string) ([]proto.Revision, error) {
+	h, err := m.find(ref)
+	if err != nil {
+		return nil, err
+	}
+	return h.view.Get().record.Revisions, nil
+}
+
+// HasImage reports whether the engine is known to have an image without pulling it.
+func (m *Manager) HasImage(ctx context.Context, image string) bool {
+	puller, ok := m.engine.(driver.Puller)
+	if !ok {
+		return false
+	}
+	has, _ := puller.HasImage(ctx, image) // If the engine is down, the create says so.
+	return has
+}
+
 func (h *handle) status() proto.Sandbox {
 	probed, v := h.probes.Latest.Get(), h.view.Get()
 	record, status := &v.record, v.status
 	s := proto.Sandbox{
 		Name: h.Name, ID: h.ID, RunID: h.RunID, State: status.State, StateReason: status.Reason,
-		RecoveredVia: record.RecoveredVia, Restarts: record.Restarts, Container: record.Container, WorkDir: record.WorkDir,
+		RecoveredVia: record.RecoveredVia, Restarts: record.Restarts, Container: record.Container, WorkDir: record.WorkDir, Pool: record.Pool,
 		Image: record.Spec.Image, Storage: record.Spec.Storage, Spec: spec.Masked(record.Spec), ImageEntrypoint: record.Entrypoint,
 		Resources: proto.SandboxResources{Limits: record.Spec.Limits, DiskUsed: probed.Disk.Used},
 		Endpoints: proto.Endpoints{API: "/v1/sandboxes/" + h.Name}, Origin: record.Origin,

@@ -18,6 +18,10 @@ func Inherit(base, given proto.Spec) (proto.Spec, error) {
 		return given, proto.CodeInvalidRequest.Errorf("cannot make a sandbox from both an image and a snapshot").WithHint("give --image or --from")
 	}
 	s := given
+	if given.ReplayOf != "" {
+		base.Mounts = nil // A replay reaches the host's files only if it is asked to.
+	}
+	s.ReplayOf = cmp.Or(s.ReplayOf, base.ReplayOf) // It gets the labels of the replayed run too, and must stay out of that report.
 	s.Image, s.From = base.Image, base.From
 	if len(s.Command) == 0 {
 		s.Command = base.Command

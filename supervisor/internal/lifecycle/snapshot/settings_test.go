@@ -36,7 +36,7 @@ func fill(v reflect.Value) {
 func TestEverySettingIsInherited(t *testing.T) {
 	var base proto.Spec
 	fill(reflect.ValueOf(&base).Elem())
-	got, err := Inherit(base, proto.Spec{Name: base.Name, ReplayOf: base.ReplayOf, From: "name"})
+	got, err := Inherit(base, proto.Spec{Name: base.Name, From: "name"})
 	if diff := cmp.Diff(base, got); diff != "" || err != nil {
 		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}

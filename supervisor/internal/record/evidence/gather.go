@@ -62,8 +62,12 @@ func (r *Reader) gatherForVerdict(ctx context.Context, box proto.Sandbox) *gathe
 }
 
 func (g *gathering) events(ctx context.Context, until time.Time) {
+	var since time.Time
+	if pool := g.record.Sandbox.Pool; pool != nil {
+		since = pool.TakenAt // What came before was no part of its caller's work.
+	}
 	for _, kinds := range eventGroups {
-		events, err := g.Store.Events(ctx, g.id, proto.TimelineQuery{Kinds: kinds, Until: until, Last: eventsRead})
+		events, err := g.Store.Events(ctx, g.id, proto.TimelineQuery{Kinds: kinds, Since: since, Until: until, Last: eventsRead})
 		g.record.Events, g.err = append(g.record.Events, events...), cmp.Or(g.err, err)
 	}
 }

@@ -94,6 +94,9 @@ func (b *Sandbox) admit(r request) (*call, error) {
 	if err := cmp.Or(b.caller.May(r.route), b.err); err != nil {
 		return nil, err
 	}
+	if err := b.refuseWaiting(r.route); err != nil {
+		return nil, err
+	}
 	if strings.Contains(r.route.Path, "{") {
 		what := "a session's name"
 		if r.route.Kind != proto.CallSession {

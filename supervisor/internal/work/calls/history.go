@@ -42,6 +42,14 @@ func (b *Sandbox) Export(ctx context.Context, q proto.TimelineQuery) (proto.Spec
 	return spec, rows, nil
 }
 
+// Revisions returns the images, limits and network rules that the sandbox has had, oldest first.
+func (b *Sandbox) Revisions() ([]proto.Revision, error) { return b.sandboxes.Revisions(b.id.ID) }
+
+// HasImage reports whether the engine is known to have an image without pulling it.
+func (c Client) HasImage(ctx context.Context, image string) bool {
+	return c.service.sandboxes.HasImage(ctx, image)
+}
+
 // checkHistoryQuery also returns the sandbox's settings, with nothing masked.
 func (b *Sandbox) checkHistoryQuery(q proto.TimelineQuery) (spec proto.Spec, err error) {
 	if err := cmp.Or(b.err, query.CheckPeriod(q.Since, q.Until)); err != nil {

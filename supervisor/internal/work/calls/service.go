@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/evidence"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/network"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/pool"
 )
 
 // A Recorder keeps the events, logs and metrics of sandboxes.
@@ -33,15 +34,16 @@ type Service struct {
 	tracker   *Tracker
 	evidence  *evidence.Reader
 	network   *network.Service
+	pools     *pool.Service
 	history   *history.History
 	recorder  Recorder
 	limits    agentconn.Limits
 }
 
 // New returns a service for the sandboxes that tracker observes.
-func New(sandboxes *sandbox.Manager, tracker *Tracker, evidence *evidence.Reader, network *network.Service) *Service {
+func New(sandboxes *sandbox.Manager, tracker *Tracker, evidence *evidence.Reader, network *network.Service, pools *pool.Service) *Service {
 	return &Service{
-		sandboxes: sandboxes, tracker: tracker, evidence: evidence, network: network,
+		sandboxes: sandboxes, tracker: tracker, evidence: evidence, network: network, pools: pools,
 		history: tracker.history, recorder: tracker.recorder, limits: tracker.limits,
 	}
 }

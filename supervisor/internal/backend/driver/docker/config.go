@@ -41,6 +41,7 @@ func (n names) containerConfig(s driver.Settings, image imageInfo) *container.Co
 	maps.Copy(labels, spec.Labels)
 	maps.Copy(labels, n.settingsLabels(s))
 	labels[labelEnv], labels[labelEntrypoint] = asJSON(envNames), asJSON(image.Entrypoint)
+	labels[labelDigest] = image.digest
 	labels[labelCmd], labels[labelHealthcheck] = asJSON(image.Cmd), image.healthCommand()
 	if spec.ImageCommand {
 		s.Spec.Command = image.command(spec.Command)

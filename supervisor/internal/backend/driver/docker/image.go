@@ -1,12 +1,15 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/containerd/errdefs"
+	"github.com/distribution/reference"
 	imagespec "github.com/moby/docker-image-spec/specs-go/v1"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
@@ -16,6 +19,8 @@ import (
 // An imageInfo is an image's id and the settings that its Dockerfile gave it.
 type imageInfo struct {
 	id string
+	// digest is NAME@DIGEST, or empty for an image that no registry is known to have.
+	digest string
 	imagespec.DockerOCIImageConfig
 }
 
@@ -27,14 +32,27 @@ func (d *Driver) inspectImage(ctx context.Context, name string) (imageInfo, erro
 			WithHint("see what is here: docker images")
 	case err != nil:
 		return imageInfo{}, d.failure(fmt.Sprintf("inspect the image %s", name), proto.CodeStartFailed, err)
-	case reply.Config == nil:
-		return imageInfo{id: reply.ID}, nil
 	}
-	image := imageInfo{reply.ID, *reply.Config}
+	image := imageInfo{id: reply.ID, digest: digestOf(name, reply.RepoDigests)}
+	if reply.Config != nil {
+		image.DockerOCIImageConfig = *reply.Config
+	}
 	if slices.Equal(image.Entrypoint, []string{""}) {
 		image.Entrypoint = nil // This is how a Dockerfile removes the entrypoint of its base.
 	}
 	return image, nil
+}
+
+// digestOf prefers the repository that the image was asked for by.
+func digestOf(name string, digests []string) string {
+	if named, err := reference.ParseNormalizedNamed(name); err == nil {
+		for _, digest := range digests {
+			if strings.HasPrefix(digest, reference.FamiliarName(named)+"@") {
+				return digest
+			}
+		}
+	}
+	return cmp.Or(digests...)
 }
 
 // HasImage implements [driver.Puller].

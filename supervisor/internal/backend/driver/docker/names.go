@@ -18,6 +18,8 @@ const (
 	labelEntrypoint  = "bulkhead.image-entrypoint"
 	labelCmd         = "bulkhead.image-cmd"
 	labelHealthcheck = "bulkhead.image-healthcheck"
+	// labelDigest holds the image's name and digest in a registry, if it came from one.
+	labelDigest = "bulkhead.image-digest"
 	// labelUpdated names, on an update's volume, the container that was updated.
 	labelUpdated = "bulkhead.updated-container"
 )

@@ -149,6 +149,7 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 	c.Limits = limitsOf(raw.HostConfig, c.Settings.Spec.Limits)
 	c.WorkDir = cmp.Or(raw.Config.WorkingDir, c.Settings.Spec.WorkspacePath())
 	c.ImageEntrypoint, c.ImageCmd = listIn(raw.Config.Labels[labelEntrypoint]), listIn(raw.Config.Labels[labelCmd])
+	c.ImageID, c.ImageDigest = raw.Image, raw.Config.Labels[labelDigest]
 	c.ImageHealthCommand = raw.Config.Labels[labelHealthcheck]
 	if raw.HostConfig.StorageOpt["size"] != "" {
 		c.DiskEnforcement = proto.DiskQuota

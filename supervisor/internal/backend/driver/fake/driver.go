@@ -306,16 +306,17 @@ func (d *Driver) DiskUsed(ctx context.Context, ref driver.Ref) (used int64, err 
 // Update implements [driver.Updater].
 func (d *Driver) Update(ctx context.Context, ref driver.Ref, settings driver.Settings) error {
 	return d.callContainer(ctx, "Update", ref, failBusy, func(c *container) error {
-		limits, labels := settings.Spec.Limits, maps.Clone(settings.Spec.Labels)
+		limits := settings.Spec.Limits
+		settings.Spec.Labels = maps.Clone(settings.Spec.Labels)
 		if limits.Shm != c.Limits.Shm {
 			return proto.CodeUnsupported.Errorf("cannot change the size of /dev/shm in place")
 		}
-		c.Limits, c.Settings.Spec.Limits, c.Settings.Spec.Labels = limits, limits, labels
+		c.Limits, c.Settings = limits, c.Settings.Updated(settings)
 		if c.agent != nil {
 			c.agent.setCPU(limits.CPUs, c.agent.cpu.backlog)
 		}
 		for _, v := range d.engine.sandboxes[ref.Sandbox].volumes {
-			v.Settings.Spec.Limits, v.Settings.Spec.Labels = limits, labels
+			v.Settings = v.Settings.Updated(settings)
 		}
 		d.engine.notify(ref.Sandbox)
 		return nil

@@ -93,6 +93,9 @@ func describeRun(c *driver.Container, pod *corev1.Pod) {
 	case status.State.Running != nil && pod.Status.PodIP != "":
 		c.State, c.IP = driver.Running, pod.Status.PodIP
 		c.Limits = appliedLimits(pod, c.Limits)
+		if strings.Contains(status.ImageID, "@") {
+			c.ImageDigest = strings.TrimPrefix(status.ImageID, "docker-pullable://")
+		}
 	default:
 		c.State, c.Waiting = driver.Pending, waitingOf(pod)
 	}

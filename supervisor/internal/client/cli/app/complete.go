@@ -107,3 +107,17 @@ func (a *App) CompleteSandboxAndSnapshot(cmd *cobra.Command, args []string, pref
 	}
 	return a.CompleteSandbox(cmd, args, prefix)
 }
+
+// CompletePool completes a verb's first argument with the names of pools.
+func (a *App) CompletePool(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return a.complete(cmd, prefix, func(ctx context.Context, c *client.Client, offer func(word, about string)) error {
+		pools, err := c.Pools(ctx)
+		for i := range pools {
+			offer(pools[i].Name, pools[i].Spec.Image)
+		}
+		return err
+	})
+}

@@ -86,9 +86,11 @@ func (o *Output) ShowReplay(report *proto.Replay) error {
 	for _, warning := range report.Warnings {
 		o.Notef("warning: %s", warning)
 	}
-	styles := map[proto.Verdict]style{proto.VerdictSame: green, proto.VerdictDiffers: red, proto.VerdictSkipped: yellow}
+	styles := map[proto.Verdict]style{proto.VerdictSame: green, proto.VerdictDiffers: red, proto.VerdictSkipped: yellow, proto.VerdictNotCompared: yellow}
+	counts := map[proto.Verdict]int{}
 	t := o.table("SEQ", "VERDICT", "CALL")
 	for _, step := range report.Steps {
+		counts[step.Verdict]++
 		call := human.Cut(step.Summary, textWidth)
 		if step.Detail != "" {
 			call += "  (" + step.Detail + ")"
@@ -101,5 +103,6 @@ func (o *Output) ShowReplay(report *proto.Replay) error {
 	if first := report.FirstDifference; first != nil {
 		return o.Say("Replayed in %s. The first difference is at step %d: %s", report.Sandbox, first.Seq, first.Detail)
 	}
-	return o.Say("Replayed in %s. No step that ran differs.", report.Sandbox)
+	return o.Say("Replayed in %s. No step that was compared differs: %d the same, %d not compared, %d skipped.",
+		report.Sandbox, counts[proto.VerdictSame], counts[proto.VerdictNotCompared], counts[proto.VerdictSkipped])
 }

@@ -106,6 +106,10 @@ func (o *Output) ShowStatus(box *proto.Sandbox) error {
 	}
 	showResources(t, box.Resources)
 	showSettings(t, box)
+	if box.Pool != nil {
+		t.field("Pool", box.Pool.Name)
+	}
+	t.field("Replay of", box.Spec.ReplayOf)
 	t.field("Created", TimeAndAge(box.CreatedAt))
 	t.field("Expires", TimeAndAge(box.ExpiresAt))
 	t.field("Container", box.Container)

@@ -21,13 +21,15 @@ func (v Verbs) Replay() *cobra.Command {
 		Use:   "replay NAME | --file FILE",
 		Short: "Run a sandbox's history again, in a fresh one",
 		Long: `Run a sandbox's commands, sessions and uploads again, in order, in a fresh sandbox
-with the same settings, and name the first step whose status or output differs.
+with the exact image and the limits that held at each step, and name the first
+step whose status or output differs.
 The original is never touched, and the fresh one is left for you to look at.
 
 A difference is a finding, not a failure: it exits with 0 unless --check is given.`,
 		Example: `  bulkhead replay box --dry-run
   bulkhead replay box --until 42 --into before-the-crash
-  bulkhead replay --file box.jsonl`,
+  bulkhead replay box --ignore 'in [0-9.]+s' --check
+  bulkhead replay --file box.jsonl --compare status`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			if file != "" {
 				return cmdline.Takes()(cmd, args)
@@ -57,6 +59,8 @@ A difference is a finding, not a failure: it exits with 0 unless --check is give
 	flags.Var(cmdline.ParsedInto("call", &q.Until, parseLastCall), "until", "stop after this `call`: a sequence number, a request or command id, or a time")
 	flags.BoolVar(&q.DryRun, "dry-run", false, "list the steps and run nothing")
 	flags.BoolVar(&q.WithMounts, "with-mounts", false, "give the fresh sandbox the original's host mounts")
+	cmdline.ChoiceVar(cmd, &q.Compare, "compare", "compare each command's status and output, or its status alone (default output)", proto.CompareOutput, proto.CompareStatus)
+	flags.StringArrayVar(&q.Ignore, "ignore", nil, "leave what this `regex` matches out of both outputs, such as a timing (repeatable)")
 	return cmd
 }
 
