@@ -208,6 +208,11 @@ func TestSecretsStayMasked(t *testing.T) {
 			check(t, "command "+req.ID, harness.Must(reader.Command(ctx, req.ID, proto.CommandQuery{}))(t))
 			check(t, "the output of "+req.ID, harness.Must(reader.Expect(ctx, req.ID, proto.ExpectRequest{Offset: 3, Encoding: req.Encoding}))(t))
 		}
+		_, probed := reader.Expect(ctx, "base64", proto.ExpectRequest{Patterns: []string{ofSandbox[:2]}})
+		_, read := reader.ReadFile(ctx, proto.FileQuery{Path: "/dev/fd/../environ"})
+		if !errors.Is(probed, proto.CodeForbidden) || !errors.Is(read, proto.CodeForbidden) {
+			t.Errorf("a pattern gave %v, and a process's environment %v", probed, read)
+		}
 		for record, err := range reader.Journal(ctx, proto.JournalQuery{}) {
 			harness.Check(t, err)
 			check(t, "the journal", record)

@@ -64,10 +64,17 @@ func (b *Sandbox) Kill(ctx context.Context, id string, req proto.KillRequest) (*
 func (b *Sandbox) Expect(ctx context.Context, id string, req proto.ExpectRequest) (*proto.ExpectReply, error) {
 	return do(ctx, b, request{route: proto.RouteExpect, param: id, commandID: id, body: req}, func(c *call) (*proto.ExpectReply, error) {
 		started := c.startingRequest()
-		if started.NoRecord {
-			if err := b.caller.needFullAccess("read output that is not recorded"); err != nil {
-				return nil, err
-			}
+		secrets, err := b.hiddenFromCaller()
+		switch secrets = secrets.WithEnv(started.Env); {
+		case err != nil:
+		case started.NoRecord:
+			err = b.caller.needFullAccess("read output that is not recorded")
+		case len(req.Patterns) > 0 && !secrets.Empty():
+			// Whether a pattern matches would tell a secret letter by letter.
+			err = b.caller.needFullAccess("match patterns in output that may hold a secret")
+		}
+		if err != nil {
+			return nil, err
 		}
 		reply, err := ask(ctx, c, c.forAgent(max(req.Timeout.Duration(), 0), agentconn.ResultLimit(assumedOutput)),
 			func(e *proto.ExpectReply) error { return agentconn.CheckExpectation(id, len(req.Patterns), e) })
@@ -78,11 +85,9 @@ func (b *Sandbox) Expect(ctx context.Context, id string, req proto.ExpectRequest
 			c.delivered(ctx, reply.Result)
 			return reply, nil
 		}
-		secrets, err := b.secrets()
-		secrets = secrets.WithEnv(started.Env)
 		reply.Output, reply.Match = maskExcerpt(secrets, reply.Output, req.Encoding), maskExcerpt(secrets, reply.Match, req.Encoding)
 		reply.Result = history.MaskResult(secrets, reply.Result)
-		return reply, err
+		return reply, nil
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
@@ -31,6 +32,11 @@ func (b *Sandbox) Download(ctx context.Context, q proto.FileQuery) (io.ReadClose
 
 func (b *Sandbox) read(ctx context.Context, route proto.Route, q proto.FileQuery, fromEngine func(context.Context, string, proto.FileQuery) (io.ReadCloser, error)) (io.ReadCloser, error) {
 	return stream(ctx, b, fileRequest(route, q), func(c *call) (io.ReadCloser, error) {
+		if mayBeEnvironment(q.Path) {
+			if err := b.caller.needFullAccess("read a process's environment"); err != nil {
+				return nil, err
+			}
+		}
 		content, err := c.open(ctx, c.forAgent(0, 0))
 		if noAgentRuns(err) {
 			return fromEngine(ctx, b.id.ID, q)
@@ -38,6 +44,9 @@ func (b *Sandbox) read(ctx context.Context, route proto.Route, q proto.FileQuery
 		return content, err
 	})
 }
+
+// mayBeEnvironment goes by the last name alone, since links and dots give /proc/PID/environ endless spellings.
+func mayBeEnvironment(name string) bool { return path.Base(path.Clean(name)) == "environ" }
 
 // StatFile describes a file.
 func (b *Sandbox) StatFile(ctx context.Context, q proto.FileQuery) (*proto.FileInfo, error) {
