@@ -56,6 +56,10 @@ func TestUpdate(t *testing.T) {
 	if out := sup.CLI(t, "update", box.Name(), "--memory", "65536g"); out.Code != 0 || !strings.Contains(out.Stderr, "more than the host's") {
 		t.Errorf("a limit beyond the host gave %s", out)
 	}
+	if out := sup.CLI(t, "update", box.Name(), "--cpus", "4096"); out.Code != 0 || !strings.Contains(out.Stderr, "more than the host's") {
+		t.Errorf("more CPUs than the host has gave %s", out)
+	}
+	sup.CLI(t, "update", box.Name(), "--cpus", "1.5").OK(t)
 	want.Memory = 300 << 20
 	sup.Docker(t, "update", "--memory", "300m", "--memory-swap", "300m", box.Container(t))
 	box.Await(t, "the limit set from outside", func(s *proto.Sandbox) bool { return s.Resources.Memory == want.Memory })

@@ -129,7 +129,7 @@ func (m *Manager) Rebuild(ctx context.Context, by Caller, ref string, req proto.
 	if req.Keep, unsaved, err = m.checkKeep(ctx, h, req.Keep); err != nil {
 		return proto.Operation{}, err
 	}
-	warnings = append(warnings, m.beyondHost(ctx, req.Limits)...)
+	warnings = append(warnings, spec.BeyondHost(req.Limits, m.capacity(ctx, req.Limits))...)
 	warnings = append(warnings, "files outside "+strings.Join(append([]string{rebuilt.WorkspacePath()}, req.Keep...), " and ")+" are not kept")
 	if unsaved.Dir != "" {
 		warnings = append(warnings, hint.Unsaved(unsaved))

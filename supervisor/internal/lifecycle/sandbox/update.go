@@ -35,23 +35,30 @@ func (m *Manager) Update(ctx context.Context, by Caller, ref string, req proto.U
 	if err := h.refuseBelowUse(ctx, present.Limits, req.Limits); err != nil {
 		return proto.Operation{}, err
 	}
-	warnings := m.beyondHost(ctx, req.Limits)
+	host := m.capacity(ctx, req.Limits)
+	warnings := spec.BeyondHost(req.Limits, host)
+	if host.CPUs > 0 {
+		req.Limits.CPUs = min(req.Limits.CPUs, host.CPUs) // Docker refuses a higher limit.
+	}
+	if req.Limits.CPUs != 0 && present.CPUEnv {
+		warnings = append(warnings, "the variables that --cpu-env set keep the old number of CPUs until a rebuild")
+	}
 	if req.Limits.Memory != 0 {
 		warnings = append(warnings, spec.Warnings(updated)...)
 	}
 	return h.submit(ctx, by, plan.Request{Kind: proto.OpUpdate, Update: req}, warnings)
 }
 
-// beyondHost warns of new limits that the host cannot back.
-func (m *Manager) beyondHost(ctx context.Context, limits proto.Limits) []string {
+// capacity returns what the host has, to hold new limits against. It is zero if there are none, or if the engine does not say.
+func (m *Manager) capacity(ctx context.Context, limits proto.Limits) proto.Limits {
 	reporter, ok := m.engine.(driver.CapacityReporter)
 	if !ok || limits == (proto.Limits{}) {
-		return nil
+		return proto.Limits{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
 	capacity, _ := reporter.Capacity(ctx) // If the engine is down, the operation says so.
-	return spec.BeyondHost(limits, capacity)
+	return capacity
 }
 
 // refuseBelowUse refuses a lower limit that the sandbox already exceeds. The kernel would

@@ -115,13 +115,13 @@ func applyUpdates(updates []update, containers []*driver.Container, volumes []*d
 	}
 }
 
-// Capacity implements [driver.CapacityReporter]. It leaves out the processors, since Docker itself refuses a limit above them.
+// Capacity implements [driver.CapacityReporter].
 func (d *Driver) Capacity(ctx context.Context) (proto.Limits, error) {
 	reply, err := d.engine.Info(ctx, client.InfoOptions{})
 	if err != nil {
 		return proto.Limits{}, d.failure("ask Docker about its host", proto.CodeEngineUnreachable, err)
 	}
-	capacity := proto.Limits{Memory: reply.Info.MemTotal}
+	capacity := proto.Limits{Memory: reply.Info.MemTotal, CPUs: float64(reply.Info.NCPU)}
 	if pidMax, err := os.ReadFile("/proc/sys/kernel/pid_max"); err == nil {
 		capacity.PIDs, _ = strconv.ParseInt(strings.TrimSpace(string(pidMax)), 10, 64)
 	}
