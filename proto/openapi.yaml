@@ -16,6 +16,20 @@ info:
     up, is echoed, and ties a request to its history entry, log lines and events.
 security: [{}, {token: []}]
 paths:
+  /v1/keepalive:
+    post:
+      operationId: keep_alive
+      tags: [supervisor]
+      summary: Restart the orphan timeout of sandboxes.
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/KeepAliveRequest'}
+      responses:
+        "204":
+          description: No Content
+        default:
+          $ref: '#/components/responses/Error'
   /v1/pools:
     post:
       operationId: create_pool
@@ -2073,7 +2087,7 @@ paths:
     post:
       operationId: create_sandbox
       tags: [supervisor]
-      summary: Create a sandbox.
+      summary: Create a sandbox. A request with the name and X-Request-Id of the one that made a sandbox gets that one's operation.
       parameters:
         - name: no_wait
           in: query
@@ -3218,6 +3232,15 @@ components:
         - loopback
         - policy
         - none
+    KeepAliveRequest:
+      description: A KeepAliveRequest says that the client of some sandboxes still lives. It restarts their orphan timeouts, in any state, and no other deadline.
+      type: object
+      required: [sandboxes]
+      properties:
+        sandboxes:
+          description: Sandboxes are names or ids. One that no longer exists is passed over.
+          type: array
+          items: {type: string}
     KillRequest:
       description: 'A KillRequest ends a command and all its descendants, even those left behind by a command that has ended: TERM, then KILL.'
       type: object

@@ -113,7 +113,8 @@ func descriptions() map[proto.Route]description {
 
 		proto.RouteSupervisorHealth: {summary: "Probe the supervisor, or an agent.", reply: slices.Concat(asJSON[proto.SupervisorHealth](), asJSON[proto.AgentHealth]())},
 		proto.RouteDoctor:           {summary: "Check the supervisor's host.", reply: asJSON[[]proto.Check]()},
-		proto.RouteCreate:           operation("Create a sandbox.", asJSON[proto.Spec]()),
+		proto.RouteCreate:           operation("Create a sandbox. A request with the name and X-Request-Id of the one that made a sandbox gets that one's operation.", asJSON[proto.Spec]()),
+		proto.RouteKeepAlive:        {summary: "Restart the orphan timeout of sandboxes.", body: asJSON[proto.KeepAliveRequest](), status: http.StatusNoContent},
 		proto.RouteSandboxes:        {summary: "List sandboxes.", query: reflect.TypeFor[proto.SandboxQuery](), reply: asJSON[[]proto.Sandbox]()},
 		proto.RouteOperation:        {summary: "Get an operation, or wait for its end.", query: reflect.TypeFor[proto.WaitQuery](), reply: asJSON[proto.Operation]()},
 		proto.RouteTop:              {summary: "Get the latest sample of each running sandbox.", reply: asJSON[[]proto.Sample]()},

@@ -126,6 +126,15 @@ func (s *Store) Operation(ctx context.Context, id string) ([]byte, error) {
 	return bodies[0], nil
 }
 
+// FirstOperation returns the body of the oldest operation that is kept of a sandbox, or nil.
+func (s *Store) FirstOperation(ctx context.Context, sandboxID string) ([]byte, error) {
+	bodies, err := s.bodies(ctx, `SELECT body FROM operations WHERE sandbox_id = ? ORDER BY seq LIMIT 1`, sandboxID)
+	if len(bodies) == 0 {
+		return nil, err
+	}
+	return bodies[0], err
+}
+
 // ForgetOperations removes the operations that ended before a time.
 func (s *Store) ForgetOperations(ctx context.Context, before time.Time) error {
 	_, err := s.lifecycle.ExecContext(ctx, `DELETE FROM operations WHERE ended_at < ?`, before.UnixNano())

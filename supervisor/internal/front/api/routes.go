@@ -106,6 +106,7 @@ func (s *Server) handlers() map[proto.Route]handler {
 		proto.RouteCreate: operationWithBody(func(x *exchange, spec proto.Spec, q proto.OperationQuery) (*proto.Operation, error) {
 			return x.client.Create(x.ctx, spec, q)
 		}),
+		proto.RouteKeepAlive: withBody(func(x *exchange, req proto.KeepAliveRequest) error { return x.done(x.client.KeepAlive(req)) }),
 		proto.RouteSandboxes: withQuery(func(x *exchange, q proto.SandboxQuery) error { return x.answer(x.client.Sandboxes(x.ctx, q)) }),
 		proto.RouteOperation: withQuery(func(x *exchange, q proto.WaitQuery) error {
 			return x.answer(x.client.Operation(x.ctx, x.param("id"), q.Wait.Duration()))

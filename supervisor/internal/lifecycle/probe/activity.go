@@ -37,6 +37,13 @@ func (a *Activity) BeginCall() (end func(used bool)) {
 	}
 }
 
+// KeepAlive restarts the orphan time, and not the idle time.
+func (a *Activity) KeepAlive() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.lastCall = time.Now()
+}
+
 // Reset restarts the idle time.
 func (a *Activity) Reset() {
 	a.mu.Lock()

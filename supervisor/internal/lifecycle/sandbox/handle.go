@@ -42,6 +42,7 @@ func (m *Manager) newHandle(record stored) *handle {
 	status := record.Status(facts)
 	h.view = wait.NewValue(&h.changes, &view{record: record, status: status, facts: facts})
 	h.probes = probe.NewShared(&h.changes)
+	h.probes.Activity.KeepAlive() // No client could call while the supervisor was away.
 	if record.IsDeleted() {
 		h.inbox.Close(func(verb string) *proto.Error { return status.Refusal(verb, h.Name) })
 	}

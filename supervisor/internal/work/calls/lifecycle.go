@@ -55,7 +55,7 @@ func (c Client) Create(ctx context.Context, spec proto.Spec, q proto.OperationQu
 		return nil, err
 	}
 	c.RequestID = c.requestID()
-	op, err := c.service.sandboxes.Create(ctx, sandbox.Caller{RequestID: c.RequestID, Who: c.Name}, spec)
+	op, err := c.createOnce(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
