@@ -10,6 +10,10 @@ GOLANGCI_LINT_VERSION := v2.15.0
 GOLANGCI_LINT ?= $(TOOLS)/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
 NFPM_VERSION := v2.48.0
 NFPM ?= $(TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
+# A change to the script makes a new environment. PYTHON=PATH uses one that you have.
+PYTHON_ENV := $(TOOLS)/python-$(firstword $(shell cksum proto/python/tools/environment.sh))
+PYTHON ?= $(PYTHON_ENV)/bin/python
+PYTHON_READY = $(if $(filter $(PYTHON_ENV)/%,$(PYTHON)),$(PYTHON_ENV)/.complete)
 
 # The same flags everywhere, so that all targets share one build cache.
 export CGO_ENABLED := 0
@@ -23,7 +27,7 @@ CRASHES ?= 10000
 SEED    ?= 0
 SCENARIOS = go test -count=1 $(TESTFLAGS)
 
-.PHONY: build demo test unit e2e e2e-race sim lint images manuals install dist e2e-dist e2e-vm e2e-k8s bench soak clean help
+.PHONY: build demo test unit e2e python e2e-race sim generate lint lint-python images manuals install dist python-dist e2e-dist e2e-vm e2e-k8s bench soak clean help
 
 build: ## Build the three static programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ $(COMMANDS)
@@ -31,7 +35,7 @@ build: ## Build the three static programs into bin/
 demo: ## Patch a repository, run out of memory, and follow the hint (BIN=DIR uses the programs there)
 	@BULKHEAD_TEST_BIN='$(BIN)' go run ./e2e/demo
 
-test: unit e2e ## Run the unit tests, the scenarios and a short simulation
+test: unit e2e python ## Run the unit tests, the scenarios, the Python tests and a short simulation
 	$(MAKE) sim CRASHES=100 SEED=1
 
 unit: ## Run the unit tests under the race detector
@@ -40,13 +44,23 @@ unit: ## Run the unit tests under the race detector
 e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks some)
 	$(SCENARIOS) -timeout 20m -parallel 6 ./e2e ./e2e/contract
 
+python: $(PYTHON_READY) ## Run the Python tests on a real supervisor (PYTESTFLAGS='-k NAME' picks some)
+	go run ./e2e/python $(PYTHON) -m pytest $(PYTESTFLAGS)
+
 e2e-race: ## Run the scenarios with a supervisor that is built with -race, and fail on any report
 	BULKHEAD_TEST_RACE=1 $(SCENARIOS) -timeout 60m -parallel 4 ./e2e
 
 sim: ## Simulate 10,000 crashes of the supervisor, from a random seed (CRASHES=N and SEED=N change that)
 	$(SCENARIOS) ./supervisor/internal/sim -v -timeout 0 -run TestSimulation -crashes $(CRASHES) -seed $(SEED)
 
-lint: $(GOLANGCI_LINT) ## Check formatting, and run go vet and golangci-lint
+generate: $(PYTHON_READY) ## Rewrite openapi.yaml and the generated Python modules
+	go generate ./internal/openapi
+	$(PYTHON) proto/python/tools/generate.py
+
+lint-python: $(PYTHON_READY)
+	cd proto/python && $(PYTHON) -m ruff format --check $(CURDIR) && $(PYTHON) -m ruff check $(CURDIR) && $(PYTHON) -m mypy --strict
+
+lint: $(GOLANGCI_LINT) lint-python ## Check formatting, and run go vet, golangci-lint, ruff and mypy
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "run gofmt -w on:" $$unformatted; exit 1; }
 	go vet ./...
 	$(GOLANGCI_LINT) run
@@ -63,7 +77,11 @@ manuals: build
 install: manuals ## Install under PREFIX, with the systemd unit
 	$(PACKAGING)/install.sh bin '$(PREFIX)' '$(DESTDIR)$(PREFIX)'
 
-dist: $(ARCHES:%=dist-%) ## Write tarballs, .deb and .rpm packages and their checksums to dist/
+python-dist: $(PYTHON_READY)
+	$(PYTHON) -m build --no-isolation --outdir $(DIST)/python proto/python
+	cd $(DIST)/python && sha256sum bulkhead-* > SHA256SUMS
+
+dist: $(ARCHES:%=dist-%) python-dist ## Write tarballs, .deb, .rpm and Python packages and their checksums to dist/
 	cd $(DIST) && sha256sum bulkhead[-_]$(firstword $(subst -, ,$(VERSION)))* > SHA256SUMS
 
 dist-%: STAGE = .build/linux-$*
@@ -98,6 +116,9 @@ clean: ## Remove what was built
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "%-9s %s\n", $$1, $$2 }' Makefile
+
+$(PYTHON_ENV)/.complete:
+	proto/python/tools/environment.sh $(@D)
 
 $(TOOLS)/golangci-lint-%/golangci-lint:
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$*

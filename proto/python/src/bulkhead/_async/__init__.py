@@ -1,0 +1,1 @@
+"""The client. tools/generate.py derives the package _sync from these modules, all but runtime."""

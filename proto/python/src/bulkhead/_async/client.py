@@ -1,0 +1,254 @@
+"""The connection to a supervisor."""
+
+from __future__ import annotations
+
+import logging
+import ssl
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from .. import _options, models
+from .. import _routes as routes
+from .._endpoint import find_endpoint
+from .._error import error_from
+from .._options import CreateOptions, LogOptions, ReplayOptions, StrPath
+from .._ownership import Ownership
+from .._request import Request, new_id, repeatable
+from .._units import Duration, Labels, Time, millis, moment, seconds, selectors, string_values
+from ..errors import BulkheadError, InvalidRequest, PoolExists, PoolNotFound, SandboxNotFound, SnapshotNotFound
+from . import transfers
+from .commands import LONGEST_WAIT
+from .runtime import uninterrupted
+from .sandbox import AsyncSandbox
+from .transport import AsyncTransport
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+T = TypeVar("T")
+
+log = logging.getLogger("bulkhead")
+
+
+class AsyncClient:
+    """A client of one supervisor, for any number of calls at once.
+
+    It owns the sandboxes that it makes: closing it removes those that are left, and if its process
+    dies they expire.
+
+    Args:
+        host: unix:///PATH, tcp://HOST:PORT or https://HOST:PORT. The default is BULKHEAD_HOST, or
+            else the local supervisor.
+        token: The default is BULKHEAD_TOKEN.
+        caller: The name of this client in history and events.
+        retry_for: How long a call waits for a supervisor that is restarting or busy.
+        tls: For an https host whose certificate the system does not trust.
+    """
+
+    def __init__(
+        self,
+        host: str | None = None,
+        *,
+        token: str | None = None,
+        caller: str | None = None,
+        retry_for: Duration = 60,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        endpoint = find_endpoint(host, token, caller, tls)
+        self._transport = AsyncTransport(endpoint, seconds(retry_for))
+        self._owned = Ownership(endpoint)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.address}>"
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, kind: object, exception: BaseException | None, traceback: object) -> None:
+        await uninterrupted(lambda: self._close(quietly=exception is not None))
+
+    @property
+    def address(self) -> str:
+        return str(self._transport.endpoint)
+
+    async def close(self) -> None:
+        """Remove the sandboxes that the client still owns, and drop its connections."""
+        await uninterrupted(lambda: self._close(quietly=False))
+
+    # Sandboxes
+
+    async def create(
+        self, image: str | None = None, *, name: str | None = None, **options: Unpack[CreateOptions]
+    ) -> AsyncSandbox:
+        """Make a sandbox, and return once it takes commands. It is made once, even if the supervisor restarts."""
+        spec = _options.spec(name or new_id("py"), image, options)
+        operation = await self._acquire(routes.create_sandbox(spec, no_wait=True), lambda operation: [operation.sandbox_id])
+        if not options.get("keep"):
+            self._owned.add(operation.sandbox_id, spec.orphan_timeout_ms)
+        try:
+            await self._finish(operation)
+        except BaseException:
+            await uninterrupted(lambda: self._remove_all([operation.sandbox_id], quietly=True))
+            raise
+        return AsyncSandbox(self, operation.sandbox_id, operation.sandbox)
+
+    async def get(self, sandbox: str) -> AsyncSandbox:
+        """Find a sandbox by its name or id. The client does not own it."""
+        status = await self._transport.call(routes.get_sandbox(sandbox))
+        return AsyncSandbox(self, status.id, status.name)
+
+    async def sandboxes(self, labels: Labels | None = None, *, all: bool = False) -> list[models.Sandbox]:
+        """List the sandboxes that have each of the labels, and with `all` the removed ones too."""
+        return await self._transport.call(routes.list_sandboxes(label=selectors(labels), all=all))
+
+    async def remove(self, labels: Labels) -> list[str]:
+        """Remove the sandboxes that have each of the labels, and return their names."""
+        if not (wanted := selectors(labels)):
+            raise InvalidRequest("cannot remove sandboxes by no label at all", "name at least one")
+        found = await self.sandboxes(wanted)
+        await self._remove_all([status.id for status in found])
+        return [status.name for status in found]
+
+    # Snapshots and pools
+
+    async def snapshots(self) -> list[models.Snapshot]:
+        return await self._transport.call(routes.list_snapshots())
+
+    async def get_snapshot(self, snapshot: str) -> models.Snapshot:
+        return await self._transport.call(routes.get_snapshot(snapshot))
+
+    async def remove_snapshot(self, snapshot: str) -> None:
+        """Remove a snapshot, unless that has been done. The sandboxes that were made from it go on."""
+        with suppress(SnapshotNotFound):
+            await self._transport.call(repeatable(routes.delete_snapshot(snapshot)))
+
+    async def create_pool(
+        self, name: str, image: str | None = None, *, size: int, **options: Unpack[CreateOptions]
+    ) -> models.Pool:
+        """Keep `size` started sandboxes waiting for `take`, until `remove_pool`. The pool fills in the background."""
+        request = repeatable(
+            routes.create_pool(routes.PoolRequest(name=name, size=size, spec=_options.spec(None, image, options)))
+        )
+        try:
+            return await self._transport.call(request)
+        except PoolExists:
+            if request.maybe_done:
+                return await self.get_pool(name)
+            raise
+
+    async def take(self, pool: str, *, labels: Mapping[str, object] | None = None) -> AsyncSandbox:
+        """Take a running sandbox out of a pool."""
+        request = routes.take_from_pool(pool, routes.TakeRequest(id=new_id("take"), labels=string_values(labels)))
+        return self._own(await self._acquire(request, lambda status: [status.id]))
+
+    async def pools(self) -> list[models.Pool]:
+        return await self._transport.call(routes.list_pools())
+
+    async def get_pool(self, pool: str) -> models.Pool:
+        return await self._transport.call(routes.get_pool(pool))
+
+    async def remove_pool(self, pool: str) -> None:
+        """Remove a pool and its waiting sandboxes, unless that has been done."""
+        with suppress(PoolNotFound):
+            await self._transport.call(repeatable(routes.delete_pool(pool)))
+
+    # Records
+
+    async def report(
+        self, labels: Labels | None = None, *, since: Time | None = None, until: Time | None = None
+    ) -> models.Report:
+        """Say which failures were the workload's and which the infrastructure's, in removed sandboxes too."""
+        return await self._transport.call(routes.report(label=selectors(labels), since=moment(since), until=moment(until)))
+
+    async def save_report(
+        self, path: StrPath, labels: Labels | None = None, *, since: Time | None = None, until: Time | None = None
+    ) -> None:
+        """Write the report in the form that the path ends in: .html, .csv or .json."""
+        forms = {".html": routes.report_page, ".csv": routes.report_csv, ".json": routes.report}
+        if not (route := forms.get(Path(path).suffix.lower())):
+            raise InvalidRequest(f"cannot tell what form of report {path} is to hold", "end its name in .html, .csv or .json")
+        await transfers.receive_file(
+            self._transport, route(label=selectors(labels), since=moment(since), until=moment(until)), path
+        )
+
+    def search_logs(self, *keywords: str, **options: Unpack[LogOptions]) -> AsyncGenerator[models.LogMatch, None]:
+        """Yield every sandbox's log records that have all of the keywords."""
+        return self._transport.lines(routes.search_all_logs(**_options.log_query(keywords, options)), models.LogMatch)
+
+    async def replay(self, export: StrPath, **options: Unpack[ReplayOptions]) -> models.Replay:
+        """Run the history in a file from `export_history` in a fresh sandbox."""
+        return await transfers.send_file(self._transport, routes.replay_export(**options), export)
+
+    # The supervisor
+
+    async def health(self) -> models.SupervisorHealth:
+        return await self._transport.call(routes.supervisor_health())
+
+    async def doctor(self) -> list[models.Check]:
+        """Have the supervisor check its host."""
+        return await self._transport.call(routes.doctor())
+
+    async def top(self) -> list[models.Sample]:
+        """Return the latest sample of each running sandbox."""
+        return await self._transport.call(routes.top())
+
+    async def operation(self, id: str, *, wait: Duration = 0) -> models.Operation:
+        """Return an operation when it has ended, or as it stands after `wait`."""
+        return await self._transport.call(routes.get_operation(id, wait_ms=millis(wait)))
+
+    async def _operate(self, request: Request[models.Operation]) -> models.Operation:
+        """Queue an operation and then wait for it by its id, which outlasts a restart of the supervisor."""
+        return await self._finish(await self._transport.call(request))
+
+    async def _finish(self, operation: models.Operation) -> models.Operation:
+        while operation.state in ("queued", "running"):
+            operation = await self.operation(operation.id, wait=LONGEST_WAIT)
+        if operation.error:
+            raise error_from(operation.error)
+        for warning in operation.warnings:
+            log.warning("%s: %s", operation.sandbox, warning)
+        return operation
+
+    async def _acquire(self, request: Request[T], ids_in: Callable[[T], list[str]]) -> T:
+        """Send a request that yields sandboxes. If the caller is interrupted, remove them."""
+
+        async def undo() -> None:
+            # The first attempt may still take effect. Only its repetition tells what it made.
+            with suppress(BulkheadError):
+                await self._remove_all(ids_in(await self._transport.call(request)), quietly=True)
+
+        try:
+            return await self._transport.call(repeatable(request))
+        except BulkheadError:
+            raise
+        except BaseException:
+            await uninterrupted(undo)
+            raise
+
+    def _own(self, status: models.Sandbox) -> AsyncSandbox:
+        self._owned.add(status.id, status.spec.orphan_timeout_ms)
+        return AsyncSandbox(self, status.id, status.name)
+
+    async def _remove_all(self, ids: list[str], quietly: bool = False) -> None:
+        """Queue every delete before waiting for any. `quietly` logs a failure, so that it hides no other exception."""
+        for id in ids:
+            self._owned.discard(id)  # If the delete fails, the sandbox is left to expire.
+        try:
+            operations = []
+            for id in ids:
+                with suppress(SandboxNotFound):
+                    operations.append(await self._transport.call(repeatable(routes.delete_sandbox(id, no_wait=True))))
+            for operation in operations:
+                await self._finish(operation)
+        except BulkheadError as error:
+            if not quietly:
+                raise
+            log.warning("cannot remove %s: %s", ", ".join(ids), error)
+
+    async def _close(self, quietly: bool) -> None:
+        try:
+            await self._remove_all(self._owned.ids(), quietly)
+        finally:
+            await self._transport.close()

@@ -1,0 +1,26 @@
+"""Connections to ports in a sandbox."""
+
+from .websocket import MAX_DATA, AsyncWebSocket
+
+
+class AsyncConnection:
+    """A TCP connection to a port on a sandbox's loopback."""
+
+    def __init__(self, socket: AsyncWebSocket) -> None:
+        self._socket = socket
+        self._ended = False
+
+    async def send(self, data: bytes) -> None:
+        for start in range(0, len(data), MAX_DATA):
+            await self._socket.send(data[start : start + MAX_DATA])
+
+    async def send_eof(self) -> None:
+        """Close this direction, and keep the other."""
+        await self._socket.send(b"")
+
+    async def receive(self) -> bytes:
+        """Return the next bytes, or none at all once the other side has sent its last."""
+        if not self._ended and (message := await self._socket.receive()) and isinstance(message, bytes):
+            return message
+        self._ended = True
+        return b""

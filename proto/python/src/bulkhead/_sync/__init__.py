@@ -1,0 +1,1 @@
+"""The client without async and await. Only runtime is written by hand: edit the others in _async."""
