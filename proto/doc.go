@@ -23,6 +23,8 @@ const (
 // Media types beside JSON.
 const (
 	MediaLines = "application/x-ndjson"
+	MediaHTML  = "text/html"
+	MediaCSV   = "text/csv"
 	MediaTar   = "application/x-tar"
 	MediaBytes = "application/octet-stream"
 )

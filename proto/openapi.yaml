@@ -118,6 +118,107 @@ paths:
               schema: {$ref: '#/components/schemas/Sandbox'}
         default:
           $ref: '#/components/responses/Error'
+  /v1/report:
+    get:
+      operationId: report
+      tags: [supervisor]
+      summary: Say whose fault the failures of many sandboxes were, deleted ones included.
+      x-read-only: true
+      parameters:
+        - name: label
+          in: query
+          description: Labels are KEY or KEY=VALUE, and all must match.
+          schema: {type: array, items: {type: string}}
+        - name: since
+          in: query
+          description: Since leaves out the sandboxes that were deleted before it, and Until those that were created after it.
+          schema: {type: string, format: date-time}
+        - name: until
+          in: query
+          schema: {type: string, format: date-time}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Report'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/report.csv:
+    get:
+      operationId: report_csv
+      tags: [supervisor]
+      summary: Get a report's rows for a spreadsheet. No cell is a formula.
+      x-read-only: true
+      parameters:
+        - name: label
+          in: query
+          description: Labels are KEY or KEY=VALUE, and all must match.
+          schema: {type: array, items: {type: string}}
+        - name: since
+          in: query
+          description: Since leaves out the sandboxes that were deleted before it, and Until those that were created after it.
+          schema: {type: string, format: date-time}
+        - name: until
+          in: query
+          schema: {type: string, format: date-time}
+      responses:
+        "200":
+          description: OK
+          content:
+            text/csv:
+              schema: {type: string, format: binary}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/report.html:
+    get:
+      operationId: report_page
+      tags: [supervisor]
+      summary: Get a report as one page that needs no network.
+      x-read-only: true
+      parameters:
+        - name: label
+          in: query
+          description: Labels are KEY or KEY=VALUE, and all must match.
+          schema: {type: array, items: {type: string}}
+        - name: since
+          in: query
+          description: Since leaves out the sandboxes that were deleted before it, and Until those that were created after it.
+          schema: {type: string, format: date-time}
+        - name: until
+          in: query
+          schema: {type: string, format: date-time}
+      responses:
+        "200":
+          description: OK
+          content:
+            text/html:
+              schema: {type: string, format: binary}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/diagnosis.html:
+    get:
+      operationId: diagnosis_page
+      tags: [supervisor]
+      summary: Get a diagnosis, with charts, as one page that needs no network.
+      x-read-only: true
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: at
+          in: query
+          description: At asks what explains a failure at this time. A whole minute or second stands for all of it.
+          schema: {type: string, format: date-time}
+      responses:
+        "200":
+          description: OK
+          content:
+            text/html:
+              schema: {type: string, format: binary}
+        default:
+          $ref: '#/components/responses/Error'
   /v1/sandboxes/{sandbox}/health:
     get:
       operationId: health
@@ -2584,6 +2685,17 @@ components:
         - supervisor_away
         - degraded
         - unknown
+    CauseCount:
+      description: A CauseCount is the number of sandboxes that have one fault and cause.
+      type: object
+      required: [fault, cause, sandboxes]
+      properties:
+        fault:
+          $ref: '#/components/schemas/Fault'
+        cause:
+          $ref: '#/components/schemas/Cause'
+        sandboxes:
+          type: integer
     Check:
       description: A Check is one thing that a supervisor needs of its host.
       type: object
@@ -3204,6 +3316,28 @@ components:
           description: Warnings name what the image lacks of the sandbox's files.
           type: array
           items: {type: string}
+    Incident:
+      description: An Incident is two or more infrastructure faults, each within 30 seconds of the one before.
+      type: object
+      required: [number, from, to, sandboxes, existing, causes]
+      properties:
+        number:
+          description: Number starts at 1 in each report.
+          type: integer
+        from:
+          type: string
+          format: date-time
+        to:
+          type: string
+          format: date-time
+        sandboxes:
+          description: Sandboxes counts those that it struck, and Existing those of the report that existed at the time.
+          type: integer
+        existing:
+          type: integer
+        causes:
+          type: array
+          items: {$ref: '#/components/schemas/CauseCount'}
     InputRequest:
       description: An InputRequest writes to a command that was started with OpenStdin or a Terminal.
       type: object
@@ -3676,6 +3810,23 @@ components:
         refused_forks:
           type: integer
           format: int64
+    PeakUse:
+      description: PeakUse is the most that a sandbox was seen to use. A figure that was never measured is left out.
+      type: object
+      properties:
+        memory_bytes:
+          type: integer
+          format: int64
+        pids:
+          type: integer
+          format: int64
+        disk_bytes:
+          description: Disk is measured only under a disk limit.
+          type: integer
+          format: int64
+        cpu_percent:
+          description: CPUPercent is 100 for one core.
+          type: number
     Pool:
       description: A Pool keeps sandboxes started, so that a caller gets one without waiting for a create.
       type: object
@@ -3897,6 +4048,158 @@ components:
         detail:
           description: Detail says what differs, or why the step could not be replayed.
           type: string
+    Report:
+      description: A Report says which failures among many sandboxes were the workload's, and which the infrastructure's.
+      type: object
+      required: [generated_at, totals, causes, incidents, images, commands, limits, sandboxes]
+      properties:
+        generated_at:
+          type: string
+          format: date-time
+        totals:
+          $ref: '#/components/schemas/ReportTotals'
+        causes:
+          description: Causes has infrastructure faults first, and the commonest cause of each fault first.
+          type: array
+          items: {$ref: '#/components/schemas/CauseCount'}
+        incidents:
+          description: Incidents are oldest first.
+          type: array
+          items: {$ref: '#/components/schemas/Incident'}
+        images:
+          description: Images are the ten with the most faults.
+          type: array
+          items: {$ref: '#/components/schemas/ReportImage'}
+        commands:
+          description: Commands are the ten to which most workload faults are put down.
+          type: array
+          items: {$ref: '#/components/schemas/ReportCommand'}
+        limits:
+          description: Limits has an entry for each resource that was measured or ran out.
+          type: array
+          items: {$ref: '#/components/schemas/ReportLimit'}
+        sandboxes:
+          description: Sandboxes are oldest first.
+          type: array
+          items: {$ref: '#/components/schemas/ReportRow'}
+        warnings:
+          description: Warnings say where the record itself is incomplete.
+          type: array
+          items: {type: string}
+    ReportCommand:
+      description: A ReportCommand sums up the workload faults that are put down to one command's text.
+      type: object
+      required: [command, sandboxes, causes]
+      properties:
+        command:
+          type: string
+        sandboxes:
+          type: integer
+        causes:
+          type: array
+          items: {$ref: '#/components/schemas/CauseCount'}
+    ReportImage:
+      description: A ReportImage sums up the sandboxes of one image.
+      type: object
+      required: [image, totals, causes]
+      properties:
+        image:
+          type: string
+        totals:
+          $ref: '#/components/schemas/ReportTotals'
+        causes:
+          type: array
+          items: {$ref: '#/components/schemas/CauseCount'}
+    ReportLimit:
+      description: A ReportLimit compares the peak use of a resource with its limits. Amounts are bytes, or processes and threads.
+      type: object
+      required: [resource, measured, median, p99, peak, enough, ran_out, ran_out_at]
+      properties:
+        resource:
+          $ref: '#/components/schemas/Limit'
+        measured:
+          description: Measured counts the sandboxes that never ran out. Median, P99 and Peak are of their peaks.
+          type: integer
+        median:
+          type: integer
+          format: int64
+        p99:
+          type: integer
+          format: int64
+        peak:
+          type: integer
+          format: int64
+        enough:
+          description: 'Enough is a limit that would have done for all of those: Peak and a quarter more, rounded up.'
+          type: integer
+          format: int64
+        ran_out:
+          description: RanOut counts the sandboxes that reached their limit, whose need is therefore not known.
+          type: integer
+        ran_out_at:
+          description: RanOutAt is the highest limit that one of those had at its end.
+          type: integer
+          format: int64
+    ReportRow:
+      description: A ReportRow is one sandbox in a report.
+      type: object
+      required: [name, id, image, state, fault, created_at, limits, peak]
+      properties:
+        name:
+          type: string
+        id:
+          type: string
+        image:
+          type: string
+        labels:
+          type: object
+          additionalProperties: {type: string}
+        state:
+          $ref: '#/components/schemas/State'
+        fault:
+          description: Fault and Cause are those of its status. Cause, At and Summary are left out where the fault is none.
+          allOf: [{$ref: '#/components/schemas/Fault'}]
+        cause:
+          $ref: '#/components/schemas/Cause'
+        at:
+          type: string
+          format: date-time
+        summary:
+          type: string
+        command:
+          description: Command is the first suspect of a workload fault, or a command that an infrastructure fault cut off.
+          type: string
+        incident:
+          description: Incident is the number of the incident that its fault belongs to, if any.
+          type: integer
+        created_at:
+          type: string
+          format: date-time
+        deleted_at:
+          type: string
+          format: date-time
+        limits:
+          description: Limits are the last that it had.
+          allOf: [{$ref: '#/components/schemas/Limits'}]
+        peak:
+          $ref: '#/components/schemas/PeakUse'
+        limits_hit:
+          description: LimitsHit is what it ran out of at any time, whatever its fault.
+          type: array
+          items: {$ref: '#/components/schemas/Limit'}
+    ReportTotals:
+      description: ReportTotals count sandboxes by their fault.
+      type: object
+      required: [sandboxes, none, workload, infrastructure]
+      properties:
+        sandboxes:
+          type: integer
+        none:
+          type: integer
+        workload:
+          type: integer
+        infrastructure:
+          type: integer
     ResetRequest:
       description: A ResetRequest returns a sandbox's files to those of a snapshot. Its settings stay.
       type: object

@@ -100,6 +100,7 @@ func BenchmarkBulkhead(b *testing.B) {
 	b.Run("pool", benchPool)
 	b.Run("processes", benchProcesses)
 	b.Run("history", benchHistory)
+	b.Run("report", benchReport)
 	b.Run("fleet", benchFleet)
 	if *peerURL != "" {
 		b.Run("peer", benchPeer)

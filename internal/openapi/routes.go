@@ -111,6 +111,11 @@ func descriptions() map[proto.Route]description {
 		proto.RouteDeletePool: {summary: "Delete a pool and the sandboxes that wait in it. Those that were taken stay.", reply: asJSON[proto.Pool]()},
 		proto.RouteTake:       {summary: "Take a running sandbox that no other caller gets. An empty pool creates one.", body: asJSON[proto.TakeRequest](), reply: asJSON[proto.Sandbox]()},
 
+		proto.RouteReport:        {summary: "Say whose fault the failures of many sandboxes were, deleted ones included.", query: reflect.TypeFor[proto.ReportQuery](), reply: asJSON[proto.Report]()},
+		proto.RouteReportCSV:     {summary: "Get a report's rows for a spreadsheet. No cell is a formula.", query: reflect.TypeFor[proto.ReportQuery](), reply: asBytes(proto.MediaCSV)},
+		proto.RouteReportPage:    {summary: "Get a report as one page that needs no network.", query: reflect.TypeFor[proto.ReportQuery](), reply: asBytes(proto.MediaHTML)},
+		proto.RouteDiagnosisPage: {summary: "Get a diagnosis, with charts, as one page that needs no network.", query: reflect.TypeFor[proto.DiagnoseQuery](), reply: asBytes(proto.MediaHTML)},
+
 		proto.RouteSupervisorHealth: {summary: "Probe the supervisor, or an agent.", reply: slices.Concat(asJSON[proto.SupervisorHealth](), asJSON[proto.AgentHealth]())},
 		proto.RouteDoctor:           {summary: "Check the supervisor's host.", reply: asJSON[[]proto.Check]()},
 		proto.RouteCreate:           operation("Create a sandbox. A request with the name and X-Request-Id of the one that made a sandbox gets that one's operation.", asJSON[proto.Spec]()),

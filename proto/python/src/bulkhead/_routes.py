@@ -226,6 +226,22 @@ def take_from_pool(pool: str, body: TakeRequest) -> Request[models.Sandbox]:
     return Request("POST", f"/v1/pools/{segment(pool)}/take", reply=models.Sandbox, body=body)
 
 
+def report(*, label: list[str] | None = None, since: datetime | None = None, until: datetime | None = None) -> Request[models.Report]:
+    return Request("GET", "/v1/report", reply=models.Report, query={"label": label, "since": since, "until": until}, repeatable=True)
+
+
+def report_csv(*, label: list[str] | None = None, since: datetime | None = None, until: datetime | None = None) -> Request[None]:
+    return Request("GET", "/v1/report.csv", reply=None, query={"label": label, "since": since, "until": until}, repeatable=True)
+
+
+def report_page(*, label: list[str] | None = None, since: datetime | None = None, until: datetime | None = None) -> Request[None]:
+    return Request("GET", "/v1/report.html", reply=None, query={"label": label, "since": since, "until": until}, repeatable=True)
+
+
+def diagnosis_page(sandbox: str, *, at: datetime | None = None) -> Request[None]:
+    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/diagnosis.html", reply=None, query={"at": at}, repeatable=True)
+
+
 def health(sandbox: str) -> Request[models.AgentHealth]:
     return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/health", reply=models.AgentHealth, repeatable=True)
 

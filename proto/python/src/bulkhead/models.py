@@ -411,6 +411,15 @@ class Call(Model):
 
 
 @dataclass(frozen=True, kw_only=True)
+class CauseCount(Model):
+    """A CauseCount is the number of sandboxes that have one fault and cause."""
+
+    fault: Fault
+    cause: Cause
+    sandboxes: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Check(Model):
     """A Check is one thing that a supervisor needs of its host."""
 
@@ -703,6 +712,20 @@ class Image(Model):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Incident(Model):
+    """An Incident is two or more infrastructure faults, each within 30 seconds of the one before."""
+
+    number: int = 0
+    """Number starts at 1 in each report."""
+    from_: datetime
+    to: datetime
+    sandboxes: int = 0
+    """Sandboxes counts those that it struck, and Existing those of the report that existed at the time."""
+    existing: int = 0
+    causes: list[CauseCount] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Interruption(Model):
     """An Interruption is an end of a sandbox's processes that a replay cannot cause by repeating calls."""
 
@@ -926,6 +949,18 @@ class PIDUse(Model):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PeakUse(Model):
+    """PeakUse is the most that a sandbox was seen to use. A figure that was never measured is left out."""
+
+    memory_bytes: int = 0
+    pids: int = 0
+    disk_bytes: int = 0
+    """Disk is measured only under a disk limit."""
+    cpu_percent: float = 0.0
+    """CPUPercent is 100 for one core."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Pool(Model):
     """A Pool keeps sandboxes started, so that a caller gets one without waiting for a create."""
 
@@ -1012,6 +1047,102 @@ class ReplayStep(Model):
     verdict: Verdict
     detail: str = ""
     """Detail says what differs, or why the step could not be replayed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report(Model):
+    """A Report says which failures among many sandboxes were the workload's, and which the infrastructure's."""
+
+    generated_at: datetime
+    totals: ReportTotals
+    causes: list[CauseCount] = field(default_factory=list)
+    """Causes has infrastructure faults first, and the commonest cause of each fault first."""
+    incidents: list[Incident] = field(default_factory=list)
+    """Incidents are oldest first."""
+    images: list[ReportImage] = field(default_factory=list)
+    """Images are the ten with the most faults."""
+    commands: list[ReportCommand] = field(default_factory=list)
+    """Commands are the ten to which most workload faults are put down."""
+    limits: list[ReportLimit] = field(default_factory=list)
+    """Limits has an entry for each resource that was measured or ran out."""
+    sandboxes: list[ReportRow] = field(default_factory=list)
+    """Sandboxes are oldest first."""
+    warnings: list[str] = field(default_factory=list)
+    """Warnings say where the record itself is incomplete."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportCommand(Model):
+    """A ReportCommand sums up the workload faults that are put down to one command's text."""
+
+    command: str = ""
+    sandboxes: int = 0
+    causes: list[CauseCount] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportImage(Model):
+    """A ReportImage sums up the sandboxes of one image."""
+
+    image: str = ""
+    totals: ReportTotals
+    causes: list[CauseCount] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportLimit(Model):
+    """A ReportLimit compares the peak use of a resource with its limits. Amounts are bytes, or processes and
+    threads."""
+
+    resource: Limit
+    measured: int = 0
+    """Measured counts the sandboxes that never ran out. Median, P99 and Peak are of their peaks."""
+    median: int = 0
+    p99: int = 0
+    peak: int = 0
+    enough: int = 0
+    """Enough is a limit that would have done for all of those: Peak and a quarter more, rounded up."""
+    ran_out: int = 0
+    """RanOut counts the sandboxes that reached their limit, whose need is therefore not known."""
+    ran_out_at: int = 0
+    """RanOutAt is the highest limit that one of those had at its end."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportRow(Model):
+    """A ReportRow is one sandbox in a report."""
+
+    name: str = ""
+    id: str = ""
+    image: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    state: State
+    fault: Fault
+    """Fault and Cause are those of its status. Cause, At and Summary are left out where the fault is none."""
+    cause: Cause | None = None
+    at: datetime | None = None
+    summary: str = ""
+    command: str = ""
+    """Command is the first suspect of a workload fault, or a command that an infrastructure fault cut off."""
+    incident: int = 0
+    """Incident is the number of the incident that its fault belongs to, if any."""
+    created_at: datetime
+    deleted_at: datetime | None = None
+    limits: Limits
+    """Limits are the last that it had."""
+    peak: PeakUse
+    limits_hit: list[Limit] = field(default_factory=list)
+    """LimitsHit is what it ran out of at any time, whatever its fault."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportTotals(Model):
+    """ReportTotals count sandboxes by their fault."""
+
+    sandboxes: int = 0
+    none: int = 0
+    workload: int = 0
+    infrastructure: int = 0
 
 
 @dataclass(frozen=True, kw_only=True)

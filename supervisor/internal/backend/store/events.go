@@ -56,11 +56,12 @@ func (s *Store) TrimEvents(ctx context.Context, sandboxID string, keep int) erro
 	return unavailable("drop old events", err)
 }
 
-// ForgetTimeline drops a sandbox's events, samples and verdict.
+// ForgetTimeline drops a sandbox's events, samples, peaks and verdict.
 func (s *Store) ForgetTimeline(ctx context.Context, sandboxID string) error {
 	_, err := s.recordWriter.ExecContext(ctx, `
 		DELETE FROM events WHERE sandbox_id = ?1;
 		DELETE FROM verdicts WHERE sandbox_id = ?1;
+		DELETE FROM peaks WHERE sandbox_id = ?1;
 		DELETE FROM samples WHERE sandbox_id = ?1`, sandboxID)
 	return unavailable("drop a sandbox's timeline", err)
 }

@@ -20,6 +20,8 @@ type Verdict struct {
 	Fault     proto.Fault
 	Cause     proto.Cause
 	At        time.Time
+	Summary   string
+	Command   string
 	// Changes counts the sandbox's events and failed calls.
 	Changes int64
 	// Current is true if the verdict was reached at that count.
@@ -31,11 +33,11 @@ func (s *Store) Verdicts(ctx context.Context, sandboxIDs []string) (map[string]V
 	ids, _ := json.Marshal(sandboxIDs) // strings always encode
 	rows, err := newestRows(ctx, s.recordReader, func(rows *sql.Rows) (v Verdict, err error) {
 		var at int64
-		if err = rows.Scan(&v.SandboxID, &v.Fault, &v.Cause, &at, &v.Changes, &v.Current); at != 0 {
+		if err = rows.Scan(&v.SandboxID, &v.Fault, &v.Cause, &at, &v.Summary, &v.Command, &v.Changes, &v.Current); at != 0 {
 			v.At = time.Unix(0, at).UTC()
 		}
 		return v, err
-	}, `SELECT sandbox_id, fault, cause, at, changes, judged = changes FROM verdicts WHERE sandbox_id IN (SELECT value FROM json_each(?))`, string(ids))
+	}, `SELECT sandbox_id, fault, cause, at, summary, command, changes, judged = changes FROM verdicts WHERE sandbox_id IN (SELECT value FROM json_each(?))`, string(ids))
 	verdicts := make(map[string]Verdict, len(rows))
 	for _, v := range rows {
 		verdicts[v.SandboxID] = v
@@ -54,8 +56,9 @@ func (s *Store) OutdatedVerdicts(ctx context.Context) ([]string, error) {
 
 // SaveVerdict stores v, unless the sandbox's record has grown since v.Changes was read.
 func (s *Store) SaveVerdict(ctx context.Context, v Verdict) error {
-	_, err := s.recordWriter.ExecContext(ctx, `UPDATE verdicts SET judged = changes, fault = ?, cause = ?, at = ? WHERE sandbox_id = ? AND changes = ?`,
-		v.Fault, v.Cause, nanosOr(v.At, 0), v.SandboxID, v.Changes)
+	_, err := s.recordWriter.ExecContext(ctx, `UPDATE verdicts SET judged = changes, fault = ?, cause = ?, at = ?, summary = ?, command = ?
+		WHERE sandbox_id = ? AND changes = ?`,
+		v.Fault, v.Cause, nanosOr(v.At, 0), v.Summary, v.Command, v.SandboxID, v.Changes)
 	return unavailable("record a verdict", err)
 }
 

@@ -112,6 +112,7 @@ line. A verb that runs a command exits with that command's status.`,
 	)
 	section("Finding out why",
 		records.Diagnose(),
+		records.Report(),
 		records.Events(),
 		records.Log(),
 		records.History(),

@@ -101,6 +101,11 @@ func (s *Server) handlers() map[proto.Route]handler {
 			return x.answer(x.client.Take(x.ctx, x.param("pool"), req))
 		})),
 
+		proto.RouteReport:        s.withReport(sendReport),
+		proto.RouteReportCSV:     s.withReport(sendReportCSV),
+		proto.RouteReportPage:    s.withReport(s.sendReportPage),
+		proto.RouteDiagnosisPage: withQuery(s.diagnosisPage),
+
 		proto.RouteSupervisorHealth: s.health,
 		proto.RouteDoctor:           func(x *exchange) error { return x.answer(s.Doctor(x.ctx), nil) },
 		proto.RouteCreate: operationWithBody(func(x *exchange, spec proto.Spec, q proto.OperationQuery) (*proto.Operation, error) {

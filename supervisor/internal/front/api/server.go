@@ -48,12 +48,13 @@ type Server struct {
 	Options
 	mux     *http.ServeMux
 	replays chan struct{}
+	reports chan struct{}
 	active  activity
 }
 
 // New returns a server that is ready to [Server.Serve].
 func New(options Options) *Server {
-	s := &Server{Options: options, mux: http.NewServeMux(), replays: make(chan struct{}, maxReplays)}
+	s := &Server{Options: options, mux: http.NewServeMux(), replays: make(chan struct{}, maxReplays), reports: make(chan struct{}, maxReports)}
 	handlers := s.handlers()
 	for _, route := range proto.Routes() {
 		prefix := sandboxPrefix

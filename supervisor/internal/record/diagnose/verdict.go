@@ -4,25 +4,48 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// A Verdict says whose fault the failures in a sandbox's life were. Cause and At are zero if Fault is none.
+// A Verdict says whose fault the failures in a sandbox's life were. The other fields are zero if Fault is none.
 type Verdict struct {
 	Fault proto.Fault
 	Cause proto.Cause
 	At    time.Time
+	// Summary is that of the finding that decided it.
+	Summary string
+	// Command is the text of a workload fault's first suspect, or of a command that an infrastructure fault cut off.
+	Command string
 }
 
 // Judge returns the verdict on a sandbox: that of its newest infrastructure incident, or else of
 // its newest workload incident. It reads no samples and no logs. Of the calls it needs those that
 // did not simply exit, and those around [VerdictMoments].
 func Judge(r *Record) Verdict {
-	deciding := decidingIncident(r.incidents(r.commands()))
+	commands := r.commands()
+	deciding := decidingIncident(r.incidents(commands))
 	if deciding == nil {
 		return Verdict{Fault: proto.FaultNone}
 	}
-	return Verdict{Fault: deciding.fault, Cause: deciding.cause, At: deciding.at}
+	if r.limitsChangedSince(deciding.at) {
+		// Only samples have the limits that held then, and the present ones would mislead.
+		withoutLimits := *r
+		withoutLimits.Sandbox.Resources.Limits, r = proto.Limits{}, &withoutLimits
+	}
+	return Verdict{Fault: deciding.fault, Cause: deciding.cause, At: deciding.at, Summary: r.summary(deciding), Command: r.commandToName(deciding, commands)}
+}
+
+func (r *Record) commandToName(in *incident, commands []*command) string {
+	const longest = 200
+	if in.fault == proto.FaultWorkload {
+		if ranked := r.suspects(in, commands); len(ranked) > 0 {
+			return human.Cut(ranked[0].text, longest)
+		}
+	} else if i := slices.IndexFunc(in.victims, (*command).started); i >= 0 {
+		return human.Cut(in.victims[i].text, longest)
+	}
+	return ""
 }
 
 // VerdictMoments returns the few times at which the verdict depends on what else was running or had run.

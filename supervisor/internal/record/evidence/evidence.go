@@ -4,6 +4,7 @@ package evidence
 
 import (
 	"context"
+	"iter"
 	"log/slog"
 	"time"
 
@@ -18,12 +19,15 @@ import (
 type Sandboxes interface {
 	Status(ref string) (proto.Sandbox, error)
 	Spec(ref string) (proto.Spec, error)
+	All(ctx context.Context, labels []string, since time.Time) iter.Seq2[[]proto.Sandbox, error]
 }
 
 // Recorder has the parts of the record that are not in the store yet.
 type Recorder interface {
 	// Collect stores the latest log lines and samples of a sandbox. It returns the present sample, which is zero if there is none.
 	Collect(ctx context.Context, id string) proto.Sample
+	// FlushSamples stores the samples that have been taken of all sandboxes.
+	FlushSamples()
 	// UnstoredEvents returns the events that wait for free space on the disk.
 	UnstoredEvents(id string) []proto.Event
 }
@@ -40,14 +44,20 @@ type Reader struct {
 
 // Diagnose explains a sandbox's incidents.
 func (r *Reader) Diagnose(ctx context.Context, id string, q proto.DiagnoseQuery) (proto.Diagnosis, error) {
+	diagnosis, _, err := r.diagnose(ctx, id, q)
+	return diagnosis, err
+}
+
+// diagnose also returns what it read.
+func (r *Reader) diagnose(ctx context.Context, id string, q proto.DiagnoseQuery) (proto.Diagnosis, *gathering, error) {
 	present := r.Recorder.Collect(ctx, id)
 	box, err := r.Sandboxes.Status(id)
 	if err != nil {
-		return proto.Diagnosis{}, err
+		return proto.Diagnosis{}, nil, err
 	}
 	verdicts, err := r.Verdicts(ctx, []proto.Sandbox{box})
 	if err != nil {
-		return proto.Diagnosis{}, err
+		return proto.Diagnosis{}, nil, err
 	}
 	g := r.gatherForVerdict(ctx, box)
 	if g.record.At = q.At; q.At.IsZero() {
@@ -68,9 +78,9 @@ func (r *Reader) Diagnose(ctx context.Context, id string, q proto.DiagnoseQuery)
 	}
 	g.sort()
 	if g.err != nil {
-		return proto.Diagnosis{}, g.err
+		return proto.Diagnosis{}, nil, g.err
 	}
 	diagnosis := diagnose.Diagnose(&g.record)
 	diagnosis.Fault, diagnosis.Cause = verdicts[0].Fault, verdicts[0].Cause
-	return diagnosis, nil
+	return diagnosis, g, nil
 }

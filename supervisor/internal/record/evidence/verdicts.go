@@ -16,10 +16,7 @@ const judgeInterval = 10 * time.Second
 // Verdicts returns the verdict on each of boxes, in their order. It makes one query, and
 // reads the record of only those sandboxes that have had an event or a failed call since they were last judged.
 func (r *Reader) Verdicts(ctx context.Context, boxes []proto.Sandbox) ([]diagnose.Verdict, error) {
-	ids := make([]string, len(boxes))
-	for i := range boxes {
-		ids[i] = boxes[i].ID
-	}
+	ids := idsOf(boxes)
 	r.History.Flush()
 	stored, err := r.Store.Verdicts(ctx, ids)
 	if err != nil {
@@ -28,12 +25,20 @@ func (r *Reader) Verdicts(ctx context.Context, boxes []proto.Sandbox) ([]diagnos
 	verdicts := make([]diagnose.Verdict, len(boxes))
 	for i, id := range ids {
 		if v := stored[id]; v.Current && len(r.Recorder.UnstoredEvents(id)) == 0 {
-			verdicts[i] = diagnose.Verdict{Fault: v.Fault, Cause: v.Cause, At: v.At}
+			verdicts[i] = diagnose.Verdict{Fault: v.Fault, Cause: v.Cause, At: v.At, Summary: v.Summary, Command: v.Command}
 		} else if verdicts[i], err = r.judge(ctx, boxes[i], v.Changes); err != nil {
 			return nil, err
 		}
 	}
 	return verdicts, nil
+}
+
+func idsOf(boxes []proto.Sandbox) []string {
+	ids := make([]string, len(boxes))
+	for i := range boxes {
+		ids[i] = boxes[i].ID
+	}
+	return ids
 }
 
 // judge needs changes to have been read before the record is. A later change then outdates what it saves.
@@ -43,7 +48,8 @@ func (r *Reader) judge(ctx context.Context, box proto.Sandbox, changes int64) (d
 		return diagnose.Verdict{}, g.err
 	}
 	v := diagnose.Judge(&g.record)
-	if err := r.Store.SaveVerdict(ctx, store.Verdict{SandboxID: box.ID, Fault: v.Fault, Cause: v.Cause, At: v.At, Changes: changes}); err != nil {
+	stored := store.Verdict{SandboxID: box.ID, Fault: v.Fault, Cause: v.Cause, At: v.At, Summary: v.Summary, Command: v.Command, Changes: changes}
+	if err := r.Store.SaveVerdict(ctx, stored); err != nil {
 		r.Log.Debug("cannot store a verdict, so the next reader reaches it again", "sandbox", box.Name, "error", err)
 	}
 	return v, nil

@@ -9,7 +9,7 @@ import (
 // Collect stores the latest log lines and samples of a sandbox. It returns the present sample, which is zero if its agent is not up.
 func (r *Recorder) Collect(ctx context.Context, id string) proto.Sample {
 	r.catchUp(ctx, id)
-	defer r.flushSamples()
+	defer r.FlushSamples()
 	live := r.find(id)
 	if live == nil {
 		return proto.Sample{}

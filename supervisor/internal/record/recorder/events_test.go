@@ -140,7 +140,7 @@ func TestSamplesStayBoundedAndCoverTheWholeLife(t *testing.T) {
 	for n := range taken {
 		r.queueSamples(live, []proto.Sample{{Time: epoch.Add(time.Duration(n) * time.Second), PIDs: int64(n)}})
 		if n%100 == 0 {
-			r.flushSamples()
+			r.FlushSamples()
 		}
 	}
 	got, err := r.Samples(t.Context(), box.ID, proto.TimelineQuery{})

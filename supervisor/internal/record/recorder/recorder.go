@@ -131,7 +131,7 @@ func (r *Recorder) Run(ctx context.Context) error {
 				r.sampleIfDue(t, now)
 			}
 			r.flushEvents()
-			r.flushSamples()
+			r.FlushSamples()
 			problems := r.Problems()
 			if len(problems) > 0 && !failing {
 				r.log.Error(problems[0])
@@ -165,7 +165,7 @@ func (r *Recorder) Close() {
 	r.mu.Unlock()
 	r.followers.Wait()
 	r.flushEvents()
-	r.flushSamples()
+	r.FlushSamples()
 }
 
 // Problems says what cannot be recorded now.

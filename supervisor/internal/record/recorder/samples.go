@@ -48,8 +48,8 @@ func (r *Recorder) queueSamples(t *tracked, samples []proto.Sample) {
 	}
 }
 
-// flushSamples drops what it cannot store.
-func (r *Recorder) flushSamples() {
+// FlushSamples stores the samples that have been taken, and drops what it cannot store.
+func (r *Recorder) FlushSamples() {
 	q := &r.samples
 	q.writing.Lock()
 	defer q.writing.Unlock()
@@ -94,7 +94,7 @@ func (r *Recorder) Probed(box sandbox.Identity, health *proto.AgentHealth, diskU
 
 // Samples returns a sandbox's use over q's period.
 func (r *Recorder) Samples(ctx context.Context, id string, q proto.TimelineQuery) ([]proto.Sample, error) {
-	r.flushSamples()
+	r.FlushSamples()
 	return r.db.Samples(ctx, id, q)
 }
 

@@ -41,6 +41,7 @@ var commonMistakes = map[string]string{
 	"bulkhead log search ...": "a word to look for goes after -k",
 	"bulkhead ls ...":         "`bulkhead status NAME` shows one sandbox, and `bulkhead file ls NAME` its files",
 	"bulkhead ps NAME":        "`bulkhead ls` lists the sandboxes",
+	"bulkhead report ...":     "--csv writes to stdout, --html takes a file, and `bulkhead diagnose NAME` explains one sandbox",
 	"bulkhead rm f":           "--yes removes it without asking, in any state",
 	"bulkhead rm force":       "--yes removes it without asking, in any state",
 	"bulkhead run d":          "run removes its sandbox when it returns: use `bulkhead create`, then `bulkhead exec --detach`",

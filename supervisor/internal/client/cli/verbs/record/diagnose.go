@@ -2,6 +2,7 @@ package record
 
 import (
 	"context"
+	"io"
 
 	"github.com/spf13/cobra"
 
@@ -13,6 +14,7 @@ import (
 func (v Verbs) Diagnose() *cobra.Command {
 	var q proto.DiagnoseQuery
 	var all bool
+	var html string
 	cmd := &cobra.Command{
 		Use:        "diagnose NAME",
 		SuggestFor: []string{"why", "describe"},
@@ -23,10 +25,15 @@ inferred: first from what commands measurably used, then from their text.
 
 It changes nothing, and works on a sandbox that is stopped, crashed or deleted.`,
 		Example: `  bulkhead diagnose box
-  bulkhead diagnose box --at 14:02`,
+  bulkhead diagnose box --at 14:02
+  bulkhead diagnose box --html box.html`,
 		Args:              cmdline.Takes("NAME"),
 		ValidArgsFunction: v.CompleteSandbox,
+		PreRunE:           func(cmd *cobra.Command, _ []string) error { return checkPageFlag(cmd, html, v.JSON()) },
 		RunE: v.SandboxAction(func(ctx context.Context, box *client.Sandbox, _ []string) error {
+			if done, err := v.savePage(html, func() (io.ReadCloser, error) { return box.DiagnosisPage(ctx, q) }); done {
+				return err
+			}
 			diagnosis, err := box.Diagnose(ctx, q)
 			if err != nil {
 				return err
@@ -36,5 +43,6 @@ It changes nothing, and works on a sandbox that is stopped, crashed or deleted.`
 	}
 	cmd.Flags().Var(cmdline.TimeValue(&q.At), "at", "explain a failure at this time: 14:02, a date and time, or 30m for that long ago")
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "show the earlier incidents in full too")
+	pageFlag(cmd, &html)
 	return cmd
 }
