@@ -15,6 +15,7 @@ import (
 	"testing"
 
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
+	"github.com/bulkhead-sandbox/bulkhead/e2e/rig"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -216,6 +217,29 @@ func TestForkOfAServiceImage(t *testing.T) {
 	}
 }
 
+// Such a supervisor cannot open the engine's files, so helper containers read the volumes.
+func TestSnapshotOfDeclaredVolumesByASupervisorThatIsNotRoot(t *testing.T) {
+	t.Parallel()
+	dir, engine := harness.Dir(t), harness.SharedEngine(t)
+	program, image, seed := filepath.Join(dir, "unprivileged"), harness.Name("volumes")+":1", harness.Name("seed")
+	for name, built := range map[string]rig.Program{"bulkhead-agent": rig.Agent, "bulkhead-supervisor": rig.Supervisor} {
+		harness.Check(t, os.WriteFile(filepath.Join(dir, name), harness.Must(os.ReadFile(harness.Program(t, built)))(t), 0o755))
+	}
+	// The second argument is the config file, which is beside the supervisor's other files.
+	script := fmt.Sprintf("#!/bin/sh\nchown -R 65534 \"${2%%/*}\"\nexec setpriv --reuid 65534 --regid \"$(stat -c %%g %s)\" --clear-groups %s/bulkhead-supervisor \"$@\"\n",
+		strings.TrimPrefix(engine.Raw.Address, "unix://"), dir)
+	harness.Check(t, os.WriteFile(program, []byte(script), 0o755))
+	sup := harness.StartSupervisor(t, harness.Options{Program: program})
+	sup.Docker(t, "run", "--name", seed, "--network", "none", sup.Image(t, harness.Busybox), "sh", "-c",
+		"mkdir -p /srv/db && echo old > /srv/db/dropped && chown 7:8 /srv && ln -s srv /data")
+	sup.Docker(t, "commit", "--change", "VOLUME /data/db /workspace/cache", seed, image)
+
+	box := sup.Create(t, harness.Busybox, proto.Spec{Image: image})
+	const look = "stat -c '%N %u:%g %a' /data /srv; find /srv /workspace | sort; cat /srv/db/row /workspace/f /workspace/cache/f"
+	want := box.Sh(t, "rm /srv/db/dropped; echo 1 > /srv/db/row; echo 2 > /workspace/f; echo 3 > /workspace/cache/f; "+look)
+	filesSame(t, forkOf(t, sup, box, proto.ForkRequest{})[0].Sh(t, look), want)
+}
+
 func TestForkKeepsNetworkRules(t *testing.T) {
 	t.Parallel()
 	sup := harness.Shared(t)
@@ -307,6 +331,7 @@ func TestForkPastTheLayerLimit(t *testing.T) {
 	t.Parallel()
 	sup := harness.Shared(t)
 	box := sup.Create(t, harness.Busybox, proto.Spec{Image: imageWithLayers(t, sup, 99)})
+	box.Sh(t, "touch /workspace/old")
 	var layers []string
 	for generation := range 3 {
 		box.Sh(t, fmt.Sprintf("echo %d | tee -a /workspace/line >> /etc/line; rm -f /layer-9%[1]d", generation))
@@ -314,6 +339,12 @@ func TestForkPastTheLayerLimit(t *testing.T) {
 		box = forkOf(t, sup, parent, proto.ForkRequest{})[0]
 		removeAll(t, parent)
 		layers = append(layers, sup.Docker(t, "inspect", "--format", "{{len .RootFS.Layers}}", box.Info(t).Image))
+		if generation == 0 {
+			// No helper can mount so many layers, so the engine's archives carry the workspace.
+			box.Sh(t, "rm /workspace/old; echo new > /workspace/new")
+			harness.Must(box.Rebuild(harness.Context(t), proto.RebuildRequest{}))(t)
+			filesSame(t, box.Sh(t, "ls /workspace"), "line\nnew\n")
+		}
 	}
 	filesSame(t, box.Sh(t, "cat /workspace/line /etc/line; ls /layer-9[0-3]"), "0\n1\n2\n0\n1\n2\n/layer-93\n")
 	filesSame(t, strings.Join(layers, " "), "101 1 2")

@@ -61,7 +61,17 @@ func (c Container) restoreByEngine(ctx context.Context, job treecopy.Job, backup
 	if _, err := backup.Seek(0, io.SeekStart); err != nil {
 		return err
 	}
-	archive := pipe(func(w io.Writer) error { return fromBackup(w, backup, job.Dir, into, c.excluded(job.Dir), to) })
+	excluded := c.excluded(job.Dir)
+	archive := pipe(func(w io.Writer) error {
+		// A snapshot's image has an older state of the workspace, whose deleted files must not return. The engine
+		// empties a directory by putting a file in its place. It would empty what is mounted there too.
+		if job.Exact && into == "/" && c.Spec.From != "" && job.Dir == c.Spec.WorkspacePath() && len(excluded) == 0 {
+			if err := tar.NewWriter(w).WriteHeader(&tar.Header{Name: job.Dir[1:]}); err != nil {
+				return err
+			}
+		}
+		return fromBackup(w, backup, job.Dir, into, excluded, to)
+	})
 	defer archive.Close()
 	if c.Agent != nil {
 		return c.Agent.Upload(ctx, proto.FileQuery{Path: into}, archive)

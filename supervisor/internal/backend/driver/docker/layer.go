@@ -3,6 +3,7 @@ package docker
 import (
 	"archive/tar"
 	"bufio"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -11,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
@@ -111,16 +113,12 @@ func newLayerFile(dir string, limit int64) (*layerFile, error) {
 	return &layerFile{file: file, limit: limit}, os.Remove(file.Name())
 }
 
-// fill writes a layer in which each volume replaces its directory. save writes a volume's archive, as [treecopy.Save] does.
-func (l *layerFile) fill(volumes []keptVolume, save func(keptVolume) (io.ReadCloser, error)) error {
+// fill writes a layer in which each volume replaces its directory. Each has an archive, as [treecopy.Save] writes it.
+func (l *layerFile) fill(volumes []keptVolume, archives []io.Reader) error {
 	buffered := bufio.NewWriterSize(l.file, layerBuffer)
 	out := tar.NewWriter(buffered)
-	for _, v := range volumes {
-		archive, err := save(v)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(l.add(out, v, archive), archive.Close()); err != nil {
+	for i, v := range volumes {
+		if err := l.add(out, v, archives[i]); err != nil {
 			return err
 		}
 	}
@@ -194,20 +192,45 @@ func layerEntry(saved *tar.Header, dir, name string) *tar.Header {
 	return entry
 }
 
-// saveVolume returns a volume's archive. A supervisor that may read the volume does so itself, which saves starting a helper.
+// saveVolume returns a volume's archive, which is not begun until the first read. So a helper can be
+// started before the container is paused. A supervisor that may read the volume needs none.
 func (d *Driver) saveVolume(ctx context.Context, ref driver.Ref, raw container.InspectResponse, v keptVolume, direct bool) (io.ReadCloser, error) {
 	job := treecopy.Job{Action: treecopy.Save, Dir: v.Source}
-	if _, err := os.Stat(v.Source); err != nil || !direct || v.Driver != "local" {
-		job.Dir = v.Destination
-		return d.runHelper(ctx, ref, raw, []mount.Mount{mountOf(v.MountPoint, job)}, job.Request(nil))
+	if _, err := os.Stat(v.Source); err == nil && direct && v.Driver == "local" {
+		archive, sink := io.Pipe()
+		stop := context.AfterFunc(ctx, func() { _ = sink.CloseWithError(context.Cause(ctx)) })
+		begin := func() {
+			go func() {
+				buffered := bufio.NewWriterSize(sink, layerBuffer)
+				err := treecopy.Runner{LinkMemory: linkMemory}.Run(job, nil, buffered)
+				_ = sink.CloseWithError(cmp.Or(err, buffered.Flush()))
+			}()
+		}
+		return driver.OnClose(lazyReader{archive, sync.OnceFunc(begin)}, func() {
+			stop()
+			_ = archive.Close()
+		}), nil
 	}
-	archive, sink := io.Pipe()
-	stop := context.AfterFunc(ctx, func() { _ = sink.CloseWithError(context.Cause(ctx)) })
-	go func() {
-		defer stop()
-		buffered := bufio.NewWriterSize(sink, layerBuffer)
-		err := treecopy.Runner{LinkMemory: linkMemory}.Run(job, nil, buffered)
-		_ = sink.CloseWithError(errors.Join(err, buffered.Flush()))
-	}()
-	return archive, nil
+	job.Dir = v.Destination
+	request, sink := io.Pipe()
+	archive, err := d.runHelper(ctx, ref, raw, []mount.Mount{mountOf(v.MountPoint, job)}, request)
+	if err != nil {
+		return nil, err
+	}
+	begin := func() { _, _ = io.Copy(sink, job.Request(nil)) } // If the helper has gone, its reply says so.
+	return driver.OnClose(lazyReader{archive, sync.OnceFunc(begin)}, func() {
+		_ = sink.Close()
+		_ = archive.Close()
+	}), nil
+}
+
+// A lazyReader calls begin before each read.
+type lazyReader struct {
+	io.Reader
+	begin func()
+}
+
+func (r lazyReader) Read(p []byte) (int, error) {
+	r.begin()
+	return r.Reader.Read(p)
 }

@@ -101,8 +101,17 @@ func (d *Driver) capture(ctx context.Context, ref driver.Ref, raw container.Insp
 	if err != nil {
 		return layer, d.imageFailure("make a file for the workspace", err)
 	}
-	err = d.whilePaused(ctx, raw, takeOwn, func(ctx context.Context) error {
-		err := layer.fill(volumes, func(v keptVolume) (io.ReadCloser, error) { return d.saveVolume(ctx, ref, raw, v, host.readsVolumes) })
+	var archives []io.Reader
+	for _, v := range volumes {
+		archive, err := d.saveVolume(ctx, ref, raw, v, host.readsVolumes)
+		if err != nil {
+			return layer, err
+		}
+		defer archive.Close() //nolint:gocritic // Each is open until the container runs again.
+		archives = append(archives, archive)
+	}
+	err = d.whilePaused(ctx, raw, takeOwn, func(context.Context) error {
+		err := layer.fill(volumes, archives)
 		if _, named := errors.AsType[*proto.Error](err); named {
 			return err
 		}

@@ -1,6 +1,7 @@
 package fake
 
 import (
+	"archive/tar"
 	"bytes"
 	"context"
 	"errors"
@@ -127,6 +128,9 @@ func (d *Driver) WriteArchive(ctx context.Context, ref driver.Ref, dir string, a
 				return err
 			}
 			return d.engine.withContainer(ref, func(c *container) error {
+				if f.header.Typeflag != tar.TypeDir {
+					c.removeAll(path)
+				}
 				c.put(path, f)
 				return nil
 			})
