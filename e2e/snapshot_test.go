@@ -232,7 +232,7 @@ func TestSnapshotOfDeclaredVolumesByASupervisorThatIsNotRoot(t *testing.T) {
 	sup := harness.StartSupervisor(t, harness.Options{Program: program})
 	sup.Docker(t, "run", "--name", seed, "--network", "none", sup.Image(t, harness.Busybox), "sh", "-c",
 		"mkdir -p /srv/db && echo old > /srv/db/dropped && chown 7:8 /srv && ln -s srv /data")
-	sup.Docker(t, "commit", "--change", "VOLUME /data/db /workspace/cache", seed, image)
+	sup.Docker(t, "commit", "--change", "VOLUME /data/db /srv/log /workspace/cache", seed, image)
 
 	box := sup.Create(t, harness.Busybox, proto.Spec{Image: image})
 	const look = "stat -c '%N %u:%g %a' /data /srv; find /srv /workspace | sort; cat /srv/db/row /workspace/f /workspace/cache/f"

@@ -117,8 +117,19 @@ func newLayerFile(dir string, limit int64) (*layerFile, error) {
 func (l *layerFile) fill(volumes []keptVolume, archives []io.Reader) error {
 	buffered := bufio.NewWriterSize(l.file, layerBuffer)
 	out := tar.NewWriter(buffered)
+	// A layer may name each path only once.
+	written := map[string]bool{}
 	for i, v := range volumes {
-		if err := l.add(out, v, archives[i]); err != nil {
+		for _, parent := range v.parents {
+			if written[parent.Name] || inAny(volumes[:i], path.Join("/", parent.Name)) {
+				continue
+			}
+			written[parent.Name] = true
+			if err := out.WriteHeader(parent); err != nil {
+				return err
+			}
+		}
+		if err := l.add(out, v, volumes[i+1:], archives[i]); err != nil {
 			return err
 		}
 	}
@@ -136,12 +147,12 @@ func (l *layerFile) seal() (err error) {
 	return err
 }
 
-func (l *layerFile) add(out *tar.Writer, v keptVolume, archive io.Reader) error {
-	for _, parent := range v.parents {
-		if err := out.WriteHeader(parent); err != nil {
-			return err
-		}
-	}
+func inAny(volumes []keptVolume, name string) bool {
+	return slices.ContainsFunc(volumes, func(v keptVolume) bool { return treecopy.Within(name, v.dir) })
+}
+
+// add leaves out what the volumes that are mounted later hide.
+func (l *layerFile) add(out *tar.Writer, v keptVolume, later []keptVolume, archive io.Reader) error {
 	in, buffer := tar.NewReader(archive), make([]byte, layerBuffer)
 	for {
 		header, err := in.Next()
@@ -153,6 +164,9 @@ func (l *layerFile) add(out *tar.Writer, v keptVolume, archive io.Reader) error 
 			return err
 		}
 		name := path.Join(v.dir, path.Join("/", header.Name))
+		if inAny(later, name) {
+			continue
+		}
 		if strings.HasPrefix(path.Base(name), whiteoutPrefix) {
 			return proto.CodeUnsupported.Errorf("cannot keep %.300q in an image, where a name that begins with %s stands for a deleted file", name, whiteoutPrefix).
 				WithHint("rename or remove it, and try again")
