@@ -53,10 +53,19 @@ func TestVerbsByLabel(t *testing.T) {
 
 func TestDefaultDeadlinesLeaveNothing(t *testing.T) {
 	t.Parallel()
-	sup := harness.StartSupervisor(t, harness.Options{Config: "[defaults]\nttl = \"1h\"\nidle_timeout = \"1s\"\n"})
-	status := sup.Create(t, harness.Busybox, proto.Spec{}).AwaitState(t, proto.StateDeleted)
-	if left := sandboxesOnEngine(t, sup); status.StateReason.Code != proto.ReasonExpired || len(left) > 0 {
-		t.Errorf("it went for %+v, and the engine has %v", status.StateReason, left)
+	sup := harness.StartSupervisor(t, harness.Options{})
+	older := sup.Create(t, harness.Busybox, proto.Spec{})
+	harness.Must(older.Snapshot(harness.Context(t), "older"))(t)
+	sup.Options.Config = "[defaults]\nttl = \"1h\"\nidle_timeout = \"1s\"\n"
+	sup.Restart(t)
+	sup.CLI(t, "create", "from-older", "--from", "older").OK(t)
+	for _, box := range []*harness.Sandbox{sup.Create(t, harness.Busybox, proto.Spec{}), sup.Sandbox(t, "from-older")} {
+		if why := box.AwaitState(t, proto.StateDeleted).StateReason; why.Code != proto.ReasonExpired {
+			t.Errorf("%s went for %+v", box.Name(), why)
+		}
+	}
+	if left := sandboxesOnEngine(t, sup); !slices.Equal(left, []string{older.Name()}) {
+		t.Errorf("the engine has %v", left)
 	}
 }
 

@@ -36,7 +36,7 @@ func Run(ctx context.Context, c calls.Client, export *Export, q proto.ReplayQuer
 		return nil, err
 	}
 	p.pinImages(ctx, c)
-	report := &proto.Replay{Steps: make([]proto.ReplayStep, len(p.steps)), Warnings: p.warnings}
+	report := &proto.Replay{Steps: make([]proto.ReplayStep, len(p.steps))}
 	if !q.DryRun {
 		op, err := c.Create(ctx, p.spec, proto.OperationQuery{})
 		if errors.Is(err, proto.CodeSnapshotNotFound) {
@@ -47,7 +47,7 @@ func Run(ctx context.Context, c calls.Client, export *Export, q proto.ReplayQuer
 			return nil, fmt.Errorf("cannot make a sandbox to replay in: %w", err)
 		}
 		report.Sandbox = op.Sandbox
-		if err := (&runner{box: c.Sandbox(op.SandboxID), comparison: p.comparison, limits: p.spec.Limits}).run(ctx, p.steps); err != nil {
+		if err := (&runner{box: c.Sandbox(op.SandboxID), plan: p, limits: p.spec.Limits}).run(ctx, p.steps); err != nil {
 			return nil, fmt.Errorf("cannot finish the replay in %s: %w", op.Sandbox, err)
 		}
 	}
@@ -56,12 +56,13 @@ func Run(ctx context.Context, c calls.Client, export *Export, q proto.ReplayQuer
 			report.FirstDifference = &report.Steps[i]
 		}
 	}
+	report.Warnings = p.warnings
 	return report, nil
 }
 
 type runner struct {
-	box        *calls.Sandbox
-	comparison comparison
+	box  *calls.Sandbox
+	plan *plan
 	// limits are those that the original had at the latest step.
 	limits proto.Limits
 	// running holds the commands that have been started and not yet waited for.
@@ -95,7 +96,7 @@ func (r *runner) run(ctx context.Context, steps []*step) error {
 			r.down = false
 		}
 		if err := r.restoreLimits(ctx, s); err != nil {
-			return fmt.Errorf("cannot set the limits of step %d: %w", s.call.Seq, err)
+			r.plan.warn("from step %d on, the replay lacks the limits that the original had: %v", s.call.Seq, err)
 		}
 		last, lastBegan = s.call.Time, time.Now()
 		if r.begin(ctx, s); ctx.Err() != nil {
@@ -173,7 +174,7 @@ func (r *runner) collect(ctx context.Context, due func(*proto.Call) bool) {
 }
 
 func (r *runner) compare(s *step, result *proto.Result) {
-	s.judge(r.comparison.results(s.call.Result, result))
+	s.judge(r.plan.results(s.call.Result, result))
 	r.down = r.down || result.Outcome == proto.OutcomeLost
 }
 

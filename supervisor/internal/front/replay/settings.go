@@ -34,6 +34,10 @@ func (p *plan) startFrom(rows []proto.Call) {
 		return
 	}
 	p.spec.Image, p.spec.From, p.spec.Limits, p.spec.Allow = p.start.Image, p.start.From, p.start.Limits, p.start.Allow
+	known := p.revisions[0].At
+	if slices.ContainsFunc(rows, func(c proto.Call) bool { return c.Result != nil && c.Time.Add(c.Duration.Duration()).Before(known) }) {
+		p.warn("this history says which image and limits held only from %s on, so earlier steps get those too", known.Format(time.RFC3339))
+	}
 	for i, now := range p.revisions[1:] {
 		if was := p.revisions[i]; was.Operation == now.Operation && was.ImageDigest != now.ImageDigest {
 			p.warn("the original restarted on another image of the same name, %s, and the replay does not", now.ImageDigest)

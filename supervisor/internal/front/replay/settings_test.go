@@ -51,6 +51,15 @@ func TestEachStepHasTheSettingsOfItsTime(t *testing.T) {
 	}
 }
 
+func TestStepsBeforeTheOldestRevisionAreWarnedOf(t *testing.T) {
+	ended := strings.Replace(revised, `"seq":1,`, `"seq":1,"result":{"outcome":"exited"},`, 1)
+	for text, want := range map[string]int{ended: 0, strings.Replace(ended, "10:00:01", "10:01:30", 1): 1} {
+		if got := planOf(t, text, proto.ReplayQuery{}).warnings; len(got) != want {
+			t.Errorf("got %q, want %d warnings", got, want)
+		}
+	}
+}
+
 func TestComparisons(t *testing.T) {
 	ran := func(code int, head, tail string, total int64) *proto.Result {
 		return &proto.Result{Outcome: proto.OutcomeExited, ExitCode: &code, Stdout: head, StdoutTail: tail, StdoutBytes: total}

@@ -20,7 +20,7 @@ func Updated(s proto.Spec, req proto.UpdateRequest) proto.Spec {
 }
 
 // noticeLimits makes limits that were changed from outside the sandbox's own, so that its status
-// is true, and a later update, rebuild or replay starts from the limits in force.
+// is true, and a later update or rebuild starts from the limits in force.
 func (r *Record) noticeLimits(f Facts) {
 	if c := f.Primary; c != nil && c.Limits != (proto.Limits{}) && r.Rebuild == nil && r.CPULift == nil {
 		r.Spec.Limits = c.Limits

@@ -35,7 +35,11 @@ func (m *Manager) prepareFrom(ctx context.Context, given proto.Spec) (record sto
 	s, err := snapshot.Inherit(held.Spec, given)
 	if err == nil {
 		// The snapshot's settings had the defaults of their time, which today's must not change.
-		s, err = spec.Prepare(s, spec.Defaults{})
+		// Deadlines are the exception, or the sandboxes of an older snapshot would never expire.
+		if cmp.Or(s.TTL, s.IdleTimeout, s.OrphanTimeout) == 0 && s.OnExpiry == proto.ExpiryStop {
+			s.OnExpiry = given.OnExpiry
+		}
+		s, err = spec.Prepare(s, spec.Defaults{Expiry: m.config.Expiry})
 	}
 	if err != nil {
 		held.Release()
