@@ -16,6 +16,7 @@ func Pool(t *testing.T, sup *harness.Supervisor, spec proto.Spec) {
 	if spec.Image == "" {
 		spec.Image, spec.Network = sup.Image(t, harness.Busybox), proto.NetworkNone
 	}
+	spec.Limits.CPUs /= 2 // Together they take no more of a node than one sandbox of spec.
 	spec.Name, spec.Labels, spec.Env, spec.TTL = "", map[string]string{"pool": name}, map[string]string{"WORD": "warm"}, proto.MillisOf(time.Hour)
 	created := harness.Must(c.CreatePool(harness.Context(t), proto.PoolRequest{Name: name, Size: 1, Spec: spec}))(t)
 	t.Cleanup(func() { _, _ = c.DeletePool(harness.Context(t), name) }) // It is gone already, unless the test failed.
