@@ -54,6 +54,13 @@ func TestPoolOutlivesCrashesAndLeaksNothing(t *testing.T) {
 	}
 
 	anydriver.AwaitFull(t, sup, "warm")
+	sup.CLI(t, "replay", first.Name, "--into", "again").OK(t)
+	sup.CLI(t, "rm", "--yes", "again").OK(t)
+	// The member that crashed, the one that waits and the replay all have the label.
+	report := harness.JSON[proto.Report](t, sup.CLI(t, "report", "--label", "run=7", "-o", "json"))
+	if rows := report.Sandboxes; len(rows) != 2 || rows[0].Fault != proto.FaultNone || rows[1].Fault != proto.FaultNone {
+		t.Errorf("the report has %+v", rows)
+	}
 	sup.Kill()
 	harness.Check(t, os.RemoveAll(sup.StateDir))
 	sup.Start(t)
