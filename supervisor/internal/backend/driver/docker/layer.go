@@ -17,7 +17,6 @@ import (
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
-	"github.com/opencontainers/go-digest"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/treecopy"
@@ -100,7 +99,6 @@ func (d *Driver) headerOf(ctx context.Context, id, dir string) (*tar.Header, err
 type layerFile struct {
 	file   *os.File
 	length int64
-	digest digest.Digest
 	// content counts the bytes of the files in it, and may not pass limit.
 	content, limit int64
 }
@@ -138,12 +136,6 @@ func (l *layerFile) fill(volumes []keptVolume, archives []io.Reader) error {
 	}
 	var err error
 	l.length, err = l.file.Seek(0, io.SeekCurrent)
-	return err
-}
-
-// seal computes the digest. It is apart from fill, so that the container need not be paused for it.
-func (l *layerFile) seal() (err error) {
-	l.digest, err = digest.FromReader(bufio.NewReaderSize(io.NewSectionReader(l.file, 0, l.length), layerBuffer))
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"io"
@@ -80,7 +81,7 @@ func (f *draft) config(ctx context.Context, final finalImage) (imagespec.DockerO
 		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, digest.Digest(layer))
 	}
 	if final.top != nil {
-		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, final.top.digest)
+		config.RootFS.DiffIDs = append(config.RootFS.DiffIDs, "") // writeArchive computes it.
 	}
 	added := len(config.RootFS.DiffIDs)
 	if !f.flat {
@@ -88,11 +89,7 @@ func (f *draft) config(ctx context.Context, final finalImage) (imagespec.DockerO
 		if config.History, err = f.parentHistory(ctx); err != nil {
 			return config, err
 		}
-		for _, step := range config.History {
-			if !step.EmptyLayer {
-				added--
-			}
-		}
+		added -= len(f.parent.RootFS.Layers)
 	}
 	for range added {
 		config.History = append(config.History, ocispec.History{Created: &now, CreatedBy: final.createdBy})
@@ -119,6 +116,8 @@ func (f *draft) parentHistory(ctx context.Context) ([]ocispec.History, error) {
 		}
 		history = append(history, step)
 	}
+	// An image need not have a step for each layer.
+	history = append(history, make([]ocispec.History, max(sizeless, 0))...)
 	slices.Reverse(history)
 	return history, err
 }
@@ -153,9 +152,12 @@ func (final finalImage) writeArchive(w io.Writer, config imagespec.DockerOCIImag
 		m.Layers = append(m.Layers, "layer-"+strconv.Itoa(i)+".tar")
 	}
 	if top := final.top; top != nil {
-		if err := addFile(out, m.Layers[len(m.Layers)-1], io.NewSectionReader(top.file, 0, top.length), top.length); err != nil {
+		// Hashing here keeps that work out of the container's pause, and overlaps it with the engine's.
+		last, sum := len(m.Layers)-1, sha256.New()
+		if err := addFile(out, m.Layers[last], io.TeeReader(io.NewSectionReader(top.file, 0, top.length), sum), top.length); err != nil {
 			return err
 		}
+		config.RootFS.DiffIDs[last] = digest.NewDigest(digest.SHA256, sum)
 	}
 	return errors.Join(addJSON(out, m.Config, config), addJSON(out, "manifest.json", []manifest{m}), out.Close())
 }

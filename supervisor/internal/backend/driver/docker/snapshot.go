@@ -110,17 +110,13 @@ func (d *Driver) capture(ctx context.Context, ref driver.Ref, raw container.Insp
 		defer archive.Close() //nolint:gocritic // Each is open until the container runs again.
 		archives = append(archives, archive)
 	}
-	err = d.whilePaused(ctx, raw, takeOwn, func(context.Context) error {
+	return layer, d.whilePaused(ctx, raw, takeOwn, func(context.Context) error {
 		err := layer.fill(volumes, archives)
 		if _, named := errors.AsType[*proto.Error](err); named {
 			return err
 		}
 		return d.imageFailure("save the workspace", err)
 	})
-	if err != nil {
-		return layer, err
-	}
-	return layer, d.imageFailure("save the workspace", layer.seal())
 }
 
 // whilePaused runs jobs side by side, with no process of the container running.
