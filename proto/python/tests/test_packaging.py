@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
@@ -42,3 +43,5 @@ def test_install(source, supervisor, box, tmp_path):
     printed = run(sys.executable, "-c", USE, box.name, cwd=tmp_path, env={**supervisor.env, "PYTHONPATH": str(site)})
     assert printed == f"{site}/bulkhead/__init__.py installed\n"
     assert (site / "bulkhead/py.typed").exists()
+    [provider] = next(distributions(path=[str(site)])).entry_points.select(group="inspect_ai", name="bulkhead")
+    assert (site / f"{provider.module.replace('.', '/')}.py").exists()

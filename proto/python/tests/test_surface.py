@@ -9,7 +9,7 @@ import generate
 import pytest
 
 import bulkhead
-from bulkhead import _options
+from bulkhead import _options, mini_swe_agent
 
 API = generate.Api()
 PROMISES = generate.OPENAPI.parents[1] / "internal/promise/python.txt"
@@ -62,6 +62,8 @@ def public_names():
         value = getattr(bulkhead, name)
         if inspect.isclass(value):
             yield from members(f"bulkhead.{name}", value)
+    for name in mini_swe_agent.__all__:
+        yield from members(f"bulkhead.mini_swe_agent.{name}", getattr(mini_swe_agent, name))
     for name in API.replies:
         yield f"bulkhead.models.{name}"
 
