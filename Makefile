@@ -13,6 +13,7 @@ NFPM ?= $(TOOLS)/nfpm-$(NFPM_VERSION)/nfpm
 # A change to the script makes a new environment. PYTHON=PATH uses one that you have.
 PYTHON_ENV := $(TOOLS)/python-$(firstword $(shell cksum proto/python/tools/environment.sh))
 PYTHON ?= $(PYTHON_ENV)/bin/python
+WHEEL_VERSION = $(shell sed -n 's/^version = "\(.*\)"/\1/p' proto/python/pyproject.toml)
 PYTHON_READY = $(if $(filter $(PYTHON_ENV)/%,$(PYTHON)),$(PYTHON_ENV)/.complete)
 
 # The same flags everywhere, so that all targets share one build cache.
@@ -78,11 +79,10 @@ install: manuals ## Install under PREFIX, with the systemd unit
 	$(PACKAGING)/install.sh bin '$(PREFIX)' '$(DESTDIR)$(PREFIX)'
 
 python-dist: $(PYTHON_READY)
-	$(PYTHON) -m build --no-isolation --outdir $(DIST)/python proto/python
-	cd $(DIST)/python && sha256sum bulkhead-* > SHA256SUMS
+	$(PYTHON) -m build --no-isolation --outdir $(DIST) proto/python
 
 dist: $(ARCHES:%=dist-%) python-dist ## Write tarballs, .deb, .rpm and Python packages and their checksums to dist/
-	cd $(DIST) && sha256sum bulkhead[-_]$(firstword $(subst -, ,$(VERSION)))* > SHA256SUMS
+	cd $(DIST) && ls bulkhead[-_]$(firstword $(subst -, ,$(VERSION)))* bulkhead-$(WHEEL_VERSION)[-.]* | uniq | xargs sha256sum > SHA256SUMS
 
 dist-%: STAGE = .build/linux-$*
 dist-%: NAME = bulkhead-$(VERSION)-linux-$*
@@ -105,8 +105,8 @@ e2e-vm: ## Install the .deb in a QEMU guest, and cut its power
 e2e-k8s: ## Run the Kubernetes scenarios on a real kubelet
 	$(SCENARIOS) -v -timeout 30m ./e2e/k8s
 
-bench: ## Measure speed and size against their baselines (PEER=http://HOST:PORT adds a rocklet or SWE-ReX server)
-	$(SCENARIOS) -timeout 60m -bench 'Bulkhead/($(PART))' -benchtime 1x ./e2e/bench -peer '$(PEER)' -peer-token '$(PEER_TOKEN)'
+bench: $(PYTHON_READY) ## Measure speed and size against their baselines (PEER=http://HOST:PORT adds a rocklet or SWE-ReX server)
+	$(SCENARIOS) -timeout 60m -bench 'Bulkhead/($(PART))' -benchtime 1x ./e2e/bench -python '$(PYTHON)' -peer '$(PEER)' -peer-token '$(PEER_TOKEN)'
 
 soak: ## Run mixed work under random faults for ten minutes
 	$(SCENARIOS) -v -timeout 30m ./e2e/soak

@@ -3254,6 +3254,10 @@ components:
         storage:
           description: Storage is ephemeral if it is left out, which shares the files. Persistent copies the workspace into a volume.
           allOf: [{$ref: '#/components/schemas/Storage'}]
+        orphan_timeout_ms:
+          description: OrphanTimeout is as in [Spec], and is never inherited. A fork that passes it is deleted, unless the sandbox has an orphan timeout too, whose OnExpiry then holds.
+          type: integer
+          format: int64
     Gap:
       description: A Gap stands for output that was no longer kept when its reader came to it.
       type: object
@@ -4856,6 +4860,10 @@ components:
           description: Labels are added to those of the pool's spec.
           type: object
           additionalProperties: {type: string}
+        orphan_timeout_ms:
+          description: OrphanTimeout is as in [Spec], for a pool whose spec has none. The sandbox is then deleted when it expires.
+          type: integer
+          format: int64
     Tmpfs:
       description: A Tmpfs is a file system in memory. What it holds counts against the memory limit.
       type: object

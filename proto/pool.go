@@ -41,6 +41,8 @@ type TakeRequest struct {
 	ID string `json:"id,omitempty"`
 	// Labels are added to those of the pool's spec.
 	Labels map[string]string `json:"labels,omitempty"`
+	// OrphanTimeout is as in [Spec], for a pool whose spec has none. The sandbox is then deleted when it expires.
+	OrphanTimeout Millis `json:"orphan_timeout_ms,omitempty"`
 }
 
 // A Membership names the pool that a sandbox was made for.

@@ -66,6 +66,9 @@ type ForkRequest struct {
 	Labels map[string]string `json:"labels,omitempty"`
 	// Storage is ephemeral if it is left out, which shares the files. Persistent copies the workspace into a volume.
 	Storage Storage `json:"storage,omitempty"`
+	// OrphanTimeout is as in [Spec], and is never inherited. A fork that passes it is deleted, unless the
+	// sandbox has an orphan timeout too, whose OnExpiry then holds.
+	OrphanTimeout Millis `json:"orphan_timeout_ms,omitempty"`
 }
 
 // A ResetRequest returns a sandbox's files to those of a snapshot. Its settings stay.

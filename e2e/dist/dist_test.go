@@ -66,8 +66,8 @@ func TestPackages(t *testing.T) {
 	const version = "1.2.3"
 	dir := harness.Dir(t)
 	harness.Make(t, "dist", "VERSION="+version, "DIST="+dir)
-	if sums := sh(t, dir, "sha256sum --check SHA256SUMS"); strings.Count(sums, ": OK") != 6 {
-		t.Errorf("want a tarball, a .deb and an .rpm for two architectures, got:\n%s", sums)
+	if sums := sh(t, dir, "sha256sum --check SHA256SUMS"); strings.Count(sums, ": OK") != 8 {
+		t.Errorf("want a tarball, a .deb and an .rpm for two architectures, a wheel and an sdist, got:\n%s", sums)
 	}
 	for _, arch := range []string{"amd64", "arm64"} {
 		name := "bulkhead-" + version + "-linux-" + arch

@@ -1,4 +1,5 @@
 import io
+import os
 import tarfile
 import tracemalloc
 
@@ -42,6 +43,18 @@ def test_a_tree_goes_there_and_back(box, tmp_path):
     assert (tmp_path / "out/link").read_text() == (tmp_path / "out/hard").read_text() == "#!/bin/sh\necho ran"
     with tarfile.open(fileobj=io.BytesIO(b"".join(box.files.read_archive("/tmp/deep/tree/sub")))) as archive:
         assert archive.getnames() == ["sub", "sub/run"]
+
+
+def test_a_download_spares_what_is_at_its_target(box, tmp_path):
+    (tmp_path / "old").write_text("old")
+    with pytest.raises(PermissionError):
+        box.files.download("/etc/shadow", tmp_path / "old", user=65534)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+    os.mkfifo(tmp_path / "pipe")
+    with open(os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        box.files.download("/etc/passwd", tmp_path / "pipe")
+        assert pipe.read().startswith(b"root:")
 
 
 @pytest.mark.anyio

@@ -34,6 +34,22 @@ def test_a_client_removes_only_what_it_owns(supervisor, client, images):
     assert client.sandboxes(labels) == []
 
 
+def test_a_copy_expires_by_who_made_it_and_not_by_its_source(client, images):
+    def expiry(box):
+        spec = box.status().spec
+        return spec.orphan_timeout_ms, spec.on_expiry
+
+    with client.create(images.busybox, network="none", keep=True) as kept:
+        [fork] = kept.fork()
+    snapshot = fork.snapshot().name
+    client.create_pool("kept", images.busybox, size=1, network="none", keep=True)
+    assert expiry(fork) == expiry(client.take("kept")) == (300_000, "delete")
+    with client.create(snapshot=snapshot, keep=True) as copy:
+        assert copy.status().expires_at is None
+    client.remove_pool("kept")
+    client.remove_snapshot(snapshot)
+
+
 def test_a_failed_create_leaves_nothing(client):
     with pytest.raises(bulkhead.ImageNotFound) as raised:
         client.create("absent:1", name="never", pull="never")

@@ -23,7 +23,7 @@ def run(*command, **options):
 def wheel(directory):
     """`make dist` builds the wheel from the sdist, so this checks both."""
     run("make", "-C", PROJECT.parents[1], "python-dist", f"DIST={directory}", f"PYTHON={sys.executable}")
-    [path] = directory.glob("python/bulkhead-*.whl")
+    [path] = directory.glob("bulkhead-*.whl")
     return path
 
 

@@ -66,6 +66,7 @@ def test_the_record_names_the_cause(client, images, tmp_path):
     assert box.name in [match.sandbox for match in client.search_logs("needle")]
     assert "echo needle" in [step.summary for step in client.replay(tmp_path / "history.jsonl", dry_run=True).steps]
 
+    assert "bulkhead_commands_total" in client.metrics()
     assert [(row.id, row.cause) for row in client.report({"test": "record"}).sandboxes] == [(box.id, "oom")]
     client.save_report(tmp_path / "report.csv", "test=record")
     assert [row["name"] for row in csv.DictReader((tmp_path / "report.csv").read_text().splitlines())] == [box.name]

@@ -55,6 +55,7 @@ class ForkRequest:
     count: int | None = None
     labels: dict[str, str] | None = None
     storage: models.Storage | None = None
+    orphan_timeout_ms: int | None = None
 
 
 @dataclass(kw_only=True)
@@ -181,6 +182,7 @@ class Spec:
 class TakeRequest:
     id: str | None = None
     labels: dict[str, str] | None = None
+    orphan_timeout_ms: int | None = None
 
 
 @dataclass(kw_only=True)

@@ -38,6 +38,9 @@ func (r *Record) Taken(req proto.TakeRequest, f Facts) (Record, driver.Settings,
 	taken := r.Clone()
 	taken.Pool = &proto.Membership{Name: r.Pool.Name, ID: r.Pool.ID, TakenAt: f.Now, TakeID: req.ID}
 	taken.Spec = Updated(r.Spec, proto.UpdateRequest{Labels: req.Labels})
+	if req.OrphanTimeout != 0 && taken.Spec.OrphanTimeout == 0 {
+		taken.Spec.OrphanTimeout, taken.Spec.OnExpiry = req.OrphanTimeout, proto.ExpiryDelete
+	}
 	taken.CreatedAt, taken.ExpiresAt = f.Now, time.Time{}
 	taken.restartTTL(f.Now)
 	return taken, taken.settings(taken.Spec), nil

@@ -57,7 +57,7 @@ type Creator func(context.Context, proto.Spec) (*proto.Operation, error)
 // it deletes them all. If ctx ends first, the next sweep does.
 func (c *Catalog) Fork(ctx context.Context, parent proto.Sandbox, req proto.ForkRequest, create Creator) ([]proto.Sandbox, error) {
 	req.Count = cmp.Or(req.Count, 1)
-	if err := cmp.Or(c.supported("fork "+parent.Name), checkFork(req)); err != nil {
+	if err := cmp.Or(c.supported("fork "+parent.Name), checkFork(req), spec.CheckDuration("an orphan timeout", req.OrphanTimeout)); err != nil {
 		return nil, err
 	}
 	if req.ID != "" {
@@ -80,7 +80,11 @@ func (c *Catalog) Fork(ctx context.Context, parent proto.Sandbox, req proto.Fork
 		return nil, err
 	}
 	names := e.Fork.Names
-	err = c.createAll(ctx, names, proto.Spec{From: id, Labels: req.Labels, Storage: req.Storage}, create)
+	given := proto.Spec{From: id, Labels: req.Labels, Storage: req.Storage, OrphanTimeout: req.OrphanTimeout}
+	if req.OrphanTimeout != 0 && parent.Spec.OrphanTimeout == 0 {
+		given.OnExpiry = proto.ExpiryDelete
+	}
+	err = c.createAll(ctx, names, given, create)
 	c.mu.Lock()
 	if err == nil {
 		err = c.change(ctx, e, func(r *row) { r.Fork = r.Fork.in(forkMade) })

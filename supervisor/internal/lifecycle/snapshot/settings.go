@@ -41,7 +41,8 @@ func Inherit(base, given proto.Spec) (proto.Spec, error) {
 	s.User, s.HealthCommand, s.Workspace = cmp.Or(s.User, base.User), cmp.Or(s.HealthCommand, base.HealthCommand), cmp.Or(s.Workspace, base.Workspace)
 	s.Storage, s.Recover, s.Pull, s.OnExpiry = cmp.Or(s.Storage, base.Storage), cmp.Or(s.Recover, base.Recover), cmp.Or(s.Pull, base.Pull), cmp.Or(s.OnExpiry, base.OnExpiry)
 	s.TTL, s.IdleTimeout = cmp.Or(s.TTL, base.TTL), cmp.Or(s.IdleTimeout, base.IdleTimeout)
-	s.DeleteAfter, s.OrphanTimeout = cmp.Or(s.DeleteAfter, base.DeleteAfter), cmp.Or(s.OrphanTimeout, base.OrphanTimeout)
+	// The orphan timeout is not inherited. It ties a sandbox to the client that made it, and this one may have another.
+	s.DeleteAfter = cmp.Or(s.DeleteAfter, base.DeleteAfter)
 	s.WaitHealthy, s.ImageCommand, s.CPUEnv = s.WaitHealthy || base.WaitHealthy, s.ImageCommand || base.ImageCommand, s.CPUEnv || base.CPUEnv
 	return s, nil
 }

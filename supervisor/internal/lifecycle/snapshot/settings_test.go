@@ -37,6 +37,7 @@ func TestEverySettingIsInherited(t *testing.T) {
 	var base proto.Spec
 	fill(reflect.ValueOf(&base).Elem())
 	got, err := Inherit(base, proto.Spec{Name: base.Name, From: "name"})
+	base.OrphanTimeout = 0 // It belongs to the client that made the sandbox.
 	if diff := cmp.Diff(base, got); diff != "" || err != nil {
 		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,7 +17,7 @@ type takeKey struct{ pool, id string }
 // Take gives the caller a running sandbox that nobody else gets, and returns its id. If no member is ready,
 // it waits for one that is starting, or creates one. Should the caller leave meanwhile, that one stays in the pool.
 func (s *Service) Take(ctx context.Context, by sandbox.Caller, ref string, req proto.TakeRequest) (string, error) {
-	if err := spec.CheckLabels(req.Labels); err != nil {
+	if err := cmp.Or(spec.CheckLabels(req.Labels), spec.CheckDuration("an orphan timeout", req.OrphanTimeout)); err != nil {
 		return "", err
 	}
 	p, err := s.find(ref)

@@ -86,7 +86,8 @@ class AsyncFiles:
                 await run_blocking(_trees.unpack, archive, Path(local))
         else:
             await transfers.receive_file(self._transport, routes.read_file(self._sandbox, path=path, user=user), local)
-            os.chmod(local, int(info.mode, 8) & 0o755 | 0o600)
+            if os.path.isfile(local):
+                os.chmod(local, int(info.mode, 8) & 0o755 | 0o600)
 
     def read_archive(self, path: StrPath, *, user: str | int | None = None) -> AsyncGenerator[bytes, None]:
         """Read a tar archive whose top entry is the path's base name, a piece at a time."""

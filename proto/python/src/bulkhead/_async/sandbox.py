@@ -33,10 +33,11 @@ class AsyncSandbox(AsyncRecords):
     name: str
     files: AsyncFiles
 
-    def __init__(self, client: AsyncClient, id: str, name: str) -> None:
+    def __init__(self, client: AsyncClient, id: str, name: str, orphan_timeout_ms: int | None) -> None:
         self._client, self._transport = client, client._transport
         self.id, self.name = id, name
         self.files = AsyncFiles(self._transport, id)
+        self._orphan_timeout_ms = orphan_timeout_ms
         self._disowned = False
 
     def __repr__(self) -> str:
@@ -218,7 +219,13 @@ class AsyncSandbox(AsyncRecords):
         """Make running sandboxes that start with this one's files and settings, all of them or none."""
         if count == 0:
             return []
-        body = routes.ForkRequest(id=new_id("fork"), count=count, labels=string_values(labels), storage=storage)
+        body = routes.ForkRequest(
+            id=new_id("fork"),
+            count=count,
+            labels=string_values(labels),
+            storage=storage,
+            orphan_timeout_ms=self._orphan_timeout_ms or millis(_options.ORPHAN_TIMEOUT),
+        )
         forks = await self._client._acquire(routes.fork_sandbox(self.id, body), lambda forks: [fork.id for fork in forks])
         return [self._client._own(fork) for fork in forks]
 

@@ -118,7 +118,7 @@ class AsyncTransport:
             content=content() if content else encode(request.body) if request.body else None,
             extensions=_TIMEOUTS,
         )
-        connection = self._connection()
+        connection, reusable = self._connection(), False
         try:
             with self.explaining():
                 response = await connection.handle_async_request(outgoing)
@@ -127,8 +127,9 @@ class AsyncTransport:
                 if response.status_code >= httpx.codes.MULTIPLE_CHOICES:
                     raise await self._refusal(response)
                 yield response
+            reusable = True
         finally:
-            if len(self._idle) < _MAX_IDLE:
+            if reusable and len(self._idle) < _MAX_IDLE:
                 self._idle.append(connection)
             else:
                 await connection.aclose()

@@ -8,13 +8,13 @@ import ssl
 from collections.abc import Generator, Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .. import _options, models
 from .. import _routes as routes
 from .._endpoint import find_endpoint
 from .._error import error_from
-from .._options import CreateOptions, LogOptions, ReplayOptions, StrPath
+from .._options import ORPHAN_TIMEOUT, CreateOptions, LogOptions, ReplayOptions, StrPath
 from .._ownership import Ownership
 from .._request import Request, new_id, repeatable
 from .._units import Duration, Labels, Time, millis, moment, seconds, selectors, string_values
@@ -93,12 +93,12 @@ class Client:
         except BaseException:
             uninterrupted(lambda: self._remove_all([operation.sandbox_id], quietly=True))
             raise
-        return Sandbox(self, operation.sandbox_id, operation.sandbox)
+        return Sandbox(self, operation.sandbox_id, operation.sandbox, spec.orphan_timeout_ms)
 
     def get(self, sandbox: str) -> Sandbox:
         """Find a sandbox by its name or id. The client does not own it."""
         status = self._transport.call(routes.get_sandbox(sandbox))
-        return Sandbox(self, status.id, status.name)
+        return Sandbox(self, status.id, status.name, status.spec.orphan_timeout_ms)
 
     def sandboxes(self, labels: Labels | None = None, *, all: bool = False) -> list[models.Sandbox]:
         """List the sandboxes that have each of the labels, and with `all` the removed ones too."""
@@ -141,7 +141,8 @@ class Client:
 
     def take(self, pool: str, *, labels: Mapping[str, object] | None = None) -> Sandbox:
         """Take a running sandbox out of a pool."""
-        request = routes.take_from_pool(pool, routes.TakeRequest(id=new_id("take"), labels=string_values(labels)))
+        body = routes.TakeRequest(id=new_id("take"), labels=string_values(labels), orphan_timeout_ms=millis(ORPHAN_TIMEOUT))
+        request = routes.take_from_pool(pool, body)
         return self._own(self._acquire(request, lambda status: [status.id]))
 
     def pools(self) -> list[models.Pool]:
@@ -167,7 +168,11 @@ class Client:
         self, path: StrPath, labels: Labels | None = None, *, since: Time | None = None, until: Time | None = None
     ) -> None:
         """Write the report in the form that the path ends in: .html, .csv or .json."""
-        forms = {".html": routes.report_page, ".csv": routes.report_csv, ".json": routes.report}
+        forms: dict[str, Callable[..., Request[Any]]] = {
+            ".html": routes.report_page,
+            ".csv": routes.report_csv,
+            ".json": routes.report,
+        }
         if not (route := forms.get(Path(path).suffix.lower())):
             raise InvalidRequest(f"cannot tell what form of report {path} is to hold", "end its name in .html, .csv or .json")
         transfers.receive_file(
@@ -194,6 +199,10 @@ class Client:
     def top(self) -> list[models.Sample]:
         """Return the latest sample of each running sandbox."""
         return self._transport.call(routes.top())
+
+    def metrics(self) -> str:
+        """Return the supervisor's metrics, in Prometheus's text format."""
+        return (self._transport.read(routes.metrics())).decode()
 
     def operation(self, id: str, *, wait: Duration = 0) -> models.Operation:
         """Return an operation when it has ended, or as it stands after `wait`."""
@@ -230,7 +239,7 @@ class Client:
 
     def _own(self, status: models.Sandbox) -> Sandbox:
         self._owned.add(status.id, status.spec.orphan_timeout_ms)
-        return Sandbox(self, status.id, status.name)
+        return Sandbox(self, status.id, status.name, status.spec.orphan_timeout_ms)
 
     def _remove_all(self, ids: list[str], quietly: bool = False) -> None:
         """Queue every delete before waiting for any. `quietly` logs a failure, so that it hides no other exception."""

@@ -87,7 +87,8 @@ class Files:
                 run_blocking(_trees.unpack, archive, Path(local))
         else:
             transfers.receive_file(self._transport, routes.read_file(self._sandbox, path=path, user=user), local)
-            os.chmod(local, int(info.mode, 8) & 0o755 | 0o600)
+            if os.path.isfile(local):
+                os.chmod(local, int(info.mode, 8) & 0o755 | 0o600)
 
     def read_archive(self, path: StrPath, *, user: str | int | None = None) -> Generator[bytes, None, None]:
         """Read a tar archive whose top entry is the path's base name, a piece at a time."""

@@ -66,14 +66,19 @@ def receive(transport: Transport, request: Request[Any], file: IO[bytes]) -> lis
         except BulkheadError as error:
             if (delay := retries.delay_after(error, request)) is None:
                 raise
-        file.seek(0)
-        file.truncate()
+        if file.seekable():
+            file.seek(0)
+            file.truncate()
         sleep(delay)
 
 
 def receive_file(transport: Transport, request: Request[Any], path: StrPath) -> list[str]:
     """Write a reply to a path, which stays as it was unless all of the reply arrives."""
-    target = Path(path)
+    if os.path.exists(path) and not os.path.isfile(path):  # A device or a pipe must not be replaced.
+        request.repeatable = False
+        with open(path, "wb") as stream:
+            return receive(transport, request, stream)
+    target = Path(path).resolve()
     partial = target.with_name(new_id(".bulkhead"))
     target.parent.mkdir(parents=True, exist_ok=True)
     try:

@@ -119,7 +119,7 @@ class Transport:
             content=content() if content else encode(request.body) if request.body else None,
             extensions=_TIMEOUTS,
         )
-        connection = self._connection()
+        connection, reusable = self._connection(), False
         try:
             with self.explaining():
                 response = connection.handle_request(outgoing)
@@ -128,8 +128,9 @@ class Transport:
                 if response.status_code >= httpx.codes.MULTIPLE_CHOICES:
                     raise self._refusal(response)
                 yield response
+            reusable = True
         finally:
-            if len(self._idle) < _MAX_IDLE:
+            if reusable and len(self._idle) < _MAX_IDLE:
                 self._idle.append(connection)
             else:
                 connection.close()
