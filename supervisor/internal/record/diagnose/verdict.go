@@ -63,7 +63,12 @@ func VerdictMoments(r *Record) []time.Time {
 			failures = append(failures, c.start)
 		}
 	}
-	return slices.Concat(last(outages, mostOfEach), last(failures, mostOfEach))
+	// The command behind one of these may have only exited, or may still run.
+	var others []time.Time
+	for _, in := range slices.Concat(r.denials(nil), last(r.starvations(nil), 1)) {
+		others = append(others, in.at)
+	}
+	return slices.Concat(last(outages, mostOfEach), last(failures, mostOfEach), others)
 }
 
 // decidingIncident returns the newest incident of the worst fault, or nil if none has a fault.

@@ -125,8 +125,7 @@ func worstCommands(rows []*proto.ReportRow) []proto.ReportCommand {
 // cause in turn, so that a common cause does not crowd out a rare one.
 func Examples(r *proto.Report, n int) []string {
 	byCause := map[proto.CauseCount][]string{}
-	for i := range slices.Backward(r.Sandboxes) {
-		row := &r.Sandboxes[i]
+	for _, row := range slices.SortedFunc(slices.Values(r.Sandboxes), func(a, b proto.ReportRow) int { return b.At.Compare(a.At) }) {
 		key := proto.CauseCount{Fault: row.Fault, Cause: row.Cause}
 		byCause[key] = append(byCause[key], row.ID)
 	}
