@@ -5,11 +5,12 @@ import (
 	"encoding/csv"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -92,13 +93,17 @@ func LabelPairs(labels map[string]string) []string {
 	return pairs
 }
 
-// formulaStart matches where a spreadsheet would begin a formula. Where a comma is the decimal mark,
-// it splits lines at semicolons instead, so a cell can begin after one of those too.
-var formulaStart = regexp.MustCompile(`(^|;)([\p{Z}\p{Cf}"]*[-=+@－＝＋＠])`)
-
 // textCell puts an apostrophe before each formula, and spells out control characters, which include tabs and line ends.
+// Where a comma is the decimal mark, a spreadsheet splits lines at semicolons, so a cell can begin after one of those too.
 func textCell(text string) string {
-	return formulaStart.ReplaceAllString(human.Escape(text), "$1'$2")
+	parts := strings.Split(human.Escape(text), ";")
+	for i, part := range parts {
+		first, _ := utf8.DecodeRuneInString(strings.TrimLeftFunc(part, func(r rune) bool { return r == '"' || unicode.In(r, unicode.Z, unicode.Cf) }))
+		if strings.ContainsRune("=+-@＝＋－＠", first) {
+			parts[i] = "'" + part
+		}
+	}
+	return strings.Join(parts, ";")
 }
 
 func timeCell(t time.Time) string {
