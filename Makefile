@@ -46,7 +46,7 @@ e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks som
 	$(SCENARIOS) -timeout 20m -parallel 6 ./e2e ./e2e/contract ./e2e/report
 
 python: $(PYTHON_READY) ## Run the Python tests on a real supervisor (PYTESTFLAGS='-k NAME' picks some)
-	go run ./e2e/python $(PYTHON) -m pytest $(PYTESTFLAGS)
+	go run ./e2e/python $(PYTHON) -m pytest --numprocesses 4 --dist worksteal $(PYTESTFLAGS)
 
 e2e-race: ## Run the scenarios with a supervisor that is built with -race, and fail on any report
 	BULKHEAD_TEST_RACE=1 $(SCENARIOS) -timeout 60m -parallel 4 ./e2e

@@ -31,7 +31,7 @@ class Supervisor:
     numbers = itertools.count()
 
     def __init__(self, rig, *flags):
-        number = next(self.numbers)
+        number = f"{os.getpid()}-{next(self.numbers)}"
         self.dir = Path(rig["dir"], f"py{number}")
         self.dir.mkdir()
         (self.dir / "config.toml").touch()
@@ -80,7 +80,7 @@ def images(rig):
 
 @pytest.fixture(scope="session")
 def supervisor(rig):
-    """Tests run one at a time, so one that kills this supervisor only has to start it again."""
+    """Each worker has its own, and runs one test at a time. So a test that kills it only has to start it again."""
     supervisor = Supervisor(rig)
     yield supervisor
     supervisor.kill()

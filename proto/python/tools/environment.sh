@@ -2,7 +2,7 @@
 # Usage: environment.sh DIR
 # Installs the oldest Python that the package supports, with its dependencies and the tools that check it.
 set -eu
-packages="httpx pytest pyyaml ruff=0.16 mypy=1.20 hatchling pip"
+packages="httpx pytest pytest-xdist pyyaml ruff=0.16 mypy=1.20 hatchling pip"
 rm -rf "$1"
 if command -v micromamba >/dev/null; then
 	echo "== installing Python and its tools from conda-forge into $1" >&2
