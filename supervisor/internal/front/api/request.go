@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/query"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -46,6 +47,15 @@ func (x *exchange) param(name string) string { return x.r.PathValue(name) }
 func (x *exchange) upload() io.Reader {
 	x.uploading = true
 	return x.r.Body
+}
+
+// discardUpload gives a caller that is still sending time to see the reply. Closing on unread
+// data would fail its next write, and it would report that in place of the reply.
+func (x *exchange) discardUpload() {
+	const linger = 2 * time.Second
+	if x.flush() == nil && http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(linger)) == nil {
+		_, _ = io.Copy(io.Discard, x.r.Body) // It ends with the body, the caller or the deadline.
+	}
 }
 
 // withQuery decodes the request's query for handle.

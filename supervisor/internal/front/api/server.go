@@ -142,7 +142,9 @@ func (s *Server) fail(x *exchange, err error) {
 	case x.begun:
 		panic(http.ErrAbortHandler) // Otherwise the part that was sent would pass for the whole.
 	default:
-		_ = x.reply(wire.Code.Status(), proto.ErrorReply{Error: wire})
+		if x.reply(wire.Code.Status(), proto.ErrorReply{Error: wire}) == nil && x.uploading {
+			x.discardUpload()
+		}
 	}
 }
 
