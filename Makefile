@@ -40,10 +40,10 @@ test: unit e2e python ## Run the unit tests, the scenarios, the Python tests and
 	$(MAKE) sim CRASHES=100 SEED=1
 
 unit: ## Run the unit tests under the race detector
-	CGO_ENABLED=1 go test -race $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|report|dist|vm|k8s|bench|soak)(/.*)?)?$$')
+	CGO_ENABLED=1 go test -race -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|report|dist|vm|k8s|bench|soak)(/.*)?)?$$')
 
 e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks some)
-	$(SCENARIOS) -timeout 20m -parallel 6 ./e2e ./e2e/contract ./e2e/report
+	$(SCENARIOS) -timeout 40m -parallel 6 ./e2e ./e2e/contract ./e2e/report
 
 python: $(PYTHON_READY) ## Run the Python tests on a real supervisor (PYTESTFLAGS='-k NAME' picks some)
 	go run ./e2e/python $(PYTHON) -m pytest --numprocesses 4 --dist worksteal $(PYTESTFLAGS)

@@ -39,8 +39,8 @@ func (s *Server) admitSocket(c *Call) error {
 	return nil
 }
 
-// AwaitMemory takes n bytes of a share, and reports whether they came in good time.
-func (c *Call) AwaitMemory(share *memory.Share, n int64) bool {
+// awaitMemory takes n bytes of a share, and reports whether they came in good time.
+func (c *Call) awaitMemory(share *memory.Share, n int64) bool {
 	waiting, cancel := context.WithTimeout(c.server.base, memoryWait)
 	defer cancel()
 	return share.Await(waiting, n) == nil
@@ -49,7 +49,7 @@ func (c *Call) AwaitMemory(share *memory.Share, n int64) bool {
 // transfer runs a handler that moves files' content, once there is memory for its buffers.
 func (s *Server) transfer(handler Handler) Handler {
 	return func(c *Call) error {
-		if !c.AwaitMemory(s.budget.Transfers, memory.TransferSize) {
+		if !c.awaitMemory(s.budget.Transfers, memory.TransferSize) {
 			return proto.CodeBusy.Errorf("cannot transfer a file: as many are on their way as the sandbox's memory allows").WithHint("try again")
 		}
 		defer s.budget.Transfers.Return(memory.TransferSize)

@@ -177,7 +177,7 @@ func (c *Call) withAll(r io.Reader, size int, parse func([]byte) error) error {
 		if size < 0 {
 			share = bodyGrowth * int64(limit)
 		}
-		if !c.AwaitMemory(requests, share) {
+		if !c.awaitMemory(requests, share) {
 			return proto.CodeBusy.Errorf("cannot take a large request: other calls hold the memory that it needs").WithHint("try again")
 		}
 		defer requests.Return(share)

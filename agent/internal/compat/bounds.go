@@ -1,6 +1,9 @@
 package compat
 
 import (
+	"context"
+	"time"
+
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/api"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/internal/dialect"
@@ -14,6 +17,8 @@ const (
 	fileGrowth = 2
 	// smallReply is not counted. The number of connections bounds it.
 	smallReply = 32 << 10
+	// fileWait is long, because these protocols' clients do not try again after busy.
+	fileWait = 2 * time.Minute
 )
 
 // replyMemory bounds the memory of replies, which these protocols have built whole.
@@ -48,7 +53,9 @@ func (r replyMemory) takeForFile(c *api.Call, path string, fileSize int64) error
 	if size <= smallReply {
 		return nil
 	}
-	if !c.AwaitMemory(r.Share, size) {
+	waiting, cancel := context.WithTimeout(c.Context(), fileWait)
+	defer cancel()
+	if r.Await(waiting, size) != nil {
 		return proto.CodeBusy.Errorf("cannot read %s: other calls hold the memory that its reply needs", path).WithHint("try again")
 	}
 	c.AfterReply(func() { r.Return(size) })

@@ -88,11 +88,19 @@ func (a *App) Fail(cmd *cobra.Command, args []string, err error) int {
 func WithListHint(err error, sandbox string) error {
 	switch {
 	case errors.Is(err, proto.CodeCommandNotFound):
-		return hint.With(proto.ErrorOf(err), proto.Step{Action: proto.ActionListCommands, Sandbox: sandbox, Note: "that shows the ids, and the history has earlier commands"})
+		list := proto.Step{Action: proto.ActionListCommands, Sandbox: sandbox}
+		history := proto.Step{Action: proto.ActionHistory, Sandbox: sandbox}
+		return listing(err, list, "the ids, and `"+hint.Command(history)+"` earlier commands")
 	case errors.Is(err, proto.CodeSessionNotFound):
-		return hint.With(proto.ErrorOf(err), proto.Step{Action: proto.ActionListSessions, Sandbox: sandbox, Note: "that shows those that exist"})
+		return listing(err, proto.Step{Action: proto.ActionListSessions, Sandbox: sandbox}, "those that exist")
 	}
 	return err
+}
+
+func listing(err error, list proto.Step, shows string) error {
+	hinted := proto.ErrorOf(err).WithHint("`%s` shows %s", hint.Command(list), shows)
+	hinted.Step = &list
+	return hinted
 }
 
 // asksForJSON finds -o json in a command line whose parsing stopped short of it.
