@@ -98,8 +98,11 @@ func TestCallsAcrossARestart(t *testing.T) {
 		stream := harness.Must(box.Stream(ctx, proto.ExecRequest{ID: "deaf", Argv: []string{"sleep", "1000"}, OpenStdin: true}))(t)
 		var sent atomic.Int64
 		go func() {
-			for n, err := 0, error(nil); err == nil; sent.Add(int64(n)) {
-				n, err = stream.Write(make([]byte, 32<<10))
+			for {
+				n, err := stream.Write(make([]byte, 32<<10))
+				if sent.Add(int64(n)); err != nil {
+					return
+				}
 			}
 		}()
 		for before := int64(-1); before != sent.Load() || before == 0; time.Sleep(300 * time.Millisecond) {

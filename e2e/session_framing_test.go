@@ -226,7 +226,7 @@ func sessionCasesForBash() sessionCases {
 func TestSessionFraming(t *testing.T) {
 	t.Parallel()
 	sup := harness.Shared(t)
-	for suffix, noTerminal := range map[string]bool{"": false, " with no terminal": true} {
+	for noTerminal, suffix := range map[bool]string{false: "", true: " with no terminal"} {
 		spec := proto.Spec{Sessions: proto.SessionDefaults{NoTerminal: &noTerminal}}
 		t.Run("bash"+suffix, func(t *testing.T) {
 			t.Parallel()

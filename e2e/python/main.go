@@ -27,7 +27,7 @@ func main() { rig.Main(run) }
 
 func run(ctx context.Context, r *rig.Rig) error {
 	if len(os.Args) < 2 {
-		return errors.New("usage: go run ./e2e/python PYTHON -m pytest [FLAG]...")
+		return errors.New("usage: go run ./e2e/python PYTHON -m pytest [FLAGS]")
 	}
 	engine, err := r.Engine()
 	if err != nil {

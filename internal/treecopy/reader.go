@@ -59,7 +59,7 @@ func (s *source) Read(p []byte) (int, error) {
 			return 0, tar.ErrFieldTooLong
 		}
 	}
-	if err == io.EOF { //nolint:errorlint // a wrapped one is not a clean end
+	if err == io.EOF {
 		if n > 0 {
 			return n, nil
 		}

@@ -83,10 +83,10 @@ func simpleCommands(text string) (commands [][]string) {
 		case strings.HasPrefix(rest, "&&") || strings.HasPrefix(rest, "||"):
 			endCommand()
 			i++
-		case c == ';' || c == '\n' || c == '|':
+		case c == ';', c == '\n', c == '|':
 			endCommand()
 			redirected = redirected || c == '|'
-		case c == ' ' || c == '\t':
+		case c == ' ', c == '\t':
 			endWord()
 		default:
 			word.WriteByte(c)

@@ -17,7 +17,7 @@ const retryDelay = 150 * time.Millisecond
 // After updates the record with the result of a step. f holds the facts that the step was chosen from,
 // with the time at which it ended. If the step completes a recovery, After returns the kind of recovery.
 func (r *Record) After(step Step, err error, f Facts) proto.Recovery {
-	if step.Action == Create && errors.Is(err, proto.CodeImageNotFound) && r.policy.Pulls && r.image == imageUnchecked && r.Spec.Pull != proto.PullNever {
+	if step.Action == Create && errors.Is(err, proto.CodeImageNotFound) && r.mayStillPull() {
 		r.image = imageMissing
 		return ""
 	}
@@ -69,6 +69,10 @@ func (r *Record) After(step Step, err error, f Facts) proto.Recovery {
 	case Create, Kill, Pause, Park, Remove, Wait: // The next observation shows their effect.
 	}
 	return ""
+}
+
+func (r *Record) mayStillPull() bool {
+	return r.policy.Pulls && r.image == imageUnchecked && r.Spec.Pull != proto.PullNever
 }
 
 // noteRecovery keeps the first step of a recovery, because that one shows what was wrong.
@@ -136,7 +140,7 @@ func (r *Record) stepFailed(step Step, err *proto.Error, now time.Time) {
 	}
 	r.attempts = 0
 	s := r.Rebuild
-	starting := s == nil && r.Goal != Stopped && r.Goal != Deleted && step.Action != Pause
+	starting := r.isStarting(step)
 	switch {
 	case step.Action == Update:
 		r.Update, r.Failure = nil, r.KeepingWorkDir(err)
@@ -167,6 +171,11 @@ func (r *Record) stepFailed(step Step, err *proto.Error, now time.Time) {
 		// The operation fails, but the goal stays and is retried after the longest backoff.
 		r.Failure, r.gaveUp, r.RetryAt = cmp.Or(r.Failure, err), true, now.Add(r.policy.MaxBackoff)
 	}
+}
+
+// isStarting reports whether step belongs to a start, and not to a rebuild, a pause or a stop.
+func (r *Record) isStarting(step Step) bool {
+	return r.Rebuild == nil && r.Goal != Stopped && r.Goal != Deleted && step.Action != Pause
 }
 
 // maxAttempts is how many times a step may fail in a row.

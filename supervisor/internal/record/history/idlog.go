@@ -203,7 +203,8 @@ func (l *idLog) scanPath(path string, hash uint64, digest *uint64) error {
 
 // scan sets digest from each record with the hash, among the file's first size bytes.
 func (l *idLog) scan(file io.ReaderAt, size int64, hash uint64, digest *uint64) (err error) {
-	for offset, n := int64(0), 0; offset < size && err == nil; offset += int64(n) {
+	var n int
+	for offset := int64(0); offset < size && err == nil; offset += int64(n) {
 		n, err = file.ReadAt(l.buffer[:min(size-offset, int64(len(l.buffer)))], offset)
 		for rest := l.buffer[:n]; len(rest) >= idRecordSize; rest = rest[idRecordSize:] {
 			if binary.BigEndian.Uint64(rest) == hash {

@@ -58,7 +58,7 @@ func (n names) containerConfig(s driver.Settings, image imageInfo) *container.Co
 		User:        "0:0",
 		Entrypoint:  []string{driver.AgentPath},
 		Cmd:         s.AgentArgs(args...),
-		Env:         append(env, s.CPUEnv()...),
+		Env:         slices.Concat(env, s.CPUEnv()),
 		Hostname:    hostname(s),
 		Labels:      labels,
 		Healthcheck: &container.HealthConfig{Test: check},

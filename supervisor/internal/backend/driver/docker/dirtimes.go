@@ -39,7 +39,7 @@ func (d *Driver) restoreDirectoryTimes(ctx context.Context, id string) {
 		if err != nil {
 			return
 		}
-		defer layer.Close() //nolint:gocritic // All are needed until the end.
+		defer layer.Close() // All are needed until the end.
 		layers = append(layers, layer)
 	}
 	for _, point := range raw.Mounts {

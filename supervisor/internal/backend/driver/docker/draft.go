@@ -117,7 +117,7 @@ func lastStatus(reply io.ReadCloser) (status string, err error) {
 	for messages := json.NewDecoder(reply); ; {
 		var message jsonstream.Message
 		switch err := messages.Decode(&message); {
-		case err == io.EOF: //nolint:errorlint // a wrapped one is not a clean end
+		case err == io.EOF:
 			return status, nil
 		case err != nil:
 			return "", err

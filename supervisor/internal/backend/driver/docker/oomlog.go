@@ -30,7 +30,7 @@ func lastOOMKill(containerID string) (last oomKill) {
 	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &uptime) // fails only for a bad argument
 	booted := time.Now().Add(-time.Duration(uptime.Nano()))
 	// Each read gives one record. EPIPE means that older ones were overwritten meanwhile.
-	for record := make([]byte, 8<<10); err == nil || err == unix.EPIPE || err == unix.EINTR; { //nolint:errorlint // a bare errno
+	for record := make([]byte, 8<<10); err == nil || err == unix.EPIPE || err == unix.EINTR; {
 		var n int
 		if n, err = unix.Read(fd, record); err != nil {
 			continue

@@ -107,7 +107,7 @@ func (d *Driver) capture(ctx context.Context, ref driver.Ref, raw container.Insp
 		if err != nil {
 			return layer, err
 		}
-		defer archive.Close() //nolint:gocritic // Each is open until the container runs again.
+		defer archive.Close() // Each is open until the container runs again.
 		archives = append(archives, archive)
 	}
 	return layer, d.whilePaused(ctx, raw, takeOwn, func(context.Context) error {

@@ -32,9 +32,7 @@ func ExitsAsCommand(cmd *cobra.Command) *cobra.Command {
 }
 
 // An ExitStatus ends a verb that has already printed its result or its failure. Zero is success.
-type ExitStatus int
-
-//nolint:errname // it need not be a failure
+type ExitStatus int //nolint:errname // it need not be a failure
 
 func (s ExitStatus) Error() string { return "exit status " + strconv.Itoa(int(s)) }
 
