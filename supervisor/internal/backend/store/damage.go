@@ -5,9 +5,11 @@ import (
 	"database/sql"
 	"errors"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
@@ -23,7 +25,42 @@ func Damaged(err error) bool {
 }
 
 // CheckRecord reads all of the record database, and returns the first damage that it finds.
-func (s *Store) CheckRecord(ctx context.Context) error { return checkRecord(ctx, s.recordReader) }
+// The next start then sets the record aside, whatever its size.
+func (s *Store) CheckRecord(ctx context.Context) error {
+	err := checkRecord(ctx, s.recordReader)
+	if Damaged(err) {
+		return errors.Join(err, os.WriteFile(suspectMark(s.Dir()), nil, 0o600))
+	}
+	return err
+}
+
+// maxCheckedAtStart is the largest record that a start waits for. The check takes most of a minute for each GiB.
+const maxCheckedAtStart = 64 << 20
+
+// suspectMark is an empty file that says a check has found damage.
+func suspectMark(dir string) string { return recordSchema.path(dir) + ".suspect" }
+
+// checkCanWait reports whether the record is large, and not known to be damaged.
+// Command ids are guarded outside it, so no command runs twice for damage that is found late.
+func checkCanWait(dir string) bool {
+	record, err := os.Stat(recordSchema.path(dir))
+	_, unmarked := os.Stat(suspectMark(dir))
+	return err == nil && record.Size() > maxCheckedAtStart && unmarked != nil
+}
+
+func (s *Store) checkInBackground(ctx context.Context) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var check sync.WaitGroup
+	check.Go(func() {
+		if err := s.CheckRecord(ctx); Damaged(err) {
+			slog.Error("record.db is damaged", "error", err, "hint", recordSchema.whenDamaged)
+		}
+	})
+	s.stopCheck = func() {
+		cancel()
+		check.Wait()
+	}
+}
 
 func checkRecord(ctx context.Context, db *sql.DB) error {
 	var verdict string
@@ -62,6 +99,11 @@ const damagedSuffix = ".damaged-"
 
 // setAsideIfDamaged renames a damaged record database, so that an empty one is made. It returns the new name, or "".
 func setAsideIfDamaged(ctx context.Context, dir string) (aside string, err error) {
+	defer func() {
+		if err == nil {
+			_ = os.Remove(suspectMark(dir)) // One that stays costs only a slower start.
+		}
+	}()
 	path := recordSchema.path(dir)
 	if _, err := os.Stat(path); err != nil {
 		return "", nil //nolint:nilerr // Opening it makes it, or says what is wrong.

@@ -37,6 +37,8 @@ type Store struct {
 	recordWriter *sql.DB
 	// recordReader cannot write, and never holds up recordWriter.
 	recordReader *sql.DB
+	// stopCheck ends the check of a large record and waits for it. It is nil for a small one.
+	stopCheck func()
 }
 
 // Open locks the state directory, making it if needed, and brings its databases up to date.
@@ -62,15 +64,26 @@ func (s *Store) open(ctx context.Context) (err error) {
 	if s.lifecycle, err = lifecycleSchema.open(ctx, s.Dir()); err != nil {
 		return err
 	}
+	if checkCanWait(s.Dir()) && s.openRecord(ctx) == nil {
+		s.checkInBackground(ctx)
+		return nil
+	}
 	aside, err := setAsideIfDamaged(ctx, s.Dir())
 	if err != nil {
 		return err
 	}
-	if s.recordWriter, err = recordSchema.open(ctx, s.Dir()); err != nil {
+	if err := s.openRecord(ctx); err != nil {
 		return err
 	}
 	if aside != "" {
 		s.salvageSecrets(ctx, aside)
+	}
+	return nil
+}
+
+func (s *Store) openRecord(ctx context.Context) (err error) {
+	if s.recordWriter, err = recordSchema.open(ctx, s.Dir()); err != nil {
+		return err
 	}
 	s.recordReader = connect(recordSchema.path(s.Dir()), maxReaders, "_pragma=query_only(1)")
 	return nil
@@ -107,6 +120,9 @@ func (s *Store) Dir() string { return s.dir.Name() }
 
 // Close closes the databases and gives up the lock.
 func (s *Store) Close() error {
+	if s.stopCheck != nil {
+		s.stopCheck()
+	}
 	var errs []error
 	for _, db := range []*sql.DB{s.recordReader, s.recordWriter, s.lifecycle} {
 		if db != nil {
