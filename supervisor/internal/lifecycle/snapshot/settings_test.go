@@ -44,7 +44,7 @@ func TestEverySettingIsInherited(t *testing.T) {
 }
 
 func TestGivenSettingsOverride(t *testing.T) {
-	none, rules := proto.NetworkNone, []string{"pypi.org"}
+	none, rules := proto.NetworkNone, []string{"mirror.example"}
 	for name, c := range map[string]struct{ base, given, want proto.Spec }{
 		"rules are kept":             {base: proto.Spec{Network: none, Allow: rules}, want: proto.Spec{Network: none, Allow: rules}},
 		"an empty list is kept":      {base: proto.Spec{Network: none, Allow: []string{}}, want: proto.Spec{Network: none, Allow: []string{}}},
