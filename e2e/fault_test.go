@@ -150,9 +150,10 @@ func TestAgentKillsUnderATinyCPULimit(t *testing.T) {
 		t.Errorf("a command has the scheduling policy %q", policy)
 	}
 	// The loops wait to be released, and the limit is lowered last, since 60 forks would be slow under it.
-	id := b.detach(t, proto.ExecRequest{Script: `mkfifo gate; exec 3<>gate
-		for i in $(seq 60); do (read -r _ <&3; while :; do :; done) & done
-		yes '' | head -n 60 >&3; wait`})
+	// A builtin releases them, so that no other process is left to count.
+	id := b.detach(t, proto.ExecRequest{Script: `mkfifo gate; exec 3<>gate; lines=$(seq 60)
+		for i in $lines; do (read -r _ <&3; while :; do :; done) & done
+		echo "$lines" >&3; wait`})
 	harness.Eventually(t, "60 busy loops", func() error {
 		busy := slices.DeleteFunc(b.processes(t, id), func(p proto.Process) bool { return p.State != "R" })
 		return agentWant(len(busy) >= 60, "%d are busy", len(busy))

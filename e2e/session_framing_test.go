@@ -91,7 +91,8 @@ func (cases sessionCases) runnable(noTerminal bool) sessionCases {
 	}
 	for title, steps := range cases {
 		for i := range steps {
-			steps[i].script = strings.Replace(steps[i].script, "read line </dev/tty", "mkfifo /tmp/silent; read line <>/tmp/silent", 1)
+			// The pipe is made before "ready" is printed, or the kill could find mkfifo running.
+			steps[i].script = strings.Replace(steps[i].script, "echo ready; read line </dev/tty", "mkfifo /tmp/silent; echo ready; read line <>/tmp/silent", 1)
 		}
 		cases[title] = slices.DeleteFunc(steps, func(s sessionStep) bool {
 			return strings.Contains(s.script, "/dev/tty") || strings.Contains(s.script, "less;")
