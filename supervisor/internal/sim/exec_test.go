@@ -2,6 +2,8 @@ package sim
 
 import (
 	"context"
+	"errors"
+	"os"
 	"sync"
 	"testing"
 	"time"
@@ -78,6 +80,21 @@ func TestExecRunsOnceWhateverBecomesOfTheRecord(t *testing.T) {
 		"full disk": {
 			func(s *script) { s.stop(); s.restart(); time.Sleep(time.Second); s.fillDisk() },
 			func(*script) {},
+		},
+		"no second copy, then a damaged record": {
+			func(s *script) {
+				s.stop()
+				s.restart()
+				ids := s.supervisor.Load().disk.path("command-ids/" + s.status(s.client.Sandbox("a")).ID)
+				time.Sleep(time.Second)
+				s.stop()
+				s.check(errors.Join(os.Remove(ids), os.Mkdir(ids, 0o700)))
+				s.restart()
+			},
+			func(s *script) {
+				s.check(os.Remove(s.supervisor.Load().disk.path("command-ids/" + s.status(s.client.Sandbox("a")).ID)))
+				s.damageRecord(0.1, 1)
+			},
 		},
 		"damaged record": {
 			func(*script) {},

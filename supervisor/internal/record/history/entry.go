@@ -25,7 +25,7 @@ type Entry struct {
 	// MaxOutput and NoRecord are those of the request, for a call that starts a command. Whoever begins it sets them.
 	MaxOutput int64
 	NoRecord  bool
-	// Unguarded is true for a command whose id could not be stored anywhere, so that a retry could run it again.
+	// Unguarded is true for a command whose id is not in the id log, so that a retry could run it again if its row is lost.
 	Unguarded bool
 
 	history *History

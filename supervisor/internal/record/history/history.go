@@ -89,10 +89,10 @@ func Open(ctx context.Context, config Config, db *store.Store, log *slog.Logger)
 		return nil, nil, err
 	}
 	h := &History{
-		config: config, db: db, writer: writer, ids: &idLog{dir: filepath.Join(db.Dir(), "command-ids")}, log: log,
+		config: config, db: db, writer: writer, ids: &idLog{dir: filepath.Join(db.Dir(), "command-ids"), db: db}, log: log,
 		flushDue: make(chan struct{}, 1), pruneDue: make(chan struct{}, 1),
 	}
-	h.note(h.ids.create(ctx, db), 0)
+	h.note(h.ids.create(ctx), 0)
 	var commands []*Entry
 	for _, row := range pending {
 		if row.Call.Kind == proto.CallExec {
@@ -135,7 +135,7 @@ func (h *History) BeginCommand(sandboxID string, call proto.Call, digest uint64,
 	if entry.first = first; first {
 		err := h.ids.add(sandboxID, call.CommandID, digest)
 		h.noteFailure(err)
-		entry.Unguarded = err != nil && entry.Call.Seq == 0
+		entry.Unguarded = err != nil
 	}
 	return entry
 }

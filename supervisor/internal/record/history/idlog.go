@@ -39,6 +39,7 @@ const (
 // for each sandbox. It guards an id whose row was damaged, dropped or never written.
 type idLog struct {
 	dir string
+	db  *store.Store
 
 	mu sync.Mutex
 	// open has the newer file of the sandboxes that ran a command lately, by sandbox id.
@@ -48,11 +49,11 @@ type idLog struct {
 }
 
 // create makes the directory, with the ids that an earlier release kept only in the store.
-func (l *idLog) create(ctx context.Context, db *store.Store) error {
+func (l *idLog) create(ctx context.Context) error {
 	if _, err := os.Stat(l.dir); err == nil {
 		return nil
 	}
-	histories, err := db.HistorySizes(ctx)
+	histories, err := l.db.HistorySizes(ctx)
 	if err != nil {
 		return err
 	}
@@ -61,7 +62,7 @@ func (l *idLog) create(ctx context.Context, db *store.Store) error {
 		return err
 	}
 	for _, history := range histories {
-		ids, err := db.CommandIDs(ctx, history.SandboxID)
+		ids, err := l.db.CommandIDs(ctx, history.SandboxID)
 		if err != nil {
 			return err
 		}
@@ -105,6 +106,10 @@ func (l *idLog) file(sandboxID string) (*idFile, error) {
 	}
 	if l.open == nil || len(l.open) >= maxOpenIDFiles {
 		l.closeAll()
+	}
+	// The disk may have been full when the supervisor started.
+	if err := l.create(context.Background()); err != nil {
+		return nil, err
 	}
 	older, newer := l.files(sandboxID)
 	file, err := os.OpenFile(newer, os.O_CREATE|os.O_RDWR, 0o600)
