@@ -82,6 +82,24 @@ func TestLoopKeepsTheWorkspaceWhereverARebuildIsCut(t *testing.T) {
 	})
 }
 
+func TestLoopKeepsAWorkspaceInMemoryWhenAStopOutlivesItsSupervisor(t *testing.T) {
+	scripted(t, func(s *script) {
+		box := s.create(proto.Spec{Name: "a", Storage: proto.StorageEphemeral, Tmpfs: []proto.Tmpfs{{Path: proto.Workspace, Size: 1 << 20}}})
+		stop := fake.Step{Call: "Stop", Sandbox: "a"}
+		s.at(stop, func(context.Context) error {
+			s.at(stop, nil)
+			s.crash()
+			time.Sleep(time.Second)
+			return nil
+		})
+		must(box.Rebuild(s.Context(), proto.RebuildRequest{}, client.NoWait()))(s.T)
+		<-s.supervisor.Load().down
+		s.restart()
+		time.Sleep(time.Minute)
+		want(s, "the workspace", s.sh(box, "cat kept"), "kept\n")
+	})
+}
+
 func TestLoopLosesNoWriteThatEndsDuringARebuild(t *testing.T) {
 	scripted(t, func(s *script) {
 		box := s.create(proto.Spec{Name: "a", Storage: proto.StorageEphemeral})

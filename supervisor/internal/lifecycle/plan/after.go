@@ -147,7 +147,7 @@ func (r *Record) stepFailed(step Step, err *proto.Error, now time.Time) {
 	case step.Action == RemoveUnused:
 		r.UnusedVolumes = r.UnusedVolumes[1:] // It goes with the sandbox.
 	case step.Action == RaiseCPU, step.Action == RestoreCPU:
-		r.advanceCPULift(step, now)
+		r.cpuLiftFailed(step, now)
 	case step.Action == SaveWorkspace:
 		r.saveFailed(err)
 	case step.Action == RestoreWorkspace && s != nil && s.Force && !s.CopyWorkspace:

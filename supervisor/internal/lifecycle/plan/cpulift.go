@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"cmp"
+	"math"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
@@ -11,12 +13,14 @@ const (
 	reliefTime = time.Second
 	// reliefGap is the least time between two reliefs that no call waits for, which bounds what a sandbox gains by starving its agent.
 	reliefGap = 3 * time.Second
+	// liftMark is how far below a whole number of CPUs a raised limit is. That tells it from one that a person
+	// set, even if the record of the lift was lost to a full disk and a crash.
+	liftMark = 0.007
 )
 
 // A CPULift raises the CPU limit of a throttled container for a moment, in two cases. One is a stop
 // or removal: a process needs CPU time to exit, and the engine gives up waiting for that. The other
-// is relief for an agent that is too starved to answer, or to end a command in time. A lift is saved before the limit changes,
-// so that the limit is put back even after a crash of the supervisor.
+// is relief for an agent that is too starved to answer, or to end a command in time.
 type CPULift struct {
 	Container string       `json:"container"`
 	Phase     CPULiftPhase `json:"phase"`
@@ -34,8 +38,10 @@ const (
 )
 
 func (r *Record) canLiftCPU(c *driver.Container) bool {
-	return live(c) && r.Spec.Limits.CPUs < r.policy.HostCPUs
+	return live(c) && r.Spec.Limits.CPUs < r.policy.HostCPUs-liftMark
 }
+
+func isLifted(cpus float64) bool { return math.Abs(math.Ceil(cpus)-liftMark-cpus) < liftMark/10 }
 
 // liftCPUToEnd is called when a request that ends the current container begins.
 func (r *Record) liftCPUToEnd(f Facts) {
@@ -69,10 +75,11 @@ func (r *Record) withCPULift(step Step, f Facts) Step {
 	relieving := live(c) && f.Now.Before(lift.ReliefUntil)
 	switch {
 	case (ending || relieving) && live(c) && lift.Phase == LiftPlanned:
-		settings.Spec.Limits.CPUs = r.policy.HostCPUs
+		cpus := r.policy.HostCPUs
 		if !ending && !f.Urgent {
-			settings.Spec.Limits.CPUs = min(2*max(r.Spec.Limits.CPUs, 1), r.policy.HostCPUs)
+			cpus = min(2*math.Ceil(r.Spec.Limits.CPUs), cpus)
 		}
+		settings.Spec.Limits.CPUs = cpus - liftMark
 		return Step{Action: RaiseCPU, Container: c, Settings: settings}
 	case relieving && step.Action == Wait:
 		step.At = Earliest(step.At, lift.ReliefUntil)
@@ -83,8 +90,16 @@ func (r *Record) withCPULift(step Step, f Facts) Step {
 	return Step{Action: RestoreCPU, Container: c, Settings: settings}
 }
 
-// advanceCPULift follows a step of the lift, whether it succeeded or was given up. If the limit
-// could not be raised the container may end all the same, and one that was not put back shows in the status.
+// cpuLiftFailed gives up a step of the lift. If the limit could not be raised the container may end
+// all the same, and one that was not put back shows in the status.
+func (r *Record) cpuLiftFailed(step Step, now time.Time) {
+	if step.Action == RestoreCPU {
+		r.Spec.Limits.CPUs = cmp.Or(step.Container.Limits.CPUs, r.Spec.Limits.CPUs)
+	}
+	r.advanceCPULift(step, now)
+}
+
+// advanceCPULift follows a step of the lift.
 func (r *Record) advanceCPULift(step Step, now time.Time) {
 	if step.Action == RestoreCPU {
 		r.CPULift, r.liftEndedAt = nil, now

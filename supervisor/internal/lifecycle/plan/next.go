@@ -196,6 +196,8 @@ func (r *Record) nextInRebuild(f Facts) Step {
 	switch {
 	case s.RollingBack && replacement != nil:
 		return Step{Action: Remove, Container: replacement}
+	case live(old) && r.stopMayBeUnderWay():
+		return r.stop(f, old)
 	case s.RollingBack && old != nil && f.Primary == nil && s.ImageReady:
 		return Step{Action: Unpark, Container: old}
 	case s.RollingBack:

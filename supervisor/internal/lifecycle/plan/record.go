@@ -17,6 +17,7 @@ package plan
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -213,6 +214,22 @@ func (r *Record) Clone() Record {
 	return clone
 }
 
+// lateCallTime is how long a call of a supervisor that was killed may take to reach the engine.
+const lateCallTime = 2 * time.Second
+
+// stopMayBeUnderWay reports whether an interrupted rebuild had copied out files that end with the old container's run.
+// Its next step was to stop that container, and the engine may still do so. The roll-back therefore
+// completes the stop and restores the copies, where it would otherwise drop them.
+func (r *Record) stopMayBeUnderWay() bool {
+	if s := r.Rebuild; s == nil || !s.RollingBack || r.Failure == nil || r.Failure.Code != proto.CodeInterrupted || r.nextToSave(true) != "" {
+		return false
+	}
+	if r.Rebuild.CopyWorkspace && r.Volatile() {
+		return r.WorkspaceOnHost
+	}
+	return slices.ContainsFunc(r.Rebuild.Keep, r.VolatileDir)
+}
+
 // Resume prepares a new or loaded record for use. An interrupted rebuild is finished
 // if its new container was verified, and otherwise rolled back.
 func (r *Record) Resume(policy Policy, now time.Time) {
@@ -220,6 +237,9 @@ func (r *Record) Resume(policy Policy, now time.Time) {
 	if s := r.Rebuild; s != nil && s.ImageReady && !s.Verified && !s.RollingBack {
 		r.beginRollBack(proto.CodeInterrupted.Errorf("cannot %s %s: the supervisor ended midway, so the %[1]s was rolled back", s.verb(), r.Spec.Name).
 			WithHint("run the %s again", s.verb()))
+	}
+	if r.stopMayBeUnderWay() {
+		r.RetryAt = now.Add(lateCallTime)
 	}
 }
 

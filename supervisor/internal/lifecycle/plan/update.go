@@ -22,7 +22,11 @@ func Updated(s proto.Spec, req proto.UpdateRequest) proto.Spec {
 // noticeLimits makes limits that were changed from outside the sandbox's own, so that its status
 // is true, and a later update or rebuild starts from the limits in force.
 func (r *Record) noticeLimits(f Facts) {
-	if c := f.Primary; c != nil && c.Limits != (proto.Limits{}) && r.Rebuild == nil && r.CPULift == nil {
+	switch c := f.Primary; {
+	case c == nil || c.Limits == proto.Limits{} || r.Rebuild != nil || r.CPULift != nil:
+	case isLifted(c.Limits.CPUs) && c.Limits.CPUs != r.Spec.Limits.CPUs && r.Update == nil:
+		r.CPULift = &CPULift{Container: c.ID, Phase: LiftRaised}
+	default:
 		r.Spec.Limits = c.Limits
 	}
 }

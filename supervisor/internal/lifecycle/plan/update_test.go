@@ -43,7 +43,7 @@ func TestAThrottledContainerGetsCPUOnlyWhileItEnds(t *testing.T) {
 func TestAStarvedAgentGetsBoundedRelief(t *testing.T) {
 	w := newWorld(t, proto.Spec{Limits: proto.Limits{CPUs: 0.1}}, testPolicy)
 	w.primary().starvedAt = w.now
-	if step := w.pass(false); step.Action != RaiseCPU || w.primary().Limits.CPUs != 2 {
+	if step := w.pass(false); step.Action != RaiseCPU || w.primary().Limits.CPUs != 2-liftMark {
 		w.fatalf("the first step is %s", step.Action)
 	}
 	began := w.now
@@ -59,7 +59,7 @@ func TestAStarvedAgentGetsBoundedRelief(t *testing.T) {
 		w.record.Notice(f)
 		return w.record.Next(f)
 	}
-	if step := urgent(); step.Action != RaiseCPU || step.Settings.Spec.Limits.CPUs != testPolicy.HostCPUs {
+	if step := urgent(); step.Action != RaiseCPU || step.Settings.Spec.Limits.CPUs != testPolicy.HostCPUs-liftMark {
 		w.fatalf("an overdue kill gives the step %s", step.Action)
 	}
 	w.pass(false)
@@ -75,6 +75,18 @@ func TestAStarvedAgentGetsBoundedRelief(t *testing.T) {
 	w.crash()
 	if w.settle(); w.primary().Limits.CPUs != 0.1 || w.record.Spec.Limits.CPUs != 0.1 {
 		w.fatalf("a crash of the supervisor left the limit raised")
+	}
+}
+
+func TestALiftThatWasNeverSavedIsPutBack(t *testing.T) {
+	w := newWorld(t, proto.Spec{Limits: proto.Limits{CPUs: 0.1}}, testPolicy)
+	w.primary().Limits.CPUs = testPolicy.HostCPUs - liftMark
+	if w.expect(w.settle(), RestoreCPU); w.primary().Limits.CPUs != 0.1 || w.record.Spec.Limits.CPUs != 0.1 {
+		w.fatalf("the limit is %g", w.primary().Limits.CPUs)
+	}
+	w.primary().Limits.CPUs = testPolicy.HostCPUs
+	if w.expect(w.settle()); w.record.Spec.Limits.CPUs != testPolicy.HostCPUs {
+		w.fatalf("a limit that a person set is shown as %g", w.record.Spec.Limits.CPUs)
 	}
 }
 

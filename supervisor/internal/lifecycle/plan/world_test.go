@@ -225,7 +225,7 @@ func (w *world) pass(killed bool) Step {
 	r := &w.record
 	// Only a request may give a workspace up, or the nature of one that ends with its container.
 	excused := r.Goal == Deleted || r.Rebuild != nil && r.Rebuild.Force || r.Volatile() && r.Rebuild == nil && (step.Action == Stop || step.Action == Kill)
-	if step.Action == Wait || step.Action == RaiseCPU || r.Rebuild != nil && !r.Rebuild.RollingBack {
+	if step.Action == Wait || r.Rebuild != nil && !r.Rebuild.RollingBack {
 		w.save()
 	}
 	if step.Action != Wait {

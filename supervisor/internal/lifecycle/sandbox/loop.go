@@ -207,10 +207,6 @@ func (l *loop) runOnEngine(ctx context.Context, step plan.Step) error {
 			l.monitor.Disconnect(l.interruption()) // Otherwise the drain would wait for an agent that cannot answer.
 		}
 		l.drain(ctx, step.Container.ID)
-	case step.Action == plan.RaiseCPU:
-		if err := l.saver.save(ctx, &l.record); err != nil && l.record.Goal == plan.Running {
-			return err // The limit might never be put back. A stop or delete takes that risk.
-		}
 	case step.Action == plan.Start && !l.sandbox.inbox.HasWorker():
 		// Recoveries take turns. Hundreds at once, as after a reboot, would all be slow and leave the engine no time for requests.
 		l.sandbox.watchdog.Idle()
