@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/containerd/errdefs"
@@ -47,7 +48,9 @@ func (d *Driver) Pull(ctx context.Context, image string, progress func(string)) 
 		if err != nil {
 			return d.pullFailure(image, host, err)
 		}
-		progress("pulling " + image + layers.add(message))
+		if layers.add(message) {
+			progress("pulling " + image + layers.summary())
+		}
 	}
 	return nil
 }
@@ -71,46 +74,85 @@ func credentialsFor(host string) (string, error) {
 }
 
 func (d *Driver) pullFailure(image, host string, err error) error {
-	said := engineMessage(err)
-	switch {
-	case isUnreachable(err):
+	if isUnreachable(err) {
 		return d.unreachable(err)
-	case errdefs.IsNotFound(err) || strings.Contains(said, "manifest unknown"): // An error in mid-stream has no type.
-		return proto.CodeImageNotFound.Errorf("cannot pull %s: %s", image, said).
-			WithHint("check the name and tag; for a private image, run as the supervisor's user: docker login %s", host)
-	case errdefs.IsUnauthorized(err) || errdefs.IsPermissionDenied(err) || strings.Contains(said, "unauthorized") || strings.Contains(said, "no basic auth"):
-		return proto.CodePullFailed.Errorf("cannot pull %s: %s", image, said).
-			WithHint("as the supervisor's user: docker login %s", host)
 	}
-	return proto.CodePullFailed.Errorf("cannot pull %s: %s", image, said).
-		WithHint("check the name, and that this host can reach %s; the images that are here: docker images", host)
+	said := engineMessage(err)
+	// An error in mid-stream has no type, and neither has a bare status from the containerd store.
+	says := func(phrases ...string) bool {
+		text := strings.ToLower(strings.ReplaceAll(said, image, ""))
+		return slices.ContainsFunc(phrases, func(phrase string) bool { return strings.Contains(text, phrase) })
+	}
+	failure := proto.CodePullFailed.Errorf("cannot pull %s: %s", image, said)
+	switch {
+	case says("no matching manifest", "no match for platform", "no image found in"):
+		if errdefs.IsNotFound(err) {
+			failure.Code = proto.CodeImageNotFound
+		}
+		return failure.WithHint("use an image that was built for this host's architecture")
+	case errdefs.IsNotFound(err) || says("manifest unknown"):
+		failure.Code = proto.CodeImageNotFound
+		return failure.WithHint("check the name and tag; for a private image, run as the supervisor's user: docker login %s", host)
+	case says("toomanyrequests", "too many requests"):
+		return failure.WithHint("the registry limits how often this host may pull: wait, use a mirror, or as the supervisor's user: docker login %s", host)
+	case errdefs.IsUnauthorized(err) || says("unauthorized", "no basic auth"):
+		return failure.WithHint("as the supervisor's user: docker login %s", host)
+	case errdefs.IsPermissionDenied(err) || says("forbidden", "denied: "):
+		return failure.WithHint("as the supervisor's user, and with an account that may read it: docker login %s", host)
+	case says("no space left"):
+		return failure.WithHint("make room on the engine's disk: `docker system df` shows what takes it")
+	case says("x509:", "http response to https client"):
+		return failure.WithHint("put the registry's CA in /etc/docker/certs.d/%s, or list it under insecure-registries in the engine's daemon.json", host)
+	case says("verification failed", "unexpected commit digest"):
+		return failure.WithHint("the registry, or a proxy before it, serves a damaged layer: push the image again")
+	}
+	return failure.WithHint("check the name, and that this host can reach %s; the images that are here: docker images", host)
 }
 
 // layers sums up a pull's messages, which are each about one layer.
 type layers map[string]layer
 
-type layer struct{ size, fetched, unpacked int64 }
+type layer struct {
+	status                  string
+	size, fetched, unpacked int64
+	// unpackingFor is what the containerd store counts in place of bytes: the seconds so far.
+	unpackingFor int64
+}
 
-func (all layers) add(message jsonstream.Message) string {
-	l := all[message.ID]
-	switch {
-	case message.Status == "Downloading" && message.Progress != nil:
-		l.size, l.fetched = message.Progress.Total, message.Progress.Current
-	case message.Status == "Extracting" && message.Progress != nil:
-		l.size = max(l.size, message.Progress.Total)
-		l.fetched, l.unpacked = l.size, message.Progress.Current
+// add reports whether a message says anything new. The containerd store repeats that of a stalled download.
+func (all layers) add(message jsonstream.Message) (changed bool) {
+	before := all[message.ID]
+	l := before
+	l.status = message.Status
+	switch p := message.Progress; {
+	case p == nil:
+	case l.status == "Downloading":
+		l.size, l.fetched = p.Total, p.Current
+	case l.status == "Extracting" && p.Units == "":
+		l.size = max(l.size, p.Total)
+		l.fetched, l.unpacked = l.size, p.Current
+	case l.status == "Extracting":
+		l.fetched, l.unpackingFor = l.size, p.Current
+	}
+	if l.status == "Download complete" {
+		l.fetched = l.size
 	}
 	all[message.ID] = l
+	return l != before
+}
 
-	var sum layer
+func (all layers) summary() string {
+	var size, fetched, unpacked int64
 	for _, l := range all {
-		sum = layer{sum.size + l.size, sum.fetched + l.fetched, sum.unpacked + l.unpacked}
+		size, fetched, unpacked = size+l.size, fetched+l.fetched, unpacked+l.unpacked
 	}
 	switch {
-	case sum.size == 0:
+	case size == 0:
 		return ""
-	case sum.fetched < sum.size:
-		return fmt.Sprintf(": %s of %s", human.Size(sum.fetched), human.Size(sum.size))
+	case fetched < size:
+		return fmt.Sprintf(": %s of %s", human.Size(fetched), human.Size(size))
+	case unpacked == 0:
+		return ": unpacking"
 	}
-	return fmt.Sprintf(": unpacked %s of %s", human.Size(sum.unpacked), human.Size(sum.size))
+	return fmt.Sprintf(": unpacked %s of %s", human.Size(unpacked), human.Size(size))
 }
