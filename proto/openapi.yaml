@@ -2895,6 +2895,7 @@ components:
       enum:
         - quota
         - soft
+        - eviction
     DiskUse:
       description: DiskUse describes the file system that holds Path.
       type: object

@@ -160,10 +160,12 @@ type SandboxResources struct {
 // A DiskEnforcement is a way to hold a sandbox to its disk limit.
 type DiskEnforcement string
 
-// A quota makes writes fail. Past a soft limit, the commands still writing are canceled.
+// A quota makes writes fail. Past a soft limit, the commands still writing are canceled. Past a limit by
+// eviction, a cluster replaces the sandbox's pod; the workspace is held only if its storage enforces sizes.
 const (
-	DiskQuota DiskEnforcement = "quota"
-	DiskSoft  DiskEnforcement = "soft"
+	DiskQuota    DiskEnforcement = "quota"
+	DiskSoft     DiskEnforcement = "soft"
+	DiskEviction DiskEnforcement = "eviction"
 )
 
 // Endpoints say where a sandbox is reached.

@@ -50,6 +50,7 @@ func (s scene) eviction(t *testing.T) {
 
 func (s scene) kubeletEviction(t *testing.T) {
 	box := s.create(t, proto.Spec{Limits: proto.Limits{Disk: 32 << 20}})
+	want(t, "enforcement", box.Info(t).Resources.DiskEnforcement, proto.DiskEviction)
 	box.Sh(t, "dd if=/dev/zero of=/tmp/big bs=1M count=48")
 	wantPreempted(t, box, "ephemeral")
 }

@@ -157,6 +157,7 @@ ControlType: TypeAlias = str | Literal[
 DiskEnforcement: TypeAlias = str | Literal[
     "quota",
     "soft",
+    "eviction",
 ]
 Encoding: TypeAlias = str | Literal[
     "text",

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -46,8 +47,9 @@ func (d *Driver) follow(ctx context.Context) {
 	}
 }
 
+// ping does not ask for /readyz, which fails as soon as a server begins a graceful shutdown, while it still serves.
 func (d *Driver) ping(ctx context.Context) error {
-	return d.core.Get().AbsPath("/readyz").Timeout(callTimeout).MaxRetries(0).Do(ctx).Error()
+	return d.core.Get().AbsPath("/livez").Timeout(callTimeout).MaxRetries(0).Do(ctx).Error()
 }
 
 // inform fills the view, and returns when it can no longer be trusted.
@@ -72,15 +74,22 @@ func (d *Driver) inform(ctx context.Context) error {
 	if cache.WaitForCacheSync(ctx.Done(), synced...) {
 		d.view.setLost(nil)
 	}
-	for {
+	return awaitOutage(ctx, d.ping)
+}
+
+// awaitOutage returns the error of the second ping in a row that fails. A single one may have gone to a server that is being replaced.
+func awaitOutage(ctx context.Context, ping func(context.Context) error) error {
+	for missed := false; ; {
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		case <-time.After(heartbeat):
-			if err := d.ping(ctx); err != nil {
-				fail(err)
-			}
 		}
+		err := ping(ctx)
+		if err != nil && missed {
+			return cmp.Or(context.Cause(ctx), err)
+		}
+		missed = err != nil
 	}
 }
 

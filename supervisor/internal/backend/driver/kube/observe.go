@@ -63,7 +63,7 @@ func describe(secret *corev1.Secret, pod, last *corev1.Pod) *driver.Container {
 	}
 	c.Limits = c.Settings.Spec.Limits
 	if c.Limits.Disk > 0 {
-		c.DiskEnforcement = proto.DiskQuota
+		c.DiskEnforcement = proto.DiskEviction
 	}
 	stoppedAt := timeOf(secret.Annotations[annotationStopped])
 	switch {

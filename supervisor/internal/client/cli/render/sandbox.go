@@ -153,7 +153,7 @@ func showResources(t *table, r proto.SandboxResources) {
 		if r.DiskUsed > 0 {
 			disk.used = &r.DiskUsed
 		}
-		kind := map[proto.DiskEnforcement]string{proto.DiskQuota: " (quota)", proto.DiskSoft: " (soft limit)"}
+		kind := map[proto.DiskEnforcement]string{proto.DiskQuota: " (quota)", proto.DiskSoft: " (soft limit)", proto.DiskEviction: " (by eviction)"}
 		t.field("Disk", disk.String()+kind[r.DiskEnforcement])
 	}
 }
