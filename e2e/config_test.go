@@ -59,8 +59,22 @@ func TestSettingsApplyAndDoctorIsClean(t *testing.T) {
 	for _, check := range harness.JSON[[]proto.Check](t, out) {
 		names = append(names, check.Name)
 	}
-	if want := strings.Fields("connection supervisor engine cgroups agent workspaces permissions access disk recording"); out.Code != 0 || !slices.Equal(names, want) {
+	if want := strings.Fields(`connection supervisor engine cgroups agent workspaces
+		sandbox restart memory-limit cpu-limit disk-limit process-limit capacity permissions access disk recording`); out.Code != 0 || !slices.Equal(names, want) {
 		t.Errorf("got %s", out)
+	}
+	for _, proof := range []string{"killed as oom_killed", "refused and named", "kept all its files"} {
+		if !strings.Contains(out.Stdout, proof) {
+			t.Errorf("doctor does not say %q: %s", proof, out)
+		}
+	}
+	for _, kind := range []string{"container", "volume", "image"} {
+		if listed := sup.Docker(t, kind, "ls"); strings.Contains(listed, sup.Namespace+".doctor") {
+			t.Errorf("doctor left its %s:\n%s", kind, listed)
+		}
+	}
+	if report := sup.CLI(t, "report", "-o", "json").OK(t); strings.Contains(report, "trial") {
+		t.Errorf("doctor's sandbox is in the report: %s", report)
 	}
 }
 

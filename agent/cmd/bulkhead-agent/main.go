@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/daemon"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/files"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/network"
+	"github.com/bulkhead-sandbox/bulkhead/agent/internal/strain"
 	"github.com/bulkhead-sandbox/bulkhead/internal/version"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -46,6 +47,8 @@ func run(argv []string) (status int, err error) {
 		return 0, daemon.Seed(args[1], args[2])
 	case len(args) == 2 && args[0] == "workdir":
 		return 0, daemon.WriteWorkDir(args[1])
+	case len(args) >= 1 && args[0] == "strain":
+		return 0, strain.Run(args[1:])
 	case len(args) >= 2 && args[0] == "install":
 		return 0, errors.Join(daemon.Install(args[1]), daemon.OpenToAll(args[2:]))
 	}

@@ -6,10 +6,16 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver/kube"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/config"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/daemon"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/doctor"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/service"
 )
 
-func openDriver(c *config.Config) (daemon.Driver, error) {
+type engine interface {
+	daemon.Driver
+	doctor.TrialEngine
+}
+
+func openDriver(c *config.Config) (engine, error) {
 	if k := c.Kubernetes; c.Driver == config.Kubernetes {
 		return kube.New(kube.Options{
 			Namespace: c.Sandbox.Namespace, Kubeconfig: k.Kubeconfig, KubeNamespace: k.Namespace,

@@ -17,6 +17,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/config"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/daemon"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/doctor"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/service"
 )
 
@@ -81,6 +82,7 @@ BULKHEAD_TOKEN or a file.`,
 		return daemon.Run(cmd.Context(), settings, daemon.Host{
 			Log:        log,
 			OpenDriver: func() (daemon.Driver, error) { return openDriver(settings) },
+			OpenTrial:  func() (doctor.TrialEngine, error) { return openDriver(doctor.TrialConfig(settings)) },
 			Listen:     func(ctx context.Context) ([]net.Listener, error) { return service.Listen(ctx, settings, log) },
 		})
 	}

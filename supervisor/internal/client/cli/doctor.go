@@ -18,8 +18,9 @@ func (v verbs) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor",
 		Short: "Check that this host can run sandboxes, and name each fix",
-		Long: `Check the supervisor, the engine, cgroup limits, the agent binary, permissions and
-free disk. It exits with 1 if a check failed.`,
+		Long: `Check the supervisor, the engine, the agent binary, permissions, free disk, and the limits
+of the host that cap the number of sandboxes. Then make a throwaway sandbox with no pull,
+run commands in it, restart it and try each limit. It exits with 1 if a check failed.`,
 		Example:           "  bulkhead doctor",
 		Args:              cmdline.Takes(),
 		ValidArgsFunction: cobra.NoFileCompletions,

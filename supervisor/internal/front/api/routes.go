@@ -107,7 +107,7 @@ func (s *Server) handlers() map[proto.Route]handler {
 		proto.RouteDiagnosisPage: withQuery(s.diagnosisPage),
 
 		proto.RouteSupervisorHealth: s.health,
-		proto.RouteDoctor:           func(x *exchange) error { return x.answer(s.Doctor(x.ctx), nil) },
+		proto.RouteDoctor:           func(x *exchange) error { return x.answer(s.Doctor(x.ctx, x.client.ReadOnly), nil) },
 		proto.RouteCreate: operationWithBody(func(x *exchange, spec proto.Spec, q proto.OperationQuery) (*proto.Operation, error) {
 			return x.client.Create(x.ctx, spec, q)
 		}),

@@ -33,7 +33,7 @@ type Options struct {
 	// Others are the handlers outside the native API, by their pattern for [http.ServeMux].
 	Others map[string]OtherHandler
 	// Doctor checks the host.
-	Doctor func(context.Context) []proto.Check
+	Doctor func(ctx context.Context, readOnly bool) []proto.Check
 	// Driver and Namespace are shown in the supervisor's health.
 	Driver, Namespace string
 	Log               *slog.Logger

@@ -46,6 +46,8 @@ type Host struct {
 	Log *slog.Logger
 	// OpenDriver is called once the state directory is locked.
 	OpenDriver func() (Driver, error)
+	// OpenTrial is called each time that doctor tries a sandbox.
+	OpenTrial func() (doctor.TrialEngine, error)
 	// Listen is called once all else is ready.
 	Listen func(context.Context) ([]net.Listener, error)
 }
@@ -100,7 +102,9 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 	}
 	callService := calls.New(sandboxes, tracker, reader, gateways, pools)
 
-	checkup := doctor.Doctor{Config: c, Engine: engine.Check, Alive: sandboxes.Alive, Store: db}
+	checkup := doctor.New(doctor.Options{
+		Config: c, Engine: engine.Check, OpenTrial: host.OpenTrial, Alive: sandboxes.Alive, Store: db, Problems: callService.RecordingProblems,
+	})
 	bodies, metrics := jsonbody.NewBudget(), rec.Metrics(gateways.Metrics())
 	server := api.New(api.Options{
 		Calls: callService, Recorder: rec, Evidence: reader, Bodies: bodies, Log: log,
@@ -109,7 +113,7 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 			"GET /metrics":       func(w http.ResponseWriter, r *http.Request, _ calls.Client) { metrics.ServeHTTP(w, r) },
 			rockapi.Prefix + "/": rockapi.New(bodies),
 		},
-		Doctor: func(ctx context.Context) []proto.Check { return checkup.Examine(ctx, callService.RecordingProblems()) },
+		Doctor: checkup.Examine,
 		Driver: c.Driver, Namespace: c.Sandbox.Namespace,
 	})
 

@@ -25,30 +25,53 @@ const (
 	renewAhead = 14 * 24 * time.Hour
 )
 
-// A Doctor examines one supervisor.
-type Doctor struct {
+// Options are the parts of a supervisor that a Doctor looks at.
+type Options struct {
 	Config *config.Config
 	// Engine checks the engine, its limits and the agent.
 	Engine func(context.Context) []proto.Check
+	// OpenTrial opens the engine on which a sandbox is tried.
+	OpenTrial func() (TrialEngine, error)
 	// Alive returns nil while the supervisor's loops make progress.
 	Alive func() error
 	Store Store
+	// Problems are what keeps the record from being whole.
+	Problems func() []string
 }
 
-// Examine runs every check. problems are what keeps the record from being whole.
-func (d Doctor) Examine(ctx context.Context, problems []string) []proto.Check {
-	return slices.Concat(
-		[]proto.Check{d.supervisor()},
-		d.Engine(ctx),
-		[]proto.Check{permissions(d.Config), access(d.Config, time.Now()), disk(d.Config.StateDir), recording(problems, d.Store.CheckRecord(ctx), d.Store.DamagedRecords())},
-	)
+// A Doctor examines one supervisor.
+type Doctor struct {
+	Options
+	// trialSlot is held for a trial, since each removes what it finds of an earlier one.
+	trialSlot chan struct{}
+}
+
+// New returns a Doctor.
+func New(options Options) *Doctor {
+	return &Doctor{Options: options, trialSlot: make(chan struct{}, 1)}
+}
+
+// Examine runs every check. For a caller that may change nothing, it makes no sandbox.
+func (d *Doctor) Examine(ctx context.Context, readOnly bool) []proto.Check {
+	checks := append([]proto.Check{d.supervisor()}, d.Engine(ctx)...)
+	switch {
+	case slices.ContainsFunc(checks, func(c proto.Check) bool { return c.Status == proto.CheckFailed }):
+		checks = append(checks, verdict("sandbox", proto.CheckWarning, "mend what failed above, and run `bulkhead doctor` again", "none was tried"))
+	case readOnly:
+		checks = append(checks, verdict("sandbox", proto.CheckWarning, "run `bulkhead doctor` with a token that gives full access", "none was tried, since this token is read-only"))
+	default:
+		checks = append(checks, d.prove(ctx)...)
+	}
+	return append(checks,
+		capacity(readHostLimits(d.Config.Driver == config.Docker)), permissions(d.Config), access(d.Config, time.Now()), disk(d.Config.StateDir),
+		recording(d.Problems(), d.Store.CheckRecord(ctx), d.Store.DamagedRecords()))
 }
 
 func verdict(name string, status proto.CheckStatus, hint, format string, args ...any) proto.Check {
 	return proto.Check{Name: name, Status: status, Message: fmt.Sprintf(format, args...), Hint: hint}
 }
 
-func (d Doctor) supervisor() proto.Check {
+func (d *Doctor) supervisor() proto.Check {
 	const name = "supervisor"
 	if err := d.Alive(); err != nil {
 		return verdict(name, proto.CheckFailed, "restart it, which disturbs no sandbox: `sudo systemctl restart bulkhead`", "%v", err)

@@ -25,7 +25,10 @@ func (d *Driver) Check(ctx context.Context) []proto.Check {
 	if err != nil {
 		return []proto.Check{driver.Verdict("engine", "", d.failure("ask Docker about itself", proto.CodeEngineUnreachable, err)), agent}
 	}
-	checks := []proto.Check{checkEngine(reply.Info, d.engine.DaemonHost()), checkCgroups(reply.Info), agent}
+	checks := []proto.Check{checkEngine(reply.Info, d.engine.DaemonHost(), d.context), checkCgroups(reply.Info), agent}
+	if slices.Contains(reply.Info.SecurityOptions, "name=selinux") {
+		checks = append(checks, checkSELinux(d.security))
+	}
 	// A supervisor in a container does not see the engine's directory.
 	if space, err := driver.CheckFreeSpace("workspaces", reply.Info.DockerRootDir, "remove sandboxes and images that you no longer need"); err == nil {
 		checks = append(checks, space)
@@ -48,17 +51,38 @@ func (d *Driver) tryAgent() error {
 	return nil
 }
 
-func checkEngine(info system.Info, host string) proto.Check {
-	check := proto.Check{Name: "engine", Status: proto.CheckOK, Message: fmt.Sprintf("Docker %s at %s", info.ServerVersion, host)}
+func checkEngine(info system.Info, host string, chosen dockerContext) proto.Check {
+	check := proto.Check{Name: "engine", Status: proto.CheckOK, Message: fmt.Sprintf("Docker %s at %s%s", info.ServerVersion, host, chosen.note())}
 	switch {
-	case slices.Contains(info.SecurityOptions, "name=userns"):
-		check.Status, check.Hint = proto.CheckFailed, "use an engine without userns-remap"
-		check.Message += " remaps users, so agents may not open their link to the supervisor"
 	case !strings.HasPrefix(host, "unix://"):
 		check.Status, check.Hint = proto.CheckWarning, "run the supervisor on the engine's host"
 		check.Message += " may be on another host, where it could not mount the agent"
+	case chosen.ignored:
+		check.Status, check.Hint = proto.CheckWarning, "run the supervisor on that engine's host, or set DOCKER_HOST to the one that you mean"
 	}
 	return check
+}
+
+// noLabels is the security option that takes a container out of SELinux's confinement.
+const noLabels = "label=disable"
+
+func securityOptions(options Options) []string {
+	if options.NoSELinuxLabels {
+		return []string{noLabels}
+	}
+	return nil
+}
+
+// checkSELinux only warns, since a permissive host or a policy of the user's own may let agents work. The trial sandbox shows that.
+func checkSELinux(security []string) proto.Check {
+	if slices.Contains(security, noLabels) {
+		return proto.Check{Name: "selinux", Status: proto.CheckOK, Message: "the engine uses SELinux, and sandboxes run without its labels"}
+	}
+	return proto.Check{
+		Name: "selinux", Status: proto.CheckWarning,
+		Message: "the engine uses SELinux, whose policy for containers lets none run the mounted agent or connect to the supervisor",
+		Hint:    "set selinux_labels = false under [docker] in the config file; sandboxes then keep all their confinement but SELinux's",
+	}
 }
 
 func checkCgroups(info system.Info) proto.Check {

@@ -49,7 +49,7 @@ func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, err
 		return ref, err
 	}
 	create := func(quota bool) (client.ContainerCreateResult, error) {
-		return d.engine.ContainerCreate(ctx, client.ContainerCreateOptions{
+		return d.createWithAgent(ctx, client.ContainerCreateOptions{
 			Name:       d.names.container(ref.Sandbox),
 			Config:     d.names.containerConfig(s, image),
 			HostConfig: d.names.hostConfig(s, d.agent.copy, link, quota),
@@ -83,8 +83,9 @@ func (d *Driver) createFailure(sandbox string, err error) error {
 		return proto.CodeSandboxExists.Errorf("cannot create the container: the name %s is taken", name).
 			WithHint("choose another name, or see whose it is: docker inspect %s", name)
 	case errdefs.IsInvalidArgument(err) && strings.Contains(err.Error(), "/bulkhead-agent"):
-		return proto.CodeStartFailed.Errorf("cannot create the container: Docker does not see %s", d.agent.copy).
-			WithHint("run the supervisor on the engine's host, with a state directory that has the same path for both")
+		return unseen(d.agent.copy)
+	case errdefs.IsInvalidArgument(err) && strings.Contains(err.Error(), d.links.root):
+		return unseen(d.links.root)
 	case errdefs.IsInvalidArgument(err):
 		return proto.CodeInvalidRequest.Errorf("cannot create the container: %s", engineMessage(err)).
 			WithHint("mend that setting and try again")

@@ -22,7 +22,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
-// Options set up a Driver. The engine's address comes from DOCKER_HOST.
+// Options set up a Driver. The engine's address comes from DOCKER_HOST, or else the Docker context.
 type Options struct {
 	Namespace string
 	// AgentBinary is the static agent to put in each container.
@@ -31,11 +31,16 @@ type Options struct {
 	StateDir string
 	// RunDir gets a directory for each sandbox's link.
 	RunDir string
+	// NoSELinuxLabels has an engine that uses SELinux leave our containers unconfined by it.
+	NoSELinuxLabels bool
 }
 
 // A Driver is a [driver.Driver] for Docker.
 type Driver struct {
 	engine    *client.Client
+	context   dockerContext
+	self      *ownContainer
+	security  []string
 	names     names
 	agent     *agentBinary
 	links     *links
@@ -70,10 +75,9 @@ var _ interface {
 
 // New returns a driver. The engine need not be up.
 func New(options Options) (*Driver, error) {
-	engine, err := client.New(client.FromEnv)
+	engine, chosen, err := connect()
 	if err != nil {
-		return nil, proto.CodeInvalidRequest.Errorf("cannot use the Docker settings in the environment: %w", err).
-			WithHint("set DOCKER_HOST to an address such as unix:///var/run/docker.sock")
+		return nil, err
 	}
 	agentCopy, err := filepath.Abs(filepath.Join(options.StateDir, "agent", "bulkhead-agent"))
 	if err != nil {
@@ -89,6 +93,9 @@ func New(options Options) (*Driver, error) {
 	}
 	d := &Driver{
 		engine:   engine,
+		context:  chosen,
+		self:     findOwnContainer(),
+		security: securityOptions(options),
 		stateDir: options.StateDir,
 		names:    names{namespace: options.Namespace},
 		agent:    &agentBinary{source: options.AgentBinary, copy: agentCopy},
@@ -142,7 +149,7 @@ func isUnreachable(err error) bool {
 }
 
 func (d *Driver) unreachable(err error) *proto.Error {
-	host := d.engine.DaemonHost()
+	host := d.engine.DaemonHost() + d.context.note()
 	switch {
 	case strings.Contains(err.Error(), "permission denied"):
 		return proto.CodeEngineUnreachable.Errorf("cannot reach Docker at %s: permission denied", host).

@@ -147,7 +147,7 @@ func (d *Driver) startHelper(ctx context.Context, h *helper, image string, args 
 	host.AutoRemove, host.Init, host.LogConfig = true, new(false), container.LogConfig{Type: "none"}
 	host.CapDrop, host.Memory = []string{"ALL"}, helperMemory
 	host.Mounts = append(slices.Clip(host.Mounts), mount.Mount{Type: mount.TypeBind, Source: d.agent.copy, Target: program, ReadOnly: true})
-	created, err := d.engine.ContainerCreate(limited, client.ContainerCreateOptions{
+	created, err := d.createWithAgent(limited, client.ContainerCreateOptions{
 		Name: h.name, HostConfig: &host,
 		Config: &container.Config{
 			Image: image, User: "0:0", WorkingDir: "/", Entrypoint: []string{program}, Cmd: args,

@@ -120,7 +120,12 @@ func (d *Driver) inspect(ctx context.Context, id string) (container.InspectRespo
 
 func (d *Driver) inspector(ctx context.Context, id string) func() (container.InspectResponse, error) {
 	return func() (container.InspectResponse, error) {
+		own, err := d.ownMounts(ctx)
+		if err != nil {
+			return container.InspectResponse{}, d.failure("inspect the supervisor's own container", proto.CodeEngineUnreachable, err)
+		}
 		reply, err := d.engine.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+		own.localize(reply.Container.Mounts)
 		return reply.Container, d.failure("inspect the container", proto.CodeEngineUnreachable, err)
 	}
 }

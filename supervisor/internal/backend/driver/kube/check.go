@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -69,10 +70,28 @@ func (d *Driver) Check(ctx context.Context) []proto.Check {
 			rbac.Status, rbac.Message = proto.CheckWarning, rbac.Message+", so it cannot update sandboxes"
 		}
 	}
-	return []proto.Check{
+	checks := []proto.Check{
 		driver.Verdict("engine", fmt.Sprintf("Kubernetes at %s, namespace %s, agents by %s", d.config.Host, d.options.KubeNamespace, way), nil),
 		rbac,
 	}
+	if rbac.Status == proto.CheckFailed {
+		return checks
+	}
+	return append(checks, driver.Verdict("admission", "the namespace admits a sandbox's pod", d.dryRunPod(ctx)))
+}
+
+// dryRunPod has the cluster's policies judge a sandbox's pod, which is not stored.
+func (d *Driver) dryRunPod(ctx context.Context) error {
+	s := driver.Settings{Spec: proto.Spec{Name: "doctor", Image: d.options.AgentImage, Limits: proto.Limits{Memory: 128 << 20, CPUs: 0.5}}}
+	pod := d.options.pod(d.options.secret(s), s)
+	pod.OwnerReferences = nil // The Secret does not exist.
+	err := d.inNamespace(d.core.Post(), pods).Param("dryRun", metav1.DryRunAll).Body(pod).Timeout(callTimeout).Do(ctx).Error()
+	return d.failure("create a sandbox's pod", proto.CodeStartFailed, err)
+}
+
+// TrialImage returns the agent's image, which every sandbox's pod needs anyway.
+func (d *Driver) TrialImage(context.Context) (image string, remove func(context.Context) error, err error) {
+	return d.options.AgentImage, nil, nil
 }
 
 func (d *Driver) checkRights(ctx context.Context, needed []right) error {

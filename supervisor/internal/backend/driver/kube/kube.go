@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
@@ -158,10 +159,15 @@ func (d *Driver) failure(doing string, otherwise proto.Code, err error) error {
 		return fmt.Errorf("cannot %s: %w", doing, err)
 	case !errors.As(err, &refusal) || refusal.Status().Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err):
 		return proto.CodeEngineUnreachable.Errorf("cannot reach the Kubernetes API at %s: %w", d.config.Host, err).
-			WithHint("see whether it is up: kubectl get --raw /readyz")
+			WithHint("see whether it is up: kubectl get --raw /livez")
 	case apierrors.IsUnauthorized(err):
 		return proto.CodeEngineUnreachable.Errorf("cannot %s: the Kubernetes API does not accept the supervisor's credentials", doing).
 			WithHint("renew the token in its kubeconfig")
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), `violates PodSecurity "restricted`):
+		return otherwise.Errorf("cannot %s: %w", doing, err).
+			WithHint("a sandbox runs as root, and needs the level baseline: kubectl label --overwrite namespace %s pod-security.kubernetes.io/enforce=baseline", d.options.KubeNamespace)
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "RuntimeClass"):
+		return otherwise.Errorf("cannot %s: %w", doing, err).WithHint("give --runtime one of: kubectl get runtimeclasses")
 	case apierrors.IsForbidden(err):
 		return otherwise.Errorf("cannot %s: %w", doing, err).
 			WithHint("check the role, quotas and policies of the namespace: kubectl describe namespace %s", d.options.KubeNamespace)

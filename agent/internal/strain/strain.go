@@ -1,0 +1,95 @@
+// Package strain uses a stated amount of one resource, and exits. The supervisor's doctor runs it
+// in a sandbox that has no other program, to see each limit hold. Every job has a bound of its own,
+// so it does no harm where the limit does not.
+package strain
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Run does the job that args name: memory BYTES, processes COUNT, cpu MILLISECONDS or disk BYTES FILE.
+func Run(args []string) error {
+	if len(args) < 2 {
+		return errUsage
+	}
+	amount, err := strconv.Atoi(args[1])
+	switch job, rest := args[0], args[2:]; {
+	case err != nil || amount <= 0:
+		return errUsage
+	case job == "memory" && len(rest) == 0:
+		return touch(amount)
+	case job == "processes" && len(rest) == 0:
+		return fork(amount)
+	case job == "cpu" && len(rest) == 0:
+		spin(time.Duration(amount) * time.Millisecond)
+		return nil
+	case job == "disk" && len(rest) == 1:
+		return write(rest[0], amount)
+	}
+	return errUsage
+}
+
+var errUsage = errors.New("want memory BYTES, processes COUNT, cpu MILLISECONDS or disk BYTES FILE")
+
+func touch(size int) error {
+	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	for at := 0; at < len(memory); at += os.Getpagesize() {
+		memory[at] = 1
+	}
+	return os.NewSyscallError("mmap", err)
+}
+
+// fork keeps count children alive at once. They run no program, since each Go program would add threads of its own.
+func fork(count int) error {
+	for made := range count {
+		child, errno := forkSleeper()
+		if errno != 0 {
+			return fmt.Errorf("cannot start more than %d processes: %w", made, errno)
+		}
+		defer end(child)
+	}
+	return nil
+}
+
+// forkSleeper's child has none of the runtime's threads, so it may only make raw system calls.
+//
+//go:nosplit
+//go:norace
+func forkSleeper() (pid int, errno unix.Errno) {
+	child, _, errno := unix.RawSyscall(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0)
+	if errno == 0 && child == 0 {
+		_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, 0, 0, 0, 0, 0, 0)
+		unix.RawSyscallNoError(unix.SYS_EXIT_GROUP, 0, 0, 0)
+	}
+	return int(child), errno
+}
+
+func end(child int) {
+	if unix.Kill(child, unix.SIGKILL) == nil {
+		_, _ = unix.Wait4(child, nil, 0, nil) // If this fails, PID 1 reaps it.
+	}
+}
+
+func spin(d time.Duration) {
+	for began := time.Now(); time.Since(began) < d; {
+		continue
+	}
+}
+
+func write(path string, size int) error {
+	file, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	block := make([]byte, min(size, 1<<20))
+	for left := size; left > 0 && err == nil; left -= len(block) {
+		_, err = file.Write(block[:min(left, len(block))])
+	}
+	return errors.Join(err, file.Close())
+}
