@@ -74,6 +74,21 @@ func TestExecIsFollowedAfterItsCallerHasLeft(t *testing.T) {
 	})
 }
 
+func TestExecKeepsItsIDWhenAnotherRequestLeftTheOnlyRow(t *testing.T) {
+	scripted(t, func(s *script) {
+		box := s.create(proto.Spec{Name: "a"})
+		must(box.Exec(s.Context(), slowCommand))(s.T)
+		s.damageRecord(0.1, 1)
+		s.await(box, time.Second, inState(proto.StateRunning))
+		s.sh(box, "true")
+		time.Sleep(1500 * time.Millisecond)
+		other := slowCommand
+		other.Cwd = "/tmp"
+		s.crashAt(fake.Step{Call: commitCall, Done: true}, func() { _, _ = box.Exec(s.Context(), other) })
+		want(s, "a retry of the first request", must(box.Exec(s.Context(), slowCommand))(s.T).Stdout, "done\n")
+	})
+}
+
 func TestExecRunsOnceWhateverBecomesOfTheRecord(t *testing.T) {
 	t.Parallel()
 	for name, faults := range map[string]struct{ before, after func(*script) }{
@@ -83,13 +98,13 @@ func TestExecRunsOnceWhateverBecomesOfTheRecord(t *testing.T) {
 		},
 		"no second copy, then a damaged record": {
 			func(s *script) {
+				id := s.status(s.client.Sandbox("a")).ID
 				s.stop()
-				s.restart()
-				ids := s.supervisor.Load().disk.path("command-ids/" + s.status(s.client.Sandbox("a")).ID)
+				left := s.bury()
+				ids := left.path("command-ids/" + id)
+				s.check(errors.Join(os.Remove(ids), os.Symlink("absent/file", ids)))
+				s.start(left)
 				time.Sleep(time.Second)
-				s.stop()
-				s.check(errors.Join(os.Remove(ids), os.Mkdir(ids, 0o700)))
-				s.restart()
 			},
 			func(s *script) {
 				s.check(os.Remove(s.supervisor.Load().disk.path("command-ids/" + s.status(s.client.Sandbox("a")).ID)))

@@ -296,11 +296,11 @@ func (h *History) FindCommand(sandboxID, commandID string) (*Command, error) {
 		h.flush()
 		command, err = h.writer.FirstCallOf(context.Background(), sandboxID, commandID)
 	}
-	if command != nil {
-		return command, nil
-	}
 	h.noteFailure(err)
 	switch digest, used, idsErr := h.ids.find(sandboxID, commandID); {
+	// Once the first call's row is gone, the earliest that is left may be that of another request which reused the id.
+	case command != nil && (!used || digest == 0 || digest == command.Digest):
+		return command, nil
 	case used:
 		return &Command{Call: proto.Call{CommandID: commandID, Time: time.Now()}, Digest: digest}, nil
 	case store.Damaged(err):
