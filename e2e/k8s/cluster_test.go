@@ -128,6 +128,7 @@ func (c *cluster) startAPIServer(t testing.TB) {
 		"--tls-cert-file", cert, "--tls-private-key-file", key, "--token-auth-file", c.path("tokens.csv"), "--authorization-mode=RBAC",
 		"--service-cluster-ip-range", serviceAddress+"/24", "--service-account-issuer=https://"+nodeAddress,
 		"--service-account-key-file", cert, "--service-account-signing-key-file", key,
+		"--audit-policy-file", c.configure(t, "audit.yaml"), "--audit-log-path", c.path(auditLog),
 		"--kubelet-preferred-address-types=InternalIP", "--kubelet-client-certificate", cert, "--kubelet-client-key", key,
 	), c.path("kube-apiserver.log")))(t)
 	harness.Check(t, c.apiServer.Await(harness.Context(t), func() error { return c.tryKubectl(t, "get", "--raw", "/readyz") }))

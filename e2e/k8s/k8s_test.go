@@ -37,6 +37,7 @@ func TestKubernetes(t *testing.T) {
 		s := scene{c, c.deploySupervisor(t)}
 		t.Run("doctor", func(t *testing.T) { s.wantClean(t, "pod address") })
 		t.Run("any driver", s.anyDriver)
+		t.Run("requests", s.requests)
 		t.Run("replaced supervisor", s.replacedSupervisor)
 	})
 
