@@ -84,10 +84,16 @@ func localUser(conn *net.UnixConn) string {
 	return name
 }
 
-func (s *Server) authenticate(r *http.Request) (calls.Caller, error) {
+// PeerName is the local user or the remote address that sent a request.
+func PeerName(r *http.Request) string {
 	p, _ := r.Context().Value(peerKey{}).(peer)
-	token := bearer(r)
-	full, readOnly := s.Tokens.match(token)
+	return p.name
+}
+
+// Authenticate returns the caller that sent a request with a token, which may be empty on a unix socket.
+func (t Tokens) Authenticate(r *http.Request, token string) (calls.Caller, error) {
+	p, _ := r.Context().Value(peerKey{}).(peer)
+	full, readOnly := t.match(token)
 	c := calls.Caller{Name: p.name, ReadOnly: readOnly}
 	switch {
 	case readOnly:

@@ -32,7 +32,7 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 	requests, interrupt := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer interrupt(calls.ErrStopping)
 	server := &http.Server{
-		Handler:           s.mux,
+		Handler:           http.HandlerFunc(s.dispatch),
 		ReadHeaderTimeout: headerTimeout,
 		IdleTimeout:       idleTimeout,
 		MaxHeaderBytes:    maxHeader,
@@ -59,6 +59,22 @@ func (s *Server) Serve(ctx context.Context, listeners ...net.Listener) error {
 	s.active.wait(interruptGrace)
 	_ = server.Close()
 	return group.Wait()
+}
+
+// A Guest is another API on the same listeners. It authenticates its callers itself.
+type Guest interface {
+	// Claims reports whether a request is the guest's, which the native API then never sees.
+	Claims(*http.Request) bool
+	http.Handler
+}
+
+func (s *Server) dispatch(w http.ResponseWriter, r *http.Request) {
+	if s.Guest == nil || !s.Guest.Claims(r) {
+		s.mux.ServeHTTP(w, r)
+		return
+	}
+	defer s.active.enter()()
+	s.Guest.ServeHTTP(w, r)
 }
 
 // An activity counts the requests under way, including WebSockets, which net/http does not track.

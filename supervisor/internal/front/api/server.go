@@ -32,6 +32,8 @@ type Options struct {
 	Bodies   *jsonbody.Budget
 	// Others are the handlers outside the native API, by their pattern for [http.ServeMux].
 	Others map[string]OtherHandler
+	// Guest, if set, shares the listeners.
+	Guest Guest
 	// Doctor checks the host.
 	Doctor func(ctx context.Context, readOnly bool) []proto.Check
 	// Driver and Namespace are shown in the supervisor's health.
@@ -95,7 +97,7 @@ func (s *Server) admit(x *exchange) error {
 		requestID = ident.New("req")
 	}
 	x.w.Header().Set(proto.HeaderRequestID, requestID)
-	caller, err := s.authenticate(x.r)
+	caller, err := s.Tokens.Authenticate(x.r, bearer(x.r))
 	if err != nil {
 		x.w.Header().Set("WWW-Authenticate", "Bearer")
 		// A caller without a token must not hold a connection by sending a body slowly.

@@ -58,7 +58,7 @@ func TestAuthenticate(t *testing.T) {
 	} {
 		r := httptest.NewRequestWithContext(context.WithValue(t.Context(), peerKey{}, c.from), "GET", "/", nil)
 		r.Header.Set(c.header, c.value)
-		if got, err := s.authenticate(r); (err != nil) != (c.want == calls.Caller{}) || err == nil && got != c.want {
+		if got, err := s.Tokens.Authenticate(r, bearer(r)); (err != nil) != (c.want == calls.Caller{}) || err == nil && got != c.want {
 			t.Errorf("%s: %q from %+v: got %+v, %v", c.header, c.value, c.from, got, err)
 		}
 	}

@@ -52,7 +52,16 @@ type Config struct {
 	History    history.Config
 	Recorder   recorder.Config
 	Agent      agentconn.Limits
+	E2B        E2BConfig
 	Kubernetes KubernetesConfig
+}
+
+// E2BConfig is for E2B's API.
+type E2BConfig struct {
+	// BaseImage is the template "base". If it is empty, that is E2B's own image.
+	BaseImage string
+	// Domain ends the host names of sandboxes' ports. If it is empty, each request tells it.
+	Domain string
 }
 
 // KubernetesConfig is for the Kubernetes driver, which has the defaults.

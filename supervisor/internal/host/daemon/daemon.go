@@ -15,6 +15,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/front/api"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/front/e2b"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/front/jsonbody"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/front/rockapi"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/host/config"
@@ -106,9 +107,14 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 		Config: c, Engine: engine.Check, OpenTrial: host.OpenTrial, Alive: sandboxes.Alive, Store: db, Problems: callService.RecordingProblems,
 	})
 	bodies, metrics := jsonbody.NewBudget(), rec.Metrics(gateways.Metrics())
+	tokens := api.NewTokens(c.Access.Tokens, c.Access.ReadOnlyTokens)
+	e2bAPI, err := openE2B(ctx, c, db, sandboxes, e2b.Options{Calls: callService, Recorder: rec, Bodies: bodies, Authenticate: tokens.Authenticate, Log: log})
+	if err != nil {
+		return err
+	}
 	server := api.New(api.Options{
 		Calls: callService, Recorder: rec, Evidence: reader, Bodies: bodies, Log: log,
-		Tokens: api.NewTokens(c.Access.Tokens, c.Access.ReadOnlyTokens),
+		Tokens: tokens, Guest: e2bAPI,
 		Others: map[string]api.OtherHandler{
 			"GET /metrics":       func(w http.ResponseWriter, r *http.Request, _ calls.Client) { metrics.ServeHTTP(w, r) },
 			rockapi.Prefix + "/": rockapi.New(bodies),
@@ -131,6 +137,8 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 	group.Go(func() error { return past.Run(parts) })
 	group.Go(func() error { return reader.Run(parts) })
 	group.Go(func() error { return pools.Run(ctx) })
+	group.Go(func() error { return e2bAPI.Sandboxes.Run(ctx) })
+	group.Go(func() error { return e2bAPI.Builder.Run(ctx) })
 	select {
 	case <-sandboxes.Ready():
 	case <-time.After(firstLookTimeout):

@@ -24,6 +24,7 @@ const (
 	network
 	anyPublic
 	mapping
+	excluded
 )
 
 type rule struct {
@@ -64,7 +65,7 @@ func (r rule) coversPort(port uint16) bool {
 
 func (r rule) covers(d Destination) bool {
 	switch {
-	case !r.coversPort(d.Port):
+	case r.kind == excluded || !r.coversPort(d.Port):
 		return false
 	case r.kind == subdomains:
 		return strings.HasSuffix(d.Name, "."+r.host.Name)
@@ -95,9 +96,19 @@ func (rules Rules) Route(d Destination) (route Route, ok bool) {
 // the supervisor's own, must be named by a rule: whoever controls an allowed name chooses what it resolves to.
 func (rules Rules) Admits(route Route, addr netip.Addr, own []netip.Addr) bool {
 	addr = addr.Unmap().WithZone("")
+	if !route.Mapped && rules.Exclude(addr) {
+		return false
+	}
 	if route.Mapped || isPublic(addr) && !slices.Contains(own, addr) {
 		return true
 	}
 	at := Destination{Host{Addr: addr}, route.Port}
 	return slices.ContainsFunc(rules, func(r rule) bool { return r.kind != anyPublic && r.kind != mapping && r.covers(at) })
+}
+
+// Exclude reports whether a rule of the form !CIDR holds an address. Only a mapping leads there then.
+func (rules Rules) Exclude(addr netip.Addr) bool {
+	return slices.ContainsFunc(rules, func(r rule) bool {
+		return r.kind == excluded && (r.prefix.Contains(addr) || r.prefix.Contains(behindNAT64(addr)))
+	})
 }

@@ -45,6 +45,9 @@ func (r rule) conflicts(other rule) bool {
 }
 
 func parseRule(text string) (r rule, err error) {
+	if addresses, isExcluded := strings.CutPrefix(text, "!"); isExcluded {
+		return parseExcluded(strings.TrimSpace(addresses))
+	}
 	if from, to, isMapping := strings.Cut(text, "="); isMapping {
 		return parseMapping(strings.TrimSpace(from), strings.TrimSpace(to))
 	}
@@ -74,12 +77,26 @@ func parseRule(text string) (r rule, err error) {
 	return r, err
 }
 
+func parseExcluded(text string) (rule, error) {
+	if addr, err := netip.ParseAddr(text); err == nil {
+		text = netip.PrefixFrom(addr, addr.BitLen()).String()
+	}
+	prefix, err := parsePrefix(text)
+	if err != nil {
+		return rule{}, errors.New("only an address or a range can follow a !, like !203.0.113.0/24")
+	}
+	return rule{kind: excluded, prefix: prefix}, nil
+}
+
 // parseURL takes a pasted address of a whole site.
 func parseURL(scheme, rest string) (rule, error) {
 	port, known := map[string]uint16{"http": 80, "https": 443}[scheme]
 	site, path, _ := strings.Cut(rest, "/")
 	if !known || path != "" {
 		return rule{}, errors.New("a rule allows a whole host, and cannot hold a path or a protocol")
+	}
+	if strings.HasPrefix(site, "!") {
+		return rule{}, errors.New("a ! cannot be part of a URL")
 	}
 	r, err := parseRule(site)
 	if r.port == 0 {
@@ -171,6 +188,8 @@ func (r rule) String() string {
 		return withPort("*."+r.host.Name, r.port)
 	case network:
 		return withPort(r.prefix.String(), r.port)
+	case excluded:
+		return "!" + r.prefix.String()
 	case mapping:
 		return withPort(r.host.String(), r.port) + "=" + r.to.String()
 	default:

@@ -23,11 +23,17 @@ var (
 	nat64 = netip.MustParsePrefix("64:ff9b::/96")
 )
 
+// behindNAT64 returns the IPv4 address that addr stands for, or else addr.
+func behindNAT64(addr netip.Addr) netip.Addr {
+	if nat64.Contains(addr) {
+		return netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
+	}
+	return addr
+}
+
 // isPublic takes an address that is unmapped and has no zone.
 func isPublic(addr netip.Addr) bool {
-	if nat64.Contains(addr) {
-		addr = netip.AddrFrom4([4]byte(addr.AsSlice()[12:]))
-	}
+	addr = behindNAT64(addr)
 	return addr.IsGlobalUnicast() && !addr.IsPrivate() && (addr.Is4() || globalIPv6.Contains(addr)) &&
 		!slices.ContainsFunc(special, func(p netip.Prefix) bool { return p.Contains(addr) })
 }

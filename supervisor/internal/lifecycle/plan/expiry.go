@@ -51,7 +51,10 @@ func (r *Record) Deadlines(a Activity) (d Deadlines) {
 	if r.Pool.Waiting() || r.Goal == Deleted || r.Goal == Stopped && r.Spec.OnExpiry != proto.ExpiryDelete {
 		return d
 	}
-	if d.TTL = r.ExpiresAt; r.Spec.IdleTimeout > 0 && !a.Last.IsZero() {
+	if r.AtTimeout == "" || r.Goal == Running {
+		d.TTL = r.ExpiresAt
+	}
+	if r.Spec.IdleTimeout > 0 && !a.Last.IsZero() {
 		d.Idle = later(r.IdleNotBefore, a.Last.Add(r.Spec.IdleTimeout.Duration()))
 	}
 	if r.Spec.OrphanTimeout > 0 {
@@ -70,6 +73,8 @@ func (r *Record) Expired(a Activity, now time.Time) (Request, bool) {
 	switch d := r.Deadlines(a); {
 	case Passed(d.Delete, now):
 		req = Request{Kind: proto.OpDelete, Why: *reason(proto.ReasonExpired, "it was stopped for %s", human.Duration(r.Spec.DeleteAfter.Duration()))}
+	case Passed(d.TTL, now) && r.AtTimeout != "":
+		req = r.timedOut()
 	case Passed(d.TTL, now):
 		req.Why = *reason(proto.ReasonExpired, "its TTL of %s ran out", human.Duration(r.Spec.TTL.Duration()))
 	case Passed(d.Orphan, now):

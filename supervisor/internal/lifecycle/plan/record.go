@@ -112,6 +112,8 @@ type Record struct {
 
 	// ExpiresAt is when the TTL runs out.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// AtTimeout is set once the TTL has become a timeout, which counts only while the goal is Running. It is the operation that then begins.
+	AtTimeout proto.OperationKind `json:"at_timeout,omitempty"`
 	// IdleNotBefore is the earliest time at which the idle or orphan timeout may run out. An extension sets it.
 	IdleNotBefore time.Time `json:"idle_floor,omitzero"`
 	// DeleteAt is when a stopped sandbox is deleted, if its spec has DeleteAfter.

@@ -147,6 +147,9 @@ func (c *Catalog) change(ctx context.Context, e *entry, change func(*row)) error
 	return nil
 }
 
+// Supported reports whether the engine can take snapshots.
+func (c *Catalog) Supported() bool { return c.engine != nil }
+
 // supported refuses what an engine without snapshots cannot do.
 func (c *Catalog) supported(verb string) error {
 	if c.engine != nil {

@@ -72,17 +72,28 @@ func (c *Catalog) Fork(ctx context.Context, parent proto.Sandbox, req proto.Fork
 		}
 	}
 	id := ident.New(idPrefix)
-	e, err := c.take(ctx, parent.ID, row{
-		Snapshot: driver.Snapshot{ID: id},
-		Fork:     &fork{Request: req.ID, Names: forkNames(parent.Name, id, req.Count), Phase: forkMaking},
-	})
-	if err != nil {
-		return nil, err
-	}
-	names := e.Fork.Names
 	given := proto.Spec{From: id, Labels: req.Labels, Storage: req.Storage, OrphanTimeout: req.OrphanTimeout}
 	if req.OrphanTimeout != 0 && parent.Spec.OrphanTimeout == 0 {
 		given.OnExpiry = proto.ExpiryDelete
+	}
+	return c.makeForks(ctx, parent, &fork{Request: req.ID, Names: forkNames(parent.Name, id, req.Count), Phase: forkMaking}, given, create)
+}
+
+// ForkAs is Fork for a caller that chooses the names, and the settings that override the parent's.
+func (c *Catalog) ForkAs(ctx context.Context, parent proto.Sandbox, names []string, given proto.Spec, create Creator) ([]proto.Sandbox, error) {
+	if err := cmp.Or(c.supported("fork "+parent.Name), checkFork(proto.ForkRequest{Count: len(names)})); err != nil {
+		return nil, err
+	}
+	given.From = ident.New(idPrefix)
+	return c.makeForks(ctx, parent, &fork{Names: names, Phase: forkMaking}, given, create)
+}
+
+// makeForks gives the new snapshot the id in given.From.
+func (c *Catalog) makeForks(ctx context.Context, parent proto.Sandbox, f *fork, given proto.Spec, create Creator) ([]proto.Sandbox, error) {
+	id, names := given.From, f.Names
+	e, err := c.take(ctx, parent.ID, row{Snapshot: driver.Snapshot{ID: id}, Fork: f})
+	if err != nil {
+		return nil, err
 	}
 	err = c.createAll(ctx, names, given, create)
 	c.mu.Lock()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/snapshot"
 )
 
 // Snapshot saves the sandbox's files and settings under a name.
@@ -17,6 +18,19 @@ func (b *Sandbox) Snapshot(ctx context.Context, req proto.SnapshotRequest) (prot
 
 // Fork makes sandboxes that start with this one's files and settings. It goes on if its caller leaves, so that a retry finds them.
 func (b *Sandbox) Fork(ctx context.Context, req proto.ForkRequest) ([]proto.Sandbox, error) {
+	return b.fork(ctx, req, func(ctx context.Context, parent proto.Sandbox, create snapshot.Creator) ([]proto.Sandbox, error) {
+		return b.sandboxes.Snapshots().Fork(ctx, parent, req, create)
+	})
+}
+
+// ForkAs is Fork for a caller that chooses the names, and the settings that override this sandbox's.
+func (b *Sandbox) ForkAs(ctx context.Context, names []string, given proto.Spec) ([]proto.Sandbox, error) {
+	return b.fork(ctx, proto.ForkRequest{Count: len(names)}, func(ctx context.Context, parent proto.Sandbox, create snapshot.Creator) ([]proto.Sandbox, error) {
+		return b.sandboxes.Snapshots().ForkAs(ctx, parent, names, given, create)
+	})
+}
+
+func (b *Sandbox) fork(ctx context.Context, req proto.ForkRequest, work func(context.Context, proto.Sandbox, snapshot.Creator) ([]proto.Sandbox, error)) ([]proto.Sandbox, error) {
 	r := request{route: proto.RouteFork, body: req, about: "into " + strconv.Itoa(max(req.Count, 1))}
 	return do(ctx, b, r, func(c *call) (forks []proto.Sandbox, err error) {
 		parent, err := b.sandboxes.Status(b.id.ID)
@@ -31,7 +45,7 @@ func (b *Sandbox) Fork(ctx context.Context, req proto.ForkRequest) ([]proto.Sand
 		}
 		ended := make(chan outcome, 1)
 		started := b.tracker.background(func(ctx context.Context) {
-			forks, err := b.sandboxes.Snapshots().Fork(ctx, parent, req, func(ctx context.Context, s proto.Spec) (*proto.Operation, error) {
+			forks, err := work(ctx, parent, func(ctx context.Context, s proto.Spec) (*proto.Operation, error) {
 				return creator.Create(ctx, s, proto.OperationQuery{NoWait: true})
 			})
 			ended <- outcome{forks, err}

@@ -69,7 +69,8 @@ func (g *gateway) admit(c *connection) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	var ok bool
-	if c.route, ok = g.rules.Route(c.destination); !ok {
+	// For an excluded address, no further rule would help, and the refusal must not suggest one.
+	if c.route, ok = g.rules.Route(c.destination); !ok && !g.rules.Exclude(c.destination.Addr) {
 		return notCovered(c.destination)
 	}
 	if len(g.open) >= assuredConnections && g.service.connections.Load() >= maxConnections {
@@ -101,7 +102,7 @@ func (g *gateway) dial(ctx context.Context, c *connection) (stream, error) {
 	var denied error
 	for _, addr := range addresses {
 		if !g.choose(c, addr) {
-			denied = cmp.Or(denied, error(notPublic(c.destination, addr)))
+			denied = cmp.Or(denied, error(g.notAdmitted(c.destination, addr)))
 			continue
 		}
 		conn, failure := (&net.Dialer{Timeout: dialTimeout}).DialTCP(ctx, "tcp", netip.AddrPort{}, netip.AddrPortFrom(addr, c.route.Port))

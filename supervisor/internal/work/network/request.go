@@ -35,7 +35,12 @@ func notCovered(d netrule.Destination) *denial {
 	return &denial{reason: "no rule allows it", rule: suggest(d)}
 }
 
-func notPublic(d netrule.Destination, addr netip.Addr) *denial {
+func (g *gateway) notAdmitted(d netrule.Destination, addr netip.Addr) *denial {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.rules.Exclude(addr) {
+		return &denial{reason: fmt.Sprintf("a rule excludes %s", addr)}
+	}
 	return &denial{
 		reason: fmt.Sprintf("%s is not a public address, and no rule names it", addr),
 		rule:   suggest(netrule.Destination{Host: netrule.Host{Addr: addr}, Port: d.Port}),
