@@ -28,7 +28,7 @@ CRASHES ?= 10000
 SEED    ?= 0
 SCENARIOS = go test -count=1 $(TESTFLAGS)
 
-.PHONY: build demo test unit e2e python e2e-race sim generate lint lint-python images manuals install dist python-dist e2e-dist e2e-vm e2e-k8s bench soak clean help
+.PHONY: build demo test unit e2e python e2e-race sim generate lint lint-python images manuals install dist python-dist e2e-dist e2e-hosts e2e-vm e2e-k8s bench soak clean help
 
 build: ## Build the three static programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ $(COMMANDS)
@@ -40,7 +40,7 @@ test: unit e2e python ## Run the unit tests, the scenarios, the Python tests and
 	$(MAKE) sim CRASHES=100 SEED=1
 
 unit: ## Run the unit tests under the race detector
-	CGO_ENABLED=1 go test -race -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|report|dist|vm|k8s|bench|soak)(/.*)?)?$$')
+	CGO_ENABLED=1 go test -race -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|report|dist|hosts|vm|k8s|bench|soak)(/.*)?)?$$')
 
 e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks some)
 	$(SCENARIOS) -timeout 40m -parallel 6 ./e2e ./e2e/contract ./e2e/report
@@ -98,6 +98,9 @@ dist-%: manuals $(NFPM)
 
 e2e-dist: ## Run the demo from the unpacked .deb, make install and go install
 	$(SCENARIOS) -v -timeout 60m ./e2e/dist
+
+e2e-hosts: ## Run the scenarios on Podman, gVisor and newer Dockers, each in a throwaway host
+	$(SCENARIOS) -v -timeout 120m -parallel 2 ./e2e/hosts
 
 e2e-vm: ## Install the .deb in a QEMU guest, and cut its power
 	$(SCENARIOS) -v -timeout 90m ./e2e/vm

@@ -21,14 +21,27 @@ type Host struct {
 	// Dockerd is the latest one started.
 	Dockerd *rig.Process
 
+	// packaged is nil for the machine's own dockerd.
+	packaged    *rig.PackagedEngine
 	engineFlags []string
 }
 
 // StartHost boots a host with a Docker engine, which has its default bridge and takes flags such as --live-restore.
 func StartHost(t testing.TB, engineFlags ...string) *Host {
 	t.Helper()
+	return startHost(t, nil, engineFlags)
+}
+
+// StartHostWith boots a host with an engine of a Debian release, which is built on first use.
+func StartHostWith(t testing.TB, packaged rig.PackagedEngine, engineFlags ...string) *Host {
+	t.Helper()
+	return startHost(t, &packaged, engineFlags)
+}
+
+func startHost(t testing.TB, packaged *rig.PackagedEngine, engineFlags []string) *Host {
+	t.Helper()
 	h := StartBareHost(t)
-	h.Engine, h.engineFlags = &Engine{Must(h.Machine.Engine())(t)}, engineFlags
+	h.Engine, h.packaged, h.engineFlags = &Engine{Must(h.Machine.Engine())(t)}, packaged, engineFlags
 	h.StartEngine(t)
 	onFailure(t, "dockerd", func() string { return h.Dockerd.Log() })
 	return h
@@ -61,6 +74,10 @@ func (h *Host) Boot(t testing.TB) {
 // StartEngine returns once the engine answers.
 func (h *Host) StartEngine(t testing.TB) {
 	t.Helper()
+	if h.packaged != nil {
+		h.Dockerd = Must(h.Machine.StartPackagedEngine(*h.packaged, h.Raw, h.engineFlags...))(t)
+		return
+	}
 	h.Dockerd = Must(h.Machine.StartEngine(h.Raw, h.engineFlags...))(t)
 }
 
@@ -78,6 +95,20 @@ func (h *Host) Start(t testing.TB, program string, args ...string) *rig.Process 
 	t.Helper()
 	cmd := exec.CommandContext(context.Background(), program, args...)
 	process := Must(h.Machine.Spawn(cmd, filepath.Join(h.Machine.Dir, filepath.Base(program)+".log")))(t)
+	onFailure(t, program, process.Log)
+	return process
+}
+
+// Packaged is the command, for Run, of a program from the release that the host's engine is from.
+func (h *Host) Packaged(t testing.TB, argv ...string) *exec.Cmd {
+	t.Helper()
+	return Must(h.Machine.Packaged(h.packaged.Release, argv...))(t)
+}
+
+// StartPackaged is Start for such a program.
+func (h *Host) StartPackaged(t testing.TB, program string, args ...string) *rig.Process {
+	t.Helper()
+	process := Must(h.Machine.Spawn(h.Packaged(t, append([]string{program}, args...)...), filepath.Join(h.Machine.Dir, program+".log")))(t)
 	onFailure(t, program, process.Log)
 	return process
 }

@@ -165,12 +165,22 @@ func (h *Host) Engine() (*Engine, error) {
 
 // StartEngine starts dockerd, with its default bridge, and waits until it answers.
 func (h *Host) StartEngine(engine *Engine, flags ...string) (*Process, error) {
-	config := filepath.Join(h.Dir, "daemon.json")
-	if err := os.WriteFile(config, []byte("{}"), 0o644); err != nil {
+	argv, err := h.dockerd(engine, "{}")
+	if err != nil {
 		return nil, err
 	}
-	flags = append([]string{"--config-file", config, "--host", engine.Address, "--log-level", "warn", "--default-ulimit", "nofile=4096:4096"}, flags...)
-	daemon, err := h.Spawn(exec.CommandContext(context.Background(), "dockerd", flags...), filepath.Join(h.Dir, "dockerd.log"))
+	return h.startEngine(engine, exec.CommandContext(context.Background(), argv[0], append(argv[1:], flags...)...))
+}
+
+// dockerd writes an engine's configuration, and returns its command line.
+func (h *Host) dockerd(engine *Engine, daemonJSON string) ([]string, error) {
+	config := filepath.Join(h.Dir, "daemon.json")
+	argv := []string{"dockerd", "--config-file", config, "--host", engine.Address, "--log-level", "warn", "--default-ulimit", "nofile=4096:4096"}
+	return argv, os.WriteFile(config, []byte(daemonJSON), 0o644)
+}
+
+func (h *Host) startEngine(engine *Engine, cmd *exec.Cmd) (*Process, error) {
+	daemon, err := h.Spawn(cmd, filepath.Join(h.Dir, "dockerd.log"))
 	if err != nil {
 		return nil, err
 	}

@@ -64,6 +64,7 @@ func runHostInit(args []string) error {
 	m.mount("proc", "/proc", "proc", 0, "")
 	m.mount("run", "/run", "tmpfs", 0, "mode=755")
 	m.mount("opt", "/opt", "tmpfs", 0, "mode=755")
+	m.mount("shm", "/dev/shm", "tmpfs", 0, "mode=1777") // Podman keeps its locks there.
 	m.cgroups(groups)
 	m.sysctls()
 	m.disk(dir)
