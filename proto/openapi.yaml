@@ -4728,6 +4728,9 @@ components:
           description: Allow holds the network rules, and implies the network "none". An empty list allows nothing, and names each refusal. A rule is HOST or *.DOMAIN, for ports 80 and 443; a CIDR, or * for every public address, for all ports; any of those with :PORT; HOST:PORT=ADDR:PORT; or HOST:PORT=sandbox/NAME:PORT.
           type: array
           items: {type: string}
+        runtime:
+          description: Runtime names the engine's container runtime to run it with, such as gVisor's "runsc". On Kubernetes it is a RuntimeClass. The default is the engine's own.
+          type: string
     Stalls:
       description: 'Stalls is the kernel''s pressure stall information: the percentage of the last ten seconds in which some process waited for each resource.'
       type: object

@@ -51,6 +51,9 @@ type Spec struct {
 	// names each refusal. A rule is HOST or *.DOMAIN, for ports 80 and 443; a CIDR, or * for every public
 	// address, for all ports; any of those with :PORT; HOST:PORT=ADDR:PORT; or HOST:PORT=sandbox/NAME:PORT.
 	Allow []string `json:"allow,omitzero"`
+	// Runtime names the engine's container runtime to run it with, such as gVisor's "runsc". On Kubernetes
+	// it is a RuntimeClass. The default is the engine's own.
+	Runtime string `json:"runtime,omitempty"`
 }
 
 // WorkspaceWorkDir is the Workspace of a sandbox that keeps its image's WORKDIR.

@@ -32,7 +32,7 @@ func main() {
 	}
 	socket := os.Args[slices.Index(os.Args, "--link")+1]
 	agent := &agent{probes: probeFaults, journals: journalFaults, swapped: swapForLinks(socket, os.Getenv("DECOY"))}
-	log.Fatal((&http.Server{Handler: agent, ReadHeaderTimeout: time.Minute}).Serve(link.Listen(socket)))
+	log.Fatal((&http.Server{Handler: agent, ReadHeaderTimeout: time.Minute}).Serve(link.Listen(socket, func(string) {})))
 }
 
 // swapForLinks points what the supervisor will open at decoy, and returns what it managed to swap.

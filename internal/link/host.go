@@ -21,7 +21,7 @@ const acceptPause = 10 * time.Millisecond
 // A Host is the supervisor's end of one sandbox's link.
 type Host struct {
 	socket *net.UnixListener
-	admit  func(pid int) bool
+	admit  func(Peer) bool
 	closed chan struct{}
 	tasks  sync.WaitGroup
 
@@ -31,8 +31,8 @@ type Host struct {
 }
 
 // Serve listens on path, in place of any socket there. It takes a caller for the agent
-// if admit accepts its process id and no agent is linked already.
-func Serve(path string, admit func(pid int) bool) (*Host, error) {
+// if admit accepts it and no agent is linked already.
+func Serve(path string, admit func(Peer) bool) (*Host, error) {
 	socket, err := bind(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot listen on %s: %w", path, err)
@@ -73,7 +73,7 @@ func (h *Host) accept() {
 }
 
 func (h *Host) take(caller *net.UnixConn) bool {
-	if pid, err := peerPID(caller); err != nil || !h.admit(pid) {
+	if peer, err := peerOf(caller); err != nil || !h.admit(peer) {
 		return false
 	}
 	h.mu.Lock()

@@ -17,11 +17,11 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func anyone(int) bool { return true }
+func anyone(Peer) bool { return true }
 
 // startAgent greets each connection with its name, and then echoes.
 func startAgent(t *testing.T, path, name string) net.Listener {
-	listener := Listen(path)
+	listener := Listen(path, func(string) {})
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for {
@@ -38,7 +38,7 @@ func startAgent(t *testing.T, path, name string) net.Listener {
 	return listener
 }
 
-func serve(t *testing.T, path string, admit func(int) bool) *Host {
+func serve(t *testing.T, path string, admit func(Peer) bool) *Host {
 	t.Helper()
 	host, err := Serve(path, admit)
 	if err != nil {
@@ -100,7 +100,7 @@ func TestAgentOutlivesItsHost(t *testing.T) {
 func TestFirstAgentKeepsTheLink(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "link.sock")
 	callers := make(chan int, 1000)
-	host := serve(t, path, func(pid int) bool { callers <- pid; return true })
+	host := serve(t, path, func(peer Peer) bool { callers <- peer.PID; return true })
 	defer host.Close()
 	first := startAgent(t, path, "first")
 	exchange(dial(t, host), "")
@@ -123,7 +123,7 @@ func TestFirstAgentKeepsTheLink(t *testing.T) {
 
 func TestOnlyInitIsAdmitted(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "link.sock")
-	host := serve(t, path, MayBeInit)
+	host := serve(t, path, func(peer Peer) bool { return MayBeInit(peer.PID) })
 	defer host.Close()
 	caller, err := net.Dial(network, path)
 	if err != nil {

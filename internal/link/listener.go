@@ -2,6 +2,7 @@ package link
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"time"
@@ -16,15 +17,19 @@ const (
 	lastRedial  = 250 * time.Millisecond
 )
 
+// DialFailure begins each report of a listener, and the kernel's error follows.
+const DialFailure = "cannot connect to the supervisor: "
+
 // Listen returns the agent's end. It dials path, and dials again for ever whenever the
-// link drops, so Accept fails only after Close.
-func Listen(path string) net.Listener {
+// link drops, so Accept fails only after Close. It reports each new reason that it cannot.
+func Listen(path string, report func(problem string)) net.Listener {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &listener{address: &net.UnixAddr{Net: network, Name: path}, open: ctx, cancel: cancel}
+	return &listener{address: &net.UnixAddr{Net: network, Name: path}, report: report, open: ctx, cancel: cancel}
 }
 
 type listener struct {
 	address *net.UnixAddr
+	report  func(string)
 	open    context.Context
 	cancel  context.CancelFunc
 
@@ -32,6 +37,9 @@ type listener struct {
 	link    *net.UnixConn
 	unwatch func() bool
 	delay   time.Duration
+	// reported is the latest problem, and wasLinked is set once a dial has worked.
+	reported  string
+	wasLinked bool
 }
 
 func (l *listener) Accept() (net.Conn, error) {
@@ -57,9 +65,15 @@ func (l *listener) dial() {
 		return
 	}
 	l.delay = min(max(2*l.delay, firstRedial), lastRedial)
-	if link, err := net.DialUnix(network, nil, l.address); err == nil {
-		l.link = link
+	switch link, err := net.DialUnix(network, nil, l.address); {
+	case err == nil:
+		l.link, l.wasLinked = link, true
 		l.unwatch = background.AfterDone(l.open, func() { _ = link.Close() })
+	case errors.Is(err, unix.EAGAIN): // The supervisor's queue is full.
+	case l.wasLinked && (errors.Is(err, unix.ECONNREFUSED) || errors.Is(err, unix.ENOENT)): // It is restarting.
+	case err.Error() != l.reported:
+		l.reported = err.Error()
+		l.report(DialFailure + l.reported)
 	}
 }
 

@@ -10,10 +10,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func peerPID(conn *net.UnixConn) (int, error) {
+// A Peer is the process at the other end of a socket, by its ids on this side.
+type Peer struct{ PID, UID int }
+
+func peerOf(conn *net.UnixConn) (Peer, error) {
 	raw, err := conn.SyscallConn()
 	if err != nil {
-		return 0, err
+		return Peer{}, err
 	}
 	var peer *unix.Ucred
 	var peerErr error
@@ -21,9 +24,9 @@ func peerPID(conn *net.UnixConn) (int, error) {
 		peer, peerErr = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
 	})
 	if err := errors.Join(err, peerErr); err != nil {
-		return 0, err
+		return Peer{}, err
 	}
-	return int(peer.Pid), nil
+	return Peer{int(peer.Pid), int(peer.Uid)}, nil
 }
 
 // MayBeInit refuses a process that can be seen not to be PID 1 of its own namespace. One

@@ -73,6 +73,12 @@ func isInit() bool { return os.Getpid() == 1 }
 // supervised agents outlive their main command, and leave showing its output to the supervisor.
 func (c *Config) supervised() bool { return c.Link != "" || c.Sandbox != "" }
 
+// linkDir is empty for an agent with no link.
+func (c *Config) linkDir() string {
+	dir, _ := filepath.Split(c.Link)
+	return dir
+}
+
 const usage = `bulkhead-agent runs a sandbox's commands, as its PID 1.
 
 Usage:

@@ -52,6 +52,7 @@ func Run(config Config) (status int, err error) {
 	watching, stopWatching := context.WithCancel(context.Background())
 	defer stopWatching()
 	background.Loop(func() { a.monitor.Run(watching, trimmer()) })
+	background.Loop(func() { a.monitor.Enforce(watching) })
 	background.Loop(a.logPanics)
 
 	a.journal.Printf(proto.LevelInfo, "agent %s started as PID %d", version.String(), os.Getpid())
@@ -87,7 +88,7 @@ func assemble(config Config) (*agent, error) {
 		return nil, err
 	}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, tokenVariable+"=") })
-	budget := memory.Follow(monitor.OpenMemoryLimit(), boundHeap)
+	budget := memory.Follow(monitor.OpenMemoryLimit(config.linkDir()), boundHeap)
 	gateway := network.New(budget)
 	spawner, err := process.NewSpawner(children, process.Defaults{
 		Env: env, NetworkEnv: gateway.Env, Dir: config.Workdir, Workspace: config.Workspace, User: config.User,
@@ -100,7 +101,7 @@ func assemble(config Config) (*agent, error) {
 		Dir: config.LogDir, Budget: config.LogBudget, MaxQueued: int(budget() / budgetPerQueuedLog), Sandbox: config.Sandbox, RunID: config.RunID,
 	})
 	labels := new(monitor.Labels)
-	a.monitor = monitor.New(monitor.Config{Disks: []string{"/", config.Workspace, config.LogDir}, Threshold: config.Threshold}, spawner.Tree, a.journal, labels)
+	a.monitor = monitor.New(monitor.Config{Disks: []string{"/", config.Workspace, config.LogDir}, Threshold: config.Threshold, LinkDir: config.linkDir()}, spawner.Tree, a.journal, labels)
 
 	_, pidLimit := a.monitor.Limits()
 	threads.Reserve(int(min(threads.Spare, cmp.Or(pidLimit/3, threads.Spare))))

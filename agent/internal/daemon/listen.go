@@ -45,7 +45,7 @@ func (a *agent) listen() (serve func(), err error) {
 			background.Loop(func() { a.serve(l, api.TokenRequired) })
 		}
 		if a.config.Link != "" {
-			l := link.Listen(a.config.Link)
+			l := link.Listen(a.config.Link, func(problem string) { a.warn("%s", problem) })
 			background.Loop(func() { a.serve(l, api.Trusted) })
 		}
 	}, nil

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -19,6 +20,8 @@ type cgroup struct {
 	unified bool
 	// inPod is true on Kubernetes, where the parent cgroup has limits of its own.
 	inPod bool
+	// enforcer is nil where the kernel enforces the limits.
+	enforcer *enforcer
 
 	memoryPeak, memoryFailures, swapFailures                    *threads.KernelFile
 	memoryUsed, memoryLimit, memoryStat, memoryEvents, groupOOM *threads.KernelFile
@@ -70,11 +73,35 @@ func controllerDir(root, membership, controller string) string {
 	return top
 }
 
-func (c *cgroup) oomKills() int64     { return c.memoryEvents.Number("oom_kill") }
-func (c *cgroup) refusedForks() int64 { return c.pidEvents.Number("max") }
+func (c *cgroup) oomKills() int64 {
+	if c.enforcer != nil {
+		return c.enforcer.kills.Load()
+	}
+	return c.memoryEvents.Number("oom_kill")
+}
+
+func (c *cgroup) refusedForks() int64 {
+	if c.enforcer != nil {
+		return c.enforcer.timesAtPIDLimit.Load()
+	}
+	return c.pidEvents.Number("max")
+}
+
+// forksHit describes a rise of refusedForks.
+func (c *cgroup) forksHit(refused int64) Hit {
+	limit := c.pidLimit.Number("")
+	hit := forksHit(refused, limit)
+	if c.enforcer != nil {
+		hit.Message = fmt.Sprintf("the sandbox was at its limit of %d PIDs, where forks are refused", limit)
+	}
+	return hit
+}
 
 // timesAtMemoryLimit counts how often this cgroup's own limit refused an allocation. A parent's limit does not add to it.
 func (c *cgroup) timesAtMemoryLimit() int64 {
+	if c.enforcer != nil {
+		return c.oomKills()
+	}
 	if c.unified {
 		return c.memoryEvents.Number("oom")
 	}

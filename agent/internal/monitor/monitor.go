@@ -36,6 +36,8 @@ type Config struct {
 	Disks []string
 	// Threshold is the percentage of a limit at which pressure is raised.
 	Threshold float64
+	// LinkDir holds the supervisor's socket, if there is one.
+	LinkDir string
 }
 
 // A Monitor watches one sandbox.
@@ -90,6 +92,8 @@ func New(config Config, tree *process.Tree, log *journal.Journal, labels *Labels
 		devices:   threads.OpenKernelFile("/proc/net/dev"),
 		scanner:   scanner{watches: map[process.Mark]*Watch{}, recent: map[process.Mark]activity{}},
 	}
+	m.cgroup.enforceWith(openEnforcer(config.LinkDir))
+	m.startEnforcing()
 	m.pauses.cgroup, m.oom.timesReached = m.cgroup, m.cgroup.timesAtMemoryLimit()
 	m.announced = m.readCounters()
 	m.sample(false)
@@ -200,7 +204,7 @@ func (m *Monitor) noteHits(now *proto.Resources, urgent bool) {
 		}
 	}
 	if use := now.PIDs; use != nil && use.RefusedForks > m.announced.refusedForks && now.Time.Sub(m.announcedAt.refusedFork) > hitPeriod {
-		m.noteHit(forksHit(use.RefusedForks-m.announced.refusedForks, use.Limit))
+		m.noteHit(m.cgroup.forksHit(use.RefusedForks - m.announced.refusedForks))
 		m.announced.refusedForks, m.announcedAt.refusedFork = use.RefusedForks, now.Time
 	}
 }

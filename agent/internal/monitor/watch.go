@@ -113,12 +113,13 @@ func (w *Watch) End(end End) (report Report) {
 	m := w.monitor
 	// What the command left behind is for the next scan to find.
 	defer m.noteWork()
+	m.cgroup.notePIDs(end.failed())
 	now, disks, filled := w.readEnd(&end)
 	if now != w.before {
 		m.check(true)
 		report.Hits = now.oom.since(w.before.oom).hits(m.cgroup.limitOfMemory())
 		if refused := now.refusedForks - w.before.refusedForks; refused > 0 {
-			report.Hits = append(report.Hits, forksHit(refused, m.cgroup.pidLimit.Number("")))
+			report.Hits = append(report.Hits, m.cgroup.forksHit(refused))
 		}
 	}
 	if filled != nil {

@@ -126,7 +126,7 @@ func (c *Child) kill(target int, signal unix.Signal) error {
 func (c *Child) SetMark(mark Mark) error {
 	threads.Brief.Lock()
 	defer threads.Brief.Unlock()
-	if err := asUser(c.user.UID, c.user.GID, func() error { return unix.Prlimit(c.PID, unix.RLIMIT_LOCKS, new(mark.limit()), nil) }); err != nil {
+	if err := asUser(c.user.UID, c.user.GID, func() error { return unix.Prlimit(c.PID, markResource, new(mark.limit()), nil) }); err != nil {
 		return fmt.Errorf("cannot mark process %d: %w", c.PID, err)
 	}
 	return nil

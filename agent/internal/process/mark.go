@@ -13,7 +13,7 @@ import (
 )
 
 // A Mark tells which command a process descends from. It is carried as the soft
-// RLIMIT_LOCKS, which the kernel does not use and every child inherits: through
+// limit of markResource, which the kernel does not use and every child inherits: through
 // setsid, a double fork, an emptied environment, a change of user and sudo. Zero is no mark.
 type Mark uint64
 
@@ -25,7 +25,18 @@ var (
 	markPrefix = 1<<22 | rand.Uint64N(1<<22)
 	lastMark   atomic.Uint64
 	markLimit  = hardLimitForMarks()
+	// markRow is the resource's name in /proc/PID/limits.
+	markResource, markRow = resourceForMarks()
 )
+
+// resourceForMarks is the limit on file locks, or where that cannot be set at all, as under gVisor, that on resident memory.
+func resourceForMarks() (resource int, row string) {
+	var own unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &own) == nil && unix.Setrlimit(unix.RLIMIT_LOCKS, &own) == nil {
+		return unix.RLIMIT_LOCKS, "Max file locks"
+	}
+	return unix.RLIMIT_RSS, "Max resident set"
+}
 
 // hardLimitForMarks returns the hard limit that goes with every mark.
 //
@@ -48,17 +59,17 @@ func (m Mark) limit() unix.Rlimit { return unix.Rlimit{Cur: uint64(m), Max: mark
 // canMark is false if the container's own limit on file locks leaves no room for marks.
 func canMark() bool {
 	var own unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_LOCKS, &own) // fails only for a bad argument
+	_ = unix.Getrlimit(markResource, &own) // fails only for a bad argument
 	return own.Max >= markLimit
 }
 
 // markOf returns the mark that a process carries, if it is one of this agent's.
 func markOf(pid int) Mark {
 	var limit unix.Rlimit
-	if err := unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit); errors.Is(err, unix.EPERM) {
+	if err := unix.Prlimit(pid, markResource, nil, &limit); errors.Is(err, unix.EPERM) {
 		// The call refuses to read another user's limits, but anyone may read them in /proc.
 		text, _ := os.ReadFile(procPath(pid, "limits"))
-		limit.Cur = uint64(threads.Field(text, "Max file locks"))
+		limit.Cur = uint64(threads.Field(text, markRow))
 	}
 	if limit.Cur>>markCounterBits != markPrefix {
 		return 0

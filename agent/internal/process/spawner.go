@@ -200,7 +200,7 @@ func (s *Spawner) fork(child *Child, path, dir string, spec *Spec) error {
 		Path: path, Argv: spec.Argv, Env: spec.Env, Dir: dir, Credential: credential(spec.User),
 		Foreground: spec.Console, Terminal: spec.Terminal, Idle: s.Tree.cpuScarce.Load(),
 		// The child has the mark before its exec, so not even its first fork can escape it.
-		Limits: map[int]unix.Rlimit{unix.RLIMIT_LOCKS: spec.Mark.limit()},
+		Limits: map[int]unix.Rlimit{markResource: spec.Mark.limit()},
 	}
 	for _, file := range spec.Files {
 		attr.Files = append(attr.Files, int(cmp.Or(file, s.Tree.null).Fd()))

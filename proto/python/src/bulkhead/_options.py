@@ -43,6 +43,8 @@ class CreateOptions(LimitOptions, total=False):
     network: str | None
     allow: Strings | None
     """The network rules. An empty list allows nothing."""
+    runtime: str | None
+    """The container runtime, such as gVisor's "runsc"."""
     workspace: str | None
     storage: models.Storage | None
     tmpfs: Mapping[str, Size] | None
@@ -149,6 +151,7 @@ def spec(name: str | None, image: str | None, options: CreateOptions) -> routes.
         labels=string_values(options.get("labels")),
         network=options.get("network"),
         allow=strings(options.get("allow")),
+        runtime=options.get("runtime"),
         workspace=options.get("workspace"),
         storage=options.get("storage"),
         tmpfs=[routes.Tmpfs(path=path, size_bytes=size_bytes(size)) for path, size in (options.get("tmpfs") or {}).items()]

@@ -176,6 +176,7 @@ class Spec:
     cpu_env: bool | None = None
     replay_of: str | None = None
     allow: list[str] | None = None
+    runtime: str | None = None
 
 
 @dataclass(kw_only=True)

@@ -1443,6 +1443,9 @@ class Spec(Model):
     """Allow holds the network rules, and implies the network 'none'. An empty list allows nothing, and names each
     refusal. A rule is HOST or *.DOMAIN, for ports 80 and 443; a CIDR, or * for every public address, for all ports;
     any of those with :PORT; HOST:PORT=ADDR:PORT; or HOST:PORT=sandbox/NAME:PORT."""
+    runtime: str = ""
+    """Runtime names the engine's container runtime to run it with, such as gVisor's 'runsc'. On Kubernetes it is a
+    RuntimeClass. The default is the engine's own."""
 
 
 @dataclass(frozen=True, kw_only=True)

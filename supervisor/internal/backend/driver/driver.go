@@ -136,6 +136,10 @@ type CapacityReporter interface {
 // the directory that it shared with the host was removed. A restart of the container mends it.
 var ErrStaleLink = errors.New("the directory that the sandbox shared with the host was removed")
 
+// ErrLinkRefused is wrapped by an error of Dial when a new agent has tried to connect, and the host
+// has refused it. Waiting does not mend that.
+var ErrLinkRefused = errors.New("its agent cannot connect to the supervisor")
+
 // ErrWedged is wrapped by an error of Start that trying again does not mend, and a new container does.
 var ErrWedged = errors.New("the engine was cut off in an earlier start of it")
 

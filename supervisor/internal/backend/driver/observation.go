@@ -76,6 +76,8 @@ type Container struct {
 	IP              string
 	// NetworkOwner is set if it has lost the network that it shared with another container.
 	NetworkOwner OwnerChange
+	// Warnings name the settings that the engine took and does not apply.
+	Warnings []string
 	// Token is what its agent asks of callers, if anything.
 	Token string
 	// Cgroup is its path below a cgroup mount, if it runs and this host can see it.
@@ -115,6 +117,8 @@ type End struct {
 	Stopped bool
 	// Unasked is true if the engine saw the end, and had sent no signal just before it.
 	Unasked bool
+	// KillableInside is true if a process in the container can kill its PID 1, which Linux forbids and gVisor allows.
+	KillableInside bool
 	// Signal is the last that the engine was asked to send it, just before the end.
 	Signal int
 	// OOM is true if the kernel killed for memory just before the end. An earlier kill does not count.

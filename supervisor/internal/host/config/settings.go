@@ -61,6 +61,7 @@ func (c *Config) settings() []setting {
 		{"defaults.network", text(&box.Network), ""},
 		{"defaults.allow", networkRules(&box.Allow), ""},
 		{"defaults.workspace", value(&box.Workspace, spec.ParseWorkspace), ""},
+		{"defaults.runtime", value(&box.Runtime, spec.ParseRuntime), ""},
 		{"defaults.shm", sizeOrZero(&box.Limits.Shm, spec.MinShm), ""},
 		{"defaults.wait_healthy", onOff(&box.WaitHealthy), ""},
 		{"defaults.image_command", onOff(&box.ImageCommand), ""},

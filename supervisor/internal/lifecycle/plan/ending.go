@@ -59,6 +59,8 @@ func explainExit(end driver.End) *proto.Reason {
 		return reason(proto.ReasonKilledExternally, "its container was sent %s from outside Bulkhead", signalName(end.Signal))
 	case end.OOM && end.ExitCode == exitKilled:
 		return explainOOM(end.OOMSource)
+	case end.ExitCode == exitKilled && end.Unasked && end.KillableInside:
+		return reason(proto.ReasonAgentCrashed, "its agent was killed, and not by the engine; under this runtime a command can do that")
 	case end.ExitCode == exitKilled:
 		// Nothing inside a container can kill its PID 1.
 		return reason(proto.ReasonKilledExternally, "its agent was killed from outside the sandbox")

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
@@ -16,6 +17,8 @@ type Facts struct {
 	// Agent is the state of the current container's agent.
 	Agent     AgentState
 	Readiness Readiness
+	// LinkRefused is set if that agent has tried to connect, and the host does not let it.
+	LinkRefused *proto.Error
 	// Throttled is true if the current container has lately been held back by its CPU limit.
 	Throttled bool
 	// StarvedAt is when its agent last missed a probe for that reason, if it has not answered since.

@@ -166,7 +166,9 @@ func (r *Record) startedVia() proto.Recovery {
 // markForKill has the container killed, so that it can be started again.
 func (r *Record) markForKill(f Facts) {
 	r.Run.KillReason = reason(proto.ReasonAgentUnresponsive, "its agent stopped answering, so the supervisor ended it")
-	if f.Agent == Unreachable {
+	if f.LinkRefused != nil {
+		r.Run.KillReason = reason(proto.ReasonAgentUnresponsive, "the supervisor ended it, because %s", f.LinkRefused.Message)
+	} else if f.Agent == Unreachable {
 		r.Run.KillReason = reason(proto.ReasonAgentUnresponsive, "the supervisor ended it, because %v", driver.ErrStaleLink)
 	}
 }
@@ -177,6 +179,8 @@ func (r *Record) checkProgress(f Facts, c *driver.Container) {
 	case r.StartRequested && c == nil && r.HadContainer && !r.WorkspaceOnHost:
 		r.StartRequested, r.Creating = false, false
 		r.Failure = cmp.Or(r.Failure, r.Refusal("start", r.missing(f)))
+	case r.StartRequested && r.awaitsRefusedLink(f):
+		r.fail(r.linkError(f), proto.ReasonStartFailed)
 	case r.stalled(f, c) && (r.StartRequested || c.State == driver.Pending && r.Hold == nil):
 		r.fail(r.stallError(c))
 	}
@@ -200,9 +204,20 @@ func (r *Record) checkRebuild(f Facts) {
 		r.saveFailed(proto.CodeSandboxMissing.Errorf("its container ended first"))
 	case !s.Force && replacement == nil && r.workspaceLost(f):
 		r.beginRollBack(r.lostError())
+	case r.awaitsRefusedLink(f):
+		r.fail(r.linkError(f), proto.ReasonStartFailed)
 	case r.stalled(f, f.Current()):
 		r.fail(r.stallError(f.Current()))
 	}
+}
+
+// awaitsRefusedLink reports whether a request waits for an agent that cannot connect.
+func (r *Record) awaitsRefusedLink(f Facts) bool {
+	return f.LinkRefused != nil && r.Run.RequestWaiting && r.Run.KillReason == nil
+}
+
+func (r *Record) linkError(f Facts) *proto.Error {
+	return proto.CodeStartFailed.Errorf("cannot start %s: %s", r.Spec.Name, f.LinkRefused.Message).WithHint("%s", f.LinkRefused.Hint)
 }
 
 // stalled reports whether c has kept the sandbox waiting past the deadline.

@@ -39,8 +39,9 @@ type Result struct {
 	Degraded  *proto.Reason
 	Readiness plan.Readiness
 	Disk      DiskUse
-	// starvedAt is as in [plan.Facts].
-	starvedAt time.Time
+	// linkRefused and starvedAt are as in [plan.Facts].
+	linkRefused *proto.Error
+	starvedAt   time.Time
 	// cpuWindow is the sample from which throttling is being measured.
 	cpuWindow health.CPUSample
 }
@@ -122,6 +123,7 @@ func (m *Monitor) Describe(f *plan.Facts) {
 		f.Throttled = m.throttled(latest.cpuWindow)
 	}
 	f.Agent, f.Readiness, f.StarvedAt = latest.State, latest.Readiness, latest.starvedAt
+	f.LinkRefused = latest.linkRefused
 	f.Urgent = m.shared.UrgentCalls.Load() > 0
 }
 

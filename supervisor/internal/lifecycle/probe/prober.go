@@ -90,6 +90,9 @@ func (m *Monitor) awaitAnswer(ctx context.Context, r *run) (_ *proto.AgentHealth
 			silence = 0 // The agent could not be asked, or it is alive and has no connection to spare.
 		case errors.Is(err, driver.ErrStaleLink):
 			m.publishSilence(plan.Unreachable, err)
+		case errors.Is(err, driver.ErrLinkRefused):
+			m.shared.Latest.Update(func(r *Result) { r.linkRefused = proto.ErrorOf(err) })
+			m.publishSilence(plan.Unreachable, err)
 		case starved:
 			silence = 0 // A restart would lose the work, and the same work would starve it again.
 		case silence >= hung:
@@ -133,6 +136,7 @@ func (m *Monitor) publishAnswer(r *run, answer *proto.AgentHealth, began, previo
 	active = m.shared.Activity.probed(health.Working(answer), previous) || health.Writing(before.Answer, answer)
 	m.shared.Latest.Update(func(result *Result) {
 		result.State, result.Agent, result.Calls = plan.Answering, r.agent, r.calls
+		result.linkRefused = nil
 		result.Answer, result.ProbedAt, result.Degraded = answer, began, degraded
 		result.Readiness, result.cpuWindow, result.starvedAt = r.check.readiness(answer), r.cpu.Window, time.Time{}
 		result.Disk.Unwatched = r.disk.limit() > 0 && !active

@@ -73,7 +73,9 @@ func (l *loop) finish(ctx context.Context, r *inbox.Request, failure *proto.Erro
 	if failure != nil {
 		op.State = proto.OpFailed
 	} else if op.Kind == proto.OpCreate || op.Kind == proto.OpStart || op.Kind == proto.OpRebuild || op.Kind == proto.OpReset {
-		op.Warnings = slices.Concat(op.Warnings, l.startWarnings())
+		op.Warnings = slices.Concat(op.Warnings, l.startWarnings(), l.engineWarnings())
+	} else if op.Kind == proto.OpUpdate {
+		op.Warnings = slices.Concat(op.Warnings, l.engineWarnings())
 	}
 	if op.Kind == proto.OpRebuild || op.Kind == proto.OpUpdate {
 		l.record.Warnings, _ = validate(l.engine, l.record.Spec)
@@ -101,6 +103,14 @@ func (l *loop) startWarnings() (warnings []string) {
 		warnings = append(warnings, degraded.Message)
 	}
 	return warnings
+}
+
+// engineWarnings names the settings that the engine took and does not apply.
+func (l *loop) engineWarnings() []string {
+	if c := l.facts.Current(); c != nil {
+		return c.Warnings
+	}
+	return nil
 }
 
 // runTask runs the task whose turn it is, and reports whether there was one.

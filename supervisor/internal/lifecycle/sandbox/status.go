@@ -93,6 +93,7 @@ func (h *handle) status() proto.Sandbox {
 	}
 	if c := v.facts.Current(); c != nil {
 		s.Resources.DiskEnforcement, s.NotRun = c.DiskEnforcement, c.NotRun()
+		s.Warnings = slices.Concat(s.Warnings, c.Warnings)
 		if c.State == driver.Running || c.State == driver.Paused {
 			s.Endpoints.IP = c.IP
 		}

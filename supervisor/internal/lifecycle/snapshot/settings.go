@@ -39,6 +39,7 @@ func Inherit(base, given proto.Spec) (proto.Spec, error) {
 	s.Mounts = append(slices.DeleteFunc(slices.Clone(base.Mounts), func(m proto.Mount) bool { return replaced(m.Target) }), s.Mounts...)
 	s.Tmpfs = append(slices.DeleteFunc(slices.Clone(base.Tmpfs), func(t proto.Tmpfs) bool { return replaced(t.Path) }), s.Tmpfs...)
 	s.User, s.HealthCommand, s.Workspace = cmp.Or(s.User, base.User), cmp.Or(s.HealthCommand, base.HealthCommand), cmp.Or(s.Workspace, base.Workspace)
+	s.Runtime = cmp.Or(strings.TrimSpace(s.Runtime), base.Runtime)
 	s.Storage, s.Recover, s.Pull, s.OnExpiry = cmp.Or(s.Storage, base.Storage), cmp.Or(s.Recover, base.Recover), cmp.Or(s.Pull, base.Pull), cmp.Or(s.OnExpiry, base.OnExpiry)
 	s.TTL, s.IdleTimeout = cmp.Or(s.TTL, base.TTL), cmp.Or(s.IdleTimeout, base.IdleTimeout)
 	// The orphan timeout is not inherited. It ties a sandbox to the client that made it, and this one may have another.

@@ -42,10 +42,11 @@ const (
 )
 
 var (
-	namePattern   = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,61}[a-zA-Z0-9])?$`)
-	backupPattern = regexp.MustCompile(`-backup-[0-9]+$`)
-	idPattern     = regexp.MustCompile(`^` + IDPrefix + `-[0-9a-f]{16}$`)
-	userPattern   = regexp.MustCompile(`^[^\s:\x00]+(:[^\s:\x00]+)?$`)
+	namePattern    = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9_.-]{0,61}[a-zA-Z0-9])?$`)
+	backupPattern  = regexp.MustCompile(`-backup-[0-9]+$`)
+	idPattern      = regexp.MustCompile(`^` + IDPrefix + `-[0-9a-f]{16}$`)
+	runtimePattern = regexp.MustCompile(`^[a-zA-Z0-9][a-zA-Z0-9_.-]{0,252}$`)
+	userPattern    = regexp.MustCompile(`^[^\s:\x00]+(:[^\s:\x00]+)?$`)
 )
 
 // Defaults apply where a spec is silent.
@@ -55,6 +56,7 @@ type Defaults struct {
 	// Allow is nil for no rules.
 	Allow     []string
 	Workspace string
+	Runtime   string
 	// ImageCommand and CPUEnv turn those settings on for every sandbox.
 	ImageCommand, CPUEnv bool
 	// WaitHealthy turns that setting on for every sandbox that is given a health command or runs its image's.
@@ -72,7 +74,8 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	if s.ReplayOf != "" {
 		d = d.forReplay()
 	}
-	var workspaceErr error
+	var workspaceErr, runtimeErr error
+	s.Runtime, runtimeErr = ParseRuntime(cmp.Or(strings.TrimSpace(s.Runtime), d.Runtime))
 	if s.Workspace, workspaceErr = ParseWorkspace(s.Workspace); s.Workspace == "" {
 		s.Workspace = d.Workspace
 	}
@@ -100,7 +103,7 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	s.Limits = Override(d.Limits, s.Limits)
 	s.ImageCommand, s.CPUEnv = s.ImageCommand || d.ImageCommand, s.CPUEnv || d.CPUEnv
 	s.WaitHealthy = s.WaitHealthy || d.WaitHealthy && (s.HealthCommand != "" || s.ImageCommand)
-	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, networkErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), CheckLabels(s.Labels), checkTimes(s), CheckStartupFiles(s.Sessions.StartupFiles))
+	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, runtimeErr, networkErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), CheckLabels(s.Labels), checkTimes(s), CheckStartupFiles(s.Sessions.StartupFiles))
 }
 
 // forReplay drops the defaults that would make a replay behave unlike its original, whose spec is
@@ -124,6 +127,14 @@ func ParseWorkspace(text string) (string, error) {
 	}
 	dir := path.Clean(text)
 	return dir, workspacedir.Check(dir)
+}
+
+// ParseRuntime returns the clean form of a spec's Runtime, or says why no engine could have one of that name.
+func ParseRuntime(text string) (string, error) {
+	if text = strings.TrimSpace(text); text != "" && !runtimePattern.MatchString(text) {
+		return "", invalid("cannot use %.80q as a runtime", text).WithHint("give the name that the engine knows it by, like --runtime runsc")
+	}
+	return text, nil
 }
 
 // Override returns base with each limit that is set in change.

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/moby/moby/api/types/system"
-	"github.com/moby/moby/client"
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -21,16 +20,17 @@ func (d *Driver) Check(ctx context.Context) []proto.Check {
 	agent := driver.Verdict("agent", d.agent.source+" is static", d.tryAgent())
 	ctx, cancel := context.WithTimeout(ctx, observeTimeout)
 	defer cancel()
-	reply, err := d.engine.Info(ctx, client.InfoOptions{})
+	facts, err := d.freshFacts(ctx)
 	if err != nil {
-		return []proto.Check{driver.Verdict("engine", "", d.failure("ask Docker about itself", proto.CodeEngineUnreachable, err)), agent}
+		return []proto.Check{driver.Verdict("engine", "", err), agent}
 	}
-	checks := []proto.Check{checkEngine(reply.Info, d.engine.DaemonHost(), d.context), checkCgroups(reply.Info), agent}
-	if slices.Contains(reply.Info.SecurityOptions, "name=selinux") {
+	checks := []proto.Check{checkEngine(facts.Product, d.engine.DaemonHost(), d.context), checkCgroups(facts.Info), agent}
+	checks = append(checks, facts.runtimeChecks()...)
+	if facts.SELinux {
 		checks = append(checks, checkSELinux(d.security))
 	}
 	// A supervisor in a container does not see the engine's directory.
-	if space, err := driver.CheckFreeSpace("workspaces", reply.Info.DockerRootDir, "remove sandboxes and images that you no longer need"); err == nil {
+	if space, err := driver.CheckFreeSpace("workspaces", facts.Root, "remove sandboxes and images that you no longer need"); err == nil {
 		checks = append(checks, space)
 	}
 	return checks
@@ -51,8 +51,8 @@ func (d *Driver) tryAgent() error {
 	return nil
 }
 
-func checkEngine(info system.Info, host string, chosen dockerContext) proto.Check {
-	check := proto.Check{Name: "engine", Status: proto.CheckOK, Message: fmt.Sprintf("Docker %s at %s%s", info.ServerVersion, host, chosen.note())}
+func checkEngine(product, host string, chosen dockerContext) proto.Check {
+	check := proto.Check{Name: "engine", Status: proto.CheckOK, Message: fmt.Sprintf("%s at %s%s", product, host, chosen.note())}
 	switch {
 	case !strings.HasPrefix(host, "unix://"):
 		check.Status, check.Hint = proto.CheckWarning, "run the supervisor on the engine's host"

@@ -100,7 +100,6 @@ func (n names) hostConfig(s driver.Settings, agent, link string, quota bool) *co
 		Init:        new(false), // An engine can be configured to make its own init PID 1.
 		NetworkMode: container.NetworkMode(spec.Network),
 		LogConfig:   container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "512k", "max-file": "2"}},
-		Resources:   resources(spec.Limits),
 		ShmSize:     spec.Limits.Shm,
 		Mounts: []mount.Mount{
 			{Type: mount.TypeBind, Source: agent, Target: driver.AgentPath, ReadOnly: true},

@@ -3,6 +3,7 @@ package docker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"path"
 	"slices"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
-	"github.com/moby/moby/client"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/treecopy"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -93,12 +93,22 @@ func mountOf(point container.MountPoint, job treecopy.Job) mount.Mount {
 	return m
 }
 
+// takesLayersOneByOne reports whether a kernel knows the overlay option "lowerdir+".
+func takesLayersOneByOne(release string) bool {
+	var major, minor int
+	_, _ = fmt.Sscanf(release, "%d.%d", &major, &minor) // A release that cannot be read counts as old.
+	return major > 6 || major == 6 && minor >= 8
+}
+
 // layersOf returns a mount of a container's own files. The engine has those of a running container
 // mounted already. For a stopped one, its volume driver mounts the same layers again.
 func (d *Driver) layersOf(ctx context.Context, raw container.InspectResponse, readOnly bool) (mount.Mount, error) {
 	m := mount.Mount{Target: helperRoot}
-	if raw.GraphDriver == nil || raw.GraphDriver.Name != "overlay2" {
+	if raw.GraphDriver == nil || !strings.HasPrefix(raw.GraphDriver.Name, "overlay") || raw.GraphDriver.Data["UpperDir"] == "" {
 		return m, proto.CodeUnsupported.Errorf("Docker's storage driver is %s, and not overlay2", raw.Driver)
+	}
+	if raw.State.Running && !readOnly && underGVisor(raw.Config) {
+		return m, proto.CodeUnsupported.Errorf("gVisor would not see files that change from outside while it runs")
 	}
 	dirs := raw.GraphDriver.Data
 	if raw.State.Running {
@@ -106,23 +116,31 @@ func (d *Driver) layersOf(ctx context.Context, raw container.InspectResponse, re
 		return m, nil
 	}
 	// An overlay with no upper directory is read-only.
-	options := []string{"index=off", "lowerdir=" + dirs["UpperDir"] + ":" + dirs["LowerDir"]}
+	options, lower := []string{"index=off"}, dirs["UpperDir"]+":"+dirs["LowerDir"]
 	if !readOnly {
-		options = []string{"index=off", "lowerdir=" + dirs["LowerDir"], "upperdir=" + dirs["UpperDir"], "workdir=" + dirs["WorkDir"]}
+		options, lower = append(options, "upperdir="+dirs["UpperDir"], "workdir="+dirs["WorkDir"]), dirs["LowerDir"]
 	}
-	info, err := d.engine.Info(ctx, client.InfoOptions{})
+	facts, err := d.facts(ctx)
 	if err != nil {
-		return m, d.failure("ask for the engine's storage driver", proto.CodeEngineUnreachable, err)
+		return m, err
 	}
-	if slices.Contains(info.Info.DriverStatus, [2]string{"userxattr", "true"}) {
-		options = append(options, "userxattr") // a rootless engine marks removed directories in that way
+	if facts.Rootless && facts.Daemonless {
+		return m, proto.CodeUnsupported.Errorf("rootless %s cannot mount the files of a stopped container a second time", facts.Product)
+	}
+	if facts.ShortMountOptions && takesLayersOneByOne(facts.Info.KernelVersion) {
+		options = append(options, "lowerdir+="+strings.ReplaceAll(lower, ":", ",lowerdir+="))
+	} else {
+		options = append(options, "lowerdir="+lower)
+	}
+	if facts.UserXattr {
+		options = append(options, "userxattr")
 	}
 	joined := strings.Join(options, ",")
 	if len(joined) > maxMountOptions {
 		return m, proto.CodeUnsupported.Errorf("its image has too many layers to be mounted a second time")
 	}
 	m.Type, m.VolumeOptions = mount.TypeVolume, &mount.VolumeOptions{
-		NoCopy: true, Labels: map[string]string{driver.LabelNamespace: d.names.namespace},
+		NoCopy: true, Labels: d.names.labels(raw.Config.Labels[driver.LabelSandbox]),
 		DriverConfig: &mount.Driver{Name: "local", Options: map[string]string{"type": "overlay", "device": "overlay", "o": joined}},
 	}
 	return m, nil

@@ -52,7 +52,8 @@ type Driver struct {
 	stateDir  string
 	// drafts has the key of each draft that is being worked on.
 	drafts sync.Map
-	host   atomic.Pointer[engineHost]
+	// knownFacts is nil until the engine has been asked.
+	knownFacts atomic.Pointer[engineFacts]
 
 	boot     string
 	bootedAt time.Time
@@ -138,7 +139,7 @@ func (d *Driver) failure(doing string, otherwise proto.Code, err error) error {
 		return fmt.Errorf("cannot %s: %w", doing, err)
 	case isUnreachable(err):
 		return d.unreachable(err)
-	case errdefs.IsNotFound(err) && strings.Contains(err.Error(), "No such container"):
+	case errdefs.IsNotFound(err) && strings.Contains(strings.ToLower(err.Error()), "no such container"):
 		return proto.CodeSandboxMissing.Errorf("cannot %s: the container is gone", doing)
 	}
 	return otherwise.Errorf("cannot %s: %s", doing, engineMessage(err))

@@ -51,7 +51,7 @@ func (d *Driver) newDraft(ctx context.Context, raw container.InspectResponse) (*
 
 // commit adds the container's changes to its image's layers. The engine pauses a running container meanwhile.
 func (f *draft) commit(ctx context.Context) error {
-	made, err := f.d.engine.ContainerCommit(ctx, f.container, client.ContainerCommitOptions{Config: &container.Config{Labels: map[string]string{labelDraft: f.key}}})
+	made, err := f.d.engine.ContainerCommit(ctx, f.container, client.ContainerCommitOptions{Config: &container.Config{Labels: map[string]string{labelDraft: f.key, driver.LabelNamespace: f.d.names.namespace}}})
 	if err != nil {
 		return f.d.imageFailure("commit the container", err)
 	}

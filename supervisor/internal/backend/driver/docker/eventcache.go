@@ -48,12 +48,12 @@ func (h *history) note(event events.Message) {
 	case events.ActionKill:
 		h.signal, _ = strconv.Atoi(event.Actor.Attributes["signal"])
 		h.signaledAt = at
-		if h.signal == driver.StopSignal {
+		if h.signal == driver.StopSignal || h.signal == gVisorStopSignal {
 			h.stopAskedAt = at
 		}
 	case events.ActionOOM:
 		h.oomAt = at
-	case events.ActionDie:
+	case events.ActionDie, "died":
 		h.diedAt = at
 	default:
 	}

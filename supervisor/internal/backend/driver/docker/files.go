@@ -23,6 +23,10 @@ const linkCheckInterval = 250 * time.Millisecond
 // ReadArchive implements [driver.Files].
 func (d *Driver) ReadArchive(ctx context.Context, ref driver.Ref, path string) (io.ReadCloser, error) {
 	_, _ = d.restoreMounts(ctx, ref) // The copy may work all the same, and says why if not.
+	facts, err := d.facts(ctx)
+	if err != nil {
+		return nil, err
+	}
 	reading, cancel := context.WithCancelCause(ctx)
 	if err := d.archives.open(reading, cancel, ref.ID, d.inspector(ctx, ref.ID)); err != nil {
 		cancel(nil)
@@ -37,7 +41,7 @@ func (d *Driver) ReadArchive(ctx context.Context, ref driver.Ref, path string) (
 		cancel(nil)
 		return nil, cmp.Or(cause, d.copyFailure(ctx, ref, "read "+path, err))
 	}
-	return archiveReader{reply.Content, reading, cancel}, nil
+	return facts.Remap.unmapped(archiveReader{reply.Content, reading, cancel}), nil
 }
 
 // cancelOnUnlink lets the engine notice a crash, which it cannot while an archive is open. It returns when ctx ends.

@@ -135,6 +135,10 @@ func (d *Driver) startHelper(ctx context.Context, h *helper, image string, args 
 	if err := d.agent.install(d.agent.copy); err != nil && checkAgent(d.agent.copy) != nil {
 		return nil, err
 	}
+	facts, err := d.facts(ctx)
+	if err != nil {
+		return nil, err
+	}
 	defer func() {
 		if err != nil {
 			d.removeHelper(ctx, h.name)
@@ -145,8 +149,13 @@ func (d *Driver) startHelper(ctx context.Context, h *helper, image string, args 
 	// A sandbox may have made the image, and could have put a link at any path that it can guess.
 	program := "/" + h.name
 	host.AutoRemove, host.Init, host.LogConfig = true, new(false), container.LogConfig{Type: "none"}
-	host.CapDrop, host.Memory = []string{"ALL"}, helperMemory
+	host.CapDrop, host.Memory, host.Runtime = []string{"ALL"}, helperMemory, facts.helperRuntime()
 	host.Mounts = append(slices.Clip(host.Mounts), mount.Mount{Type: mount.TypeBind, Source: d.agent.copy, Target: program, ReadOnly: true})
+	if facts.DropsMountLabels {
+		if err := d.makeVolumes(limited, h.of.Sandbox, host.Mounts, h.name); err != nil {
+			return nil, d.failure("make a helper's volume", proto.CodeStartFailed, err)
+		}
+	}
 	created, err := d.createWithAgent(limited, client.ContainerCreateOptions{
 		Name: h.name, HostConfig: &host,
 		Config: &container.Config{
@@ -190,6 +199,7 @@ func (d *Driver) awaitRemoval(ctx context.Context, name string) {
 	case <-removal.Result:
 	case <-removal.Error: //nolint:errcheck // it is gone already, or the engine is
 	}
+	d.removeHelperVolume(ctx, name)
 }
 
 // removeHelper leaves a helper that it cannot remove to the next sweep.
@@ -197,6 +207,14 @@ func (d *Driver) removeHelper(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(ctx, helperTimeout)
 	defer cancel()
 	_, _ = d.engine.ContainerRemove(ctx, name, client.ContainerRemoveOptions{Force: true, RemoveVolumes: true})
+	d.removeHelperVolume(ctx, name)
+}
+
+// removeHelperVolume is for an engine on which that volume needs a name. One that stays is removed with the sandbox.
+func (d *Driver) removeHelperVolume(ctx context.Context, name string) {
+	if facts, err := d.facts(ctx); err == nil && facts.DropsMountLabels {
+		_ = d.removeVolume(ctx, name)
+	}
 }
 
 // cutHelpers ends the copies of a container that is about to be removed. With no id in ref, it takes all of the sandbox's.
@@ -231,7 +249,7 @@ func (d *Driver) sweepHelpers(ctx context.Context) {
 		// Labels alone do not make it ours, since `docker commit` copies them into images.
 		prefix := "/" + d.names.container(c.Labels[labelHelper]) + helperInfix
 		named := slices.ContainsFunc(c.Names, func(name string) bool { return strings.HasPrefix(name, prefix) })
-		if named && !slices.ContainsFunc(d.helpers.list(), func(h *helper) bool { return slices.Contains(c.Names, "/"+h.name) }) {
+		if named && c.State != container.StateRunning && !slices.ContainsFunc(d.helpers.list(), func(h *helper) bool { return slices.Contains(c.Names, "/"+h.name) }) {
 			d.removeHelper(ctx, c.ID)
 		}
 	}

@@ -42,7 +42,7 @@ type keptVolume struct {
 }
 
 // keptVolumes returns a container's volumes, each after any that it is mounted in. Archives must be excluded.
-func (d *Driver) keptVolumes(ctx context.Context, raw container.InspectResponse) (volumes []keptVolume, err error) {
+func (d *Driver) keptVolumes(ctx context.Context, raw container.InspectResponse, root owner) (volumes []keptVolume, err error) {
 	for _, point := range raw.Mounts {
 		if point.Type != mount.TypeVolume || point.Destination == driver.LogDir {
 			continue
@@ -56,6 +56,7 @@ func (d *Driver) keptVolumes(ctx context.Context, raw container.InspectResponse)
 			if err != nil {
 				return nil, d.failure("look at "+parent, proto.CodeBackupFailed, err)
 			}
+			root.unmap(header)
 			v.parents = slices.Insert(v.parents, 0, header)
 		}
 		volumes = append(volumes, v)

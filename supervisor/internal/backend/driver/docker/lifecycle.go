@@ -21,10 +21,14 @@ func (d *Driver) Start(ctx context.Context, ref driver.Ref) error {
 	if err != nil {
 		return err
 	}
-	host, err := d.links.listen(ref, sourceOf(raw, linkDir))
+	host, err := d.listen(ctx, ref, raw)
 	if err != nil || raw.State.Running {
 		return err
 	}
+	if err := d.prepareGVisor(ctx, raw); err != nil {
+		return err
+	}
+	host.awaitedSince.Store(new(time.Now()))
 	if err := host.markStarted(); err != nil {
 		return proto.CodeStartFailed.Errorf("cannot prepare the sandbox's link: %w", err)
 	}
@@ -169,6 +173,11 @@ func (d *Driver) Remove(ctx context.Context, ref driver.Ref) error {
 	}
 	if err == nil || errdefs.IsNotFound(err) {
 		d.links.drop(ref.Sandbox, sourceOf(raw, linkDir))
+		for _, m := range raw.Mounts {
+			if m.Destination == driver.LogDir && strings.HasPrefix(m.Name, d.names.logsPrefix(ref.Sandbox)) {
+				_ = d.removeVolume(ctx, m.Name) // If this fails, the volume is removed with the sandbox.
+			}
+		}
 		return nil
 	}
 	return d.failure("remove the container", proto.CodeInternal, err)
@@ -179,24 +188,16 @@ func (d *Driver) RemoveVolume(ctx context.Context, sandbox string) error {
 	d.removeImageReader(ctx, sandbox)
 	d.cutHelpers(ctx, driver.Ref{Sandbox: sandbox})
 	// A container that was removed from outside leaves the volume of its logs too.
-	listed, err := d.engine.VolumeList(ctx, client.VolumeListOptions{Filters: d.names.filter(sandbox)})
+	volumes, err := d.listVolumes(ctx, sandbox)
 	if err != nil {
-		return d.failure("list volumes", proto.CodeEngineUnreachable, err)
+		return err
 	}
 	var failures []error
-	for _, v := range listed.Items {
-		if _, err := d.engine.VolumeRemove(ctx, v.Name, client.VolumeRemoveOptions{}); err != nil && !errdefs.IsNotFound(err) {
-			failures = append(failures, d.volumeFailure(v.Name, err))
+	for _, v := range volumes {
+		if err := d.removeVolume(ctx, v.Name); err != nil {
+			failures = append(failures, err)
 			d.sweepHelpers(ctx) // one may be what uses the volume, and the caller tries again
 		}
 	}
 	return errors.Join(append(failures, d.links.remove(sandbox))...)
-}
-
-func (d *Driver) volumeFailure(name string, err error) error {
-	if errdefs.IsConflict(err) {
-		return proto.CodeBusy.Errorf("cannot remove the volume %s: another container uses it", name).
-			WithHint("remove that one, and the delete goes on by itself: `docker ps --all --filter volume=%s` names it", name)
-	}
-	return d.failure("remove the volume "+name, proto.CodeInternal, err)
 }

@@ -9,12 +9,16 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/moby/moby/api/types/container"
 	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/internal/link"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
@@ -26,6 +30,8 @@ const (
 	// startedMark is put in a link directory before each start. A running container whose
 	// directory lacks it has mounted an older one, which was since removed.
 	startedMark = "started"
+	// maxDialError bounds what is quoted of an agent's output.
+	maxDialError = 300
 )
 
 // links holds the supervisor's end of each sandbox's link. Each container has a directory of
@@ -44,6 +50,8 @@ type linkHost struct {
 	container string
 	dir       string
 	socket    fs.FileInfo
+	// awaitedSince is when this supervisor started the container, until its agent has been reached.
+	awaitedSince atomic.Pointer[time.Time]
 }
 
 // openLinks keeps a second supervisor out of root, where it would take over the agents of
@@ -92,8 +100,17 @@ func (l *links) get(sandbox string) *linkHost {
 	return l.hosts[sandbox]
 }
 
+// listen opens a container's link.
+func (d *Driver) listen(ctx context.Context, ref driver.Ref, raw container.InspectResponse) (*linkHost, error) {
+	facts, err := d.facts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return d.links.listen(ref, sourceOf(raw, linkDir), facts.Remap)
+}
+
 // listen opens the link of a container in dir, unless it is open. It closes that of the sandbox's previous container.
-func (l *links) listen(ref driver.Ref, dir string) (*linkHost, error) {
+func (l *links) listen(ref driver.Ref, dir string, remap owner) (*linkHost, error) {
 	sandbox := ref.Sandbox
 	if dir == "" {
 		return nil, hint.With(proto.CodeAgentUnusable.Errorf("cannot reach an agent in a container that has no link to the host"),
@@ -112,9 +129,18 @@ func (l *links) listen(ref driver.Ref, dir string) (*linkHost, error) {
 		return nil, err
 	}
 	path := filepath.Join(dir, linkSocket)
-	host, err := link.Serve(path, link.MayBeInit)
+	host, err := link.Serve(path, func(peer link.Peer) bool {
+		return link.MayBeInit(peer.PID) && (remap == owner{} || peer.UID == remap.UID)
+	})
 	if err != nil {
 		return nil, err
+	}
+	// A remapped root is a stranger on the host, and only root could give it these files. So they are opened
+	// to all, and each caller's user is checked. The directories above still keep the host's users out.
+	if remap != (owner{}) {
+		if err := errors.Join(os.Chmod(path, 0o666), os.Chmod(dir, 0o711)); err != nil {
+			return nil, errors.Join(fmt.Errorf("cannot open the link to the sandbox's root: %w", err), host.Close())
+		}
 	}
 	socket, _ := os.Lstat(path) // If it is gone already, bound reports false.
 	l.hosts[sandbox] = &linkHost{Host: host, container: ref.ID, dir: dir, socket: socket}
@@ -165,7 +191,7 @@ func (d *Driver) Dial(ctx context.Context, ref driver.Ref) (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		if host, err = d.links.listen(ref, sourceOf(raw, linkDir)); err != nil {
+		if host, err = d.listen(ctx, ref, raw); err != nil {
 			return nil, err
 		}
 	}
@@ -175,6 +201,7 @@ func (d *Driver) Dial(ctx context.Context, ref driver.Ref) (net.Conn, error) {
 	conn, err := host.Dial(wait)
 	switch {
 	case err == nil:
+		host.awaitedSince.Store(nil)
 		if waited && host.stale() {
 			_ = host.markStarted() // The container was started from outside, with this directory.
 		}
@@ -182,7 +209,23 @@ func (d *Driver) Dial(ctx context.Context, ref driver.Ref) (net.Conn, error) {
 	case errors.Is(err, context.DeadlineExceeded) && host.stale():
 		return nil, proto.CodeAgentUnreachable.Errorf("cannot reach the agent: %w", driver.ErrStaleLink)
 	case errors.Is(err, context.DeadlineExceeded):
-		return nil, proto.CodeAgentUnreachable.Errorf("cannot reach the agent: it has not called the supervisor")
+		return nil, d.explainSilence(ctx, ref, host)
 	}
 	return nil, proto.CodeAgentUnreachable.Errorf("cannot reach the agent: %w", err)
+}
+
+// explainSilence quotes the error of an agent that has tried to call. The link was open before a container that
+// this supervisor started, so such an error cannot come from a supervisor that was down, or from a slow host.
+func (d *Driver) explainSilence(ctx context.Context, ref driver.Ref, host *linkHost) error {
+	var lines []driver.ConsoleLine
+	if since := host.awaitedSince.Load(); since != nil {
+		lines, _ = d.Console(ctx, ref, *since) // The next probe asks again.
+	}
+	for _, line := range lines {
+		if _, cause, found := strings.Cut(line.Text, link.DialFailure); found && !host.Linked() {
+			return proto.CodeAgentUnreachable.Errorf("%w: %s", driver.ErrLinkRefused, human.Cut(cause, maxDialError)).
+				WithHint("`bulkhead doctor` names what this host needs; the usual causes are SELinux, gVisor without --host-uds=open, and an engine in a virtual machine")
+		}
+	}
+	return proto.CodeAgentUnreachable.Errorf("cannot reach the agent: it has not called the supervisor")
 }

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"crypto/rand"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +21,8 @@ const (
 	labelHealthcheck = "bulkhead.image-healthcheck"
 	// labelDigest holds the image's name and digest in a registry, if it came from one.
 	labelDigest = "bulkhead.image-digest"
+	// labelKernel is "gvisor" on a container that has that kernel in place of the host's, and else empty.
+	labelKernel = "bulkhead.kernel"
 	// labelUpdated names, on an update's volume, the container that was updated.
 	labelUpdated = "bulkhead.updated-container"
 )
@@ -36,6 +39,13 @@ func (n names) volume(sandbox, generation string) string {
 // updatePrefix, followed by a serial number, names the volume that records an update.
 func (n names) updatePrefix(sandbox string) string { return n.container(sandbox) + ".update-" }
 
+// logsPrefix begins the name of a volume for one container's logs, on an engine where that needs a name.
+func (n names) logsPrefix(sandbox string) string { return n.container(sandbox) + ".logs-" }
+
+func (n names) newLogVolume(sandbox string) string {
+	return n.logsPrefix(sandbox) + strings.ToLower(rand.Text()[:8])
+}
+
 func (n names) imageReader(sandbox string) string {
 	return "bulkhead-image." + n.namespace + "." + sandbox
 }
@@ -51,6 +61,11 @@ func (n names) filter(sandbox string) client.Filters {
 		filter.Add("label", driver.LabelSandbox+"="+sandbox)
 	}
 	return filter
+}
+
+// selects is filter for what came back. Some engines return all that has any one of a filter's labels.
+func (n names) selects(sandbox string, labels map[string]string) bool {
+	return labels[driver.LabelNamespace] == n.namespace && (sandbox == "" || labels[driver.LabelSandbox] == sandbox)
 }
 
 // identify says whose a container is, and when it was parked if it is a backup. Labels alone

@@ -55,7 +55,7 @@ func (d *Driver) observe(ctx context.Context, only string) (map[string]driver.Ob
 	applyUpdates(updates, containers, volumes)
 	for i, c := range containers {
 		var err error
-		if containers[i], err = d.checkSharedNetwork(ctx, c); err != nil && !errors.Is(err, proto.CodeSandboxMissing) {
+		if containers[i], err = d.checkSharedNetwork(ctx, withDiscarded(c)); err != nil && !errors.Is(err, proto.CodeSandboxMissing) {
 			return nil, err
 		}
 	}
@@ -68,6 +68,7 @@ func (d *Driver) containers(ctx context.Context, only string) ([]*driver.Contain
 	if err != nil {
 		return nil, d.failure("list containers", proto.CodeEngineUnreachable, err)
 	}
+	listed.Items = slices.DeleteFunc(listed.Items, func(c container.Summary) bool { return !d.names.selects(only, c.Labels) })
 	if only == "" {
 		d.events.retain(listed.Items, before)
 	}
@@ -97,11 +98,11 @@ func (d *Driver) containers(ctx context.Context, only string) ([]*driver.Contain
 
 // volumes returns the workspaces, and the records of updates with the newest first.
 func (d *Driver) volumes(ctx context.Context, only string) (workspaces []*driver.Volume, updates []update, err error) {
-	listed, err := d.engine.VolumeList(ctx, client.VolumeListOptions{Filters: d.names.filter(only)})
+	listed, err := d.listVolumes(ctx, only)
 	if err != nil {
-		return nil, nil, d.failure("list volumes", proto.CodeEngineUnreachable, err)
+		return nil, nil, err
 	}
-	for _, v := range listed.Items {
+	for _, v := range listed {
 		settings := driver.ParseLabel(v.Labels[driver.LabelSandbox], v.Labels[driver.LabelSettings])
 		if v.Name == d.names.volume(settings.Spec.Name, settings.Generation) {
 			workspaces = append(workspaces, &driver.Volume{Name: v.Name, Settings: settings})
@@ -141,7 +142,12 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 	if !ours {
 		return nil, nil
 	}
+	facts, err := d.facts(ctx)
+	if err != nil {
+		return nil, err
+	}
 	c := &driver.Container{
+		Warnings:  swapWarnings(raw.HostConfig),
 		Ref:       driver.Ref{Sandbox: sandbox, ID: raw.ID},
 		Name:      strings.TrimPrefix(raw.Name, "/"),
 		State:     stateOf(raw.State.Status),
@@ -151,18 +157,18 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 		IP:        addressOf(raw.NetworkSettings),
 		Cgroup:    cgroupOf(raw.State.Pid, raw.ID),
 	}
-	c.Limits = limitsOf(raw.HostConfig, c.Settings.Spec.Limits)
+	c.Limits = limitsOf(raw, c.Settings.Spec.Limits)
 	c.WorkDir = cmp.Or(raw.Config.WorkingDir, c.Settings.Spec.WorkspacePath())
 	c.ImageEntrypoint, c.ImageCmd = listIn(raw.Config.Labels[labelEntrypoint]), listIn(raw.Config.Labels[labelCmd])
 	c.ImageID, c.ImageDigest = raw.Image, raw.Config.Labels[labelDigest]
 	c.ImageHealthCommand = raw.Config.Labels[labelHealthcheck]
-	if raw.HostConfig.StorageOpt["size"] != "" {
+	if facts.hasQuota(raw.HostConfig) {
 		c.DiskEnforcement = proto.DiskQuota
 	} else if c.Settings.Spec.Limits.Disk > 0 {
 		c.DiskEnforcement = proto.DiskSoft
 	}
 	if c.State == driver.Exited {
-		if c.End, err = d.endOf(ctx, raw); err != nil {
+		if c.End, err = d.endOf(ctx, raw, facts); err != nil {
 			return nil, err
 		}
 	}
@@ -170,8 +176,13 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 	return c, nil
 }
 
+func (f engineFacts) hasQuota(host *container.HostConfig) bool {
+	return host.StorageOpt["size"] != "" && !f.Snapshotter
+}
+
 // limitsOf replaces the limits that `docker update` can change with those that the container has.
-func limitsOf(host *container.HostConfig, limits proto.Limits) proto.Limits {
+func limitsOf(raw container.InspectResponse, limits proto.Limits) proto.Limits {
+	host := raw.HostConfig
 	limits.Memory, limits.CPUs, limits.PIDs = host.Memory, float64(host.NanoCPUs)/1e9, 0
 	if host.CPUQuota > 0 {
 		const defaultPeriod = 100_000
@@ -180,18 +191,19 @@ func limitsOf(host *container.HostConfig, limits proto.Limits) proto.Limits {
 	if host.PidsLimit != nil {
 		limits.PIDs = max(*host.PidsLimit, 0)
 	}
-	return limits
+	return runtimeOf(raw.Config).inside(limits)
 }
 
+// stateOf also knows the states that only Podman has.
 func stateOf(status container.ContainerState) driver.State {
 	switch status {
-	case container.StateCreated:
+	case container.StateCreated, "configured", "initialized":
 		return driver.Created
 	case container.StateRunning:
 		return driver.Running
 	case container.StatePaused:
 		return driver.Paused
-	case container.StateRemoving, container.StateRestarting:
+	case container.StateRemoving, container.StateRestarting, "stopping":
 		return driver.Stopping
 	default:
 		return driver.Exited

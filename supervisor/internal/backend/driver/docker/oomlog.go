@@ -20,10 +20,10 @@ type oomKill struct {
 
 // lastOOMKill searches the kernel's log for the last kill of a container's agent. It finds none
 // if this user may not read the log, or if the engine is on another machine.
-func lastOOMKill(containerID string) (last oomKill) {
+func lastOOMKill(containerID string) (last oomKill, searched bool) {
 	fd, err := unix.Open("/dev/kmsg", unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return last
+		return last, false
 	}
 	defer unix.Close(fd)
 	var uptime unix.Timespec
@@ -39,7 +39,7 @@ func lastOOMKill(containerID string) (last oomKill) {
 			last = kill
 		}
 	}
-	return last
+	return last, true
 }
 
 // parseOOMKill reads a record such as "6,901,5140900,-;oom-kill:constraint=...,oom_memcg=/a,task_memcg=/a/ID,task=NAME,pid=7".

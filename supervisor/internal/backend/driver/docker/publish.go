@@ -117,7 +117,9 @@ func (f *draft) parentHistory(ctx context.Context) ([]ocispec.History, error) {
 		history = append(history, step)
 	}
 	// An image need not have a step for each layer.
-	history = append(history, make([]ocispec.History, max(sizeless, 0))...)
+	for range sizeless {
+		history = append(history, ocispec.History{Created: new(time.Unix(0, 0).UTC())}) // Podman cannot list a step with no time.
+	}
 	slices.Reverse(history)
 	return history, err
 }

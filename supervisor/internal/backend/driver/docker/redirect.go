@@ -22,6 +22,9 @@ func (d *Driver) Redirect(ctx context.Context, ref driver.Ref) error {
 	if err != nil {
 		return err
 	}
+	if underGVisor(raw.Config) {
+		return errors.New("gVisor has a network stack of its own, which a helper cannot change")
+	}
 	ctx, cut := context.WithCancelCause(ctx)
 	defer cut(nil)
 	h := d.newHelper(ref, cut)

@@ -75,11 +75,11 @@ func (d *Driver) TakeSnapshot(ctx context.Context, ref driver.Ref, s driver.Snap
 // capture gives the draft its files, and returns the layer of the container's volumes if it has any. It does all
 // that it can before it pauses the container. The caller closes a layer that comes with an error too.
 func (d *Driver) capture(ctx context.Context, ref driver.Ref, raw container.InspectResponse, draft *draft) (*layerFile, error) {
-	host, err := d.hostOf(ctx)
+	facts, err := d.facts(ctx)
 	if err != nil {
 		return nil, err
 	}
-	volumes, err := d.keptVolumes(ctx, raw)
+	volumes, err := d.keptVolumes(ctx, raw, facts.Remap)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (d *Driver) capture(ctx context.Context, ref driver.Ref, raw container.Insp
 	if flatten {
 		takeOwn, shared = draft.flatten, draft.parent.Size
 	}
-	limit, err := d.checkRoom(ctx, ref, volumes, host, shared)
+	limit, err := d.checkRoom(ctx, ref, volumes, facts.Root, shared)
 	switch {
 	case err != nil:
 		return nil, err
@@ -101,9 +101,11 @@ func (d *Driver) capture(ctx context.Context, ref driver.Ref, raw container.Insp
 	if err != nil {
 		return layer, d.imageFailure("make a file for the workspace", err)
 	}
+	// Only root may read any volume, and must then see the owners that containers see.
+	direct := os.Geteuid() == 0 && !facts.mapsUsers()
 	var archives []io.Reader
 	for _, v := range volumes {
-		archive, err := d.saveVolume(ctx, ref, raw, v, host.readsVolumes)
+		archive, err := d.saveVolume(ctx, ref, raw, v, direct)
 		if err != nil {
 			return layer, err
 		}
@@ -142,31 +144,10 @@ func (d *Driver) whilePaused(ctx context.Context, raw container.InspectResponse,
 	return group.Wait()
 }
 
-// An engineHost is what snapshots need to know of the engine's files.
-type engineHost struct {
-	root string
-	// readsVolumes is true if this process may read any volume, and sees the owners that containers see.
-	readsVolumes bool
-}
-
-func (d *Driver) hostOf(ctx context.Context) (engineHost, error) {
-	if known := d.host.Load(); known != nil {
-		return *known, nil
-	}
-	reply, err := d.engine.Info(ctx, client.InfoOptions{})
-	if err != nil {
-		return engineHost{}, d.failure("ask Docker about its host", proto.CodeEngineUnreachable, err)
-	}
-	mapsUsers := slices.ContainsFunc(reply.Info.SecurityOptions, func(option string) bool { return option == "name=userns" || option == "name=rootless" })
-	host := engineHost{root: reply.Info.DockerRootDir, readsVolumes: os.Geteuid() == 0 && !mapsUsers}
-	d.host.Store(&host)
-	return host, nil
-}
-
 // checkRoom refuses a snapshot that the disk has no room for, and returns how many bytes its volumes may hold.
 // extra is what it writes beside the container's changes. The engine unpacks a loaded layer from a copy
 // of its own, so each byte of a volume is on its disk twice for a moment, and once in the state directory.
-func (d *Driver) checkRoom(ctx context.Context, ref driver.Ref, kept []keptVolume, host engineHost, extra int64) (limit int64, err error) {
+func (d *Driver) checkRoom(ctx context.Context, ref driver.Ref, kept []keptVolume, root string, extra int64) (limit int64, err error) {
 	reply, err := d.engine.ContainerInspect(ctx, ref.ID, client.ContainerInspectOptions{Size: true})
 	if err != nil {
 		return 0, d.failure("measure the container", proto.CodeInternal, err)
@@ -183,10 +164,10 @@ func (d *Driver) checkRoom(ctx context.Context, ref driver.Ref, kept []keptVolum
 		dir            string
 		fixed, perByte int64
 	}
-	disks := []disk{{host.root, own + extra, 2}, {d.stateDir, 0, 1}}
+	disks := []disk{{root, own + extra, 2}, {d.stateDir, 0, 1}}
 	var engine, state unix.Stat_t
-	if unix.Stat(host.root, &engine) == nil && unix.Stat(d.stateDir, &state) == nil && engine.Dev == state.Dev {
-		disks = []disk{{host.root, own + extra, 3}}
+	if unix.Stat(root, &engine) == nil && unix.Stat(d.stateDir, &state) == nil && engine.Dev == state.Dev {
+		disks = []disk{{root, own + extra, 3}}
 	}
 	limit = math.MaxInt64
 	for _, disk := range disks {
@@ -211,12 +192,16 @@ func (d *Driver) Snapshots(ctx context.Context) (snapshots []driver.Snapshot, er
 		return nil, d.failure("list images", proto.CodeEngineUnreachable, err)
 	}
 	for _, summary := range listed.Items {
-		d.sweepDraft(ctx, summary)
-		var s driver.Snapshot
-		if json.Unmarshal([]byte(summary.Labels[labelSnapshot]), &s) != nil || !slices.Contains(summary.RepoTags, driver.SnapshotImage(s.ID)) {
+		if !d.names.selects("", summary.Labels) {
 			continue
 		}
-		for _, tag := range summary.RepoTags {
+		d.sweepDraft(ctx, summary)
+		tags := shortTags(summary.RepoTags)
+		var s driver.Snapshot
+		if json.Unmarshal([]byte(summary.Labels[labelSnapshot]), &s) != nil || !slices.Contains(tags, driver.SnapshotImage(s.ID)) {
+			continue
+		}
+		for _, tag := range tags {
 			if name, ok := strings.CutPrefix(tag, driver.SnapshotImage(s.ID)+"."); ok {
 				s.Name = name
 			}
@@ -224,6 +209,14 @@ func (d *Driver) Snapshots(ctx context.Context) (snapshots []driver.Snapshot, er
 		snapshots = append(snapshots, s)
 	}
 	return snapshots, nil
+}
+
+// shortTags drops the registry that some engines put before a name that has none.
+func shortTags(tags []string) (short []string) {
+	for _, tag := range tags {
+		short = append(short, strings.TrimPrefix(strings.TrimPrefix(tag, "docker.io/library/"), "localhost/"))
+	}
+	return short
 }
 
 // UnnameSnapshot implements [driver.Snapshotter].
@@ -255,11 +248,7 @@ func (d *Driver) untag(ctx context.Context, tag string) error {
 
 // RemoveGeneration implements [driver.Snapshotter].
 func (d *Driver) RemoveGeneration(ctx context.Context, sandbox, generation string) error {
-	name := d.names.volume(sandbox, generation)
-	if _, err := d.engine.VolumeRemove(ctx, name, client.VolumeRemoveOptions{}); err != nil && !errdefs.IsNotFound(err) {
-		return d.volumeFailure(name, err)
-	}
-	return nil
+	return d.removeVolume(ctx, d.names.volume(sandbox, generation))
 }
 
 // checkSnapshot stands in for the pull of a snapshot's image, which no registry has.

@@ -35,17 +35,24 @@ func (d *Driver) Update(ctx context.Context, ref driver.Ref, settings driver.Set
 	if err != nil {
 		return err
 	}
+	facts, err := d.facts(ctx)
+	if err != nil {
+		return err
+	}
 	made, wanted := settingsOf(ref.Sandbox, raw.Config), settings.Spec.Limits
 	switch {
 	case wanted.Shm != made.Spec.Limits.Shm:
 		return driver.NeedsRebuild(ref.Sandbox, "the size of /dev/shm", "Docker fixes it when it makes the container", proto.Limits{Shm: wanted.Shm})
-	case wanted.Disk != made.Spec.Limits.Disk && raw.HostConfig.StorageOpt["size"] != "":
+	case wanted.Disk != made.Spec.Limits.Disk && facts.hasQuota(raw.HostConfig):
 		return driver.NeedsRebuild(ref.Sandbox, "the disk limit", "it is a quota, which Docker fixes when it makes the container", proto.Limits{Disk: wanted.Disk})
 	}
-	if limitsOf(raw.HostConfig, wanted) != wanted {
-		if _, err := d.engine.ContainerUpdate(ctx, ref.ID, client.ContainerUpdateOptions{Resources: new(resources(wanted))}); err != nil {
+	if limitsOf(raw, wanted) != wanted {
+		if _, err := d.engine.ContainerUpdate(ctx, ref.ID, client.ContainerUpdateOptions{Resources: new(resources(runtimeOf(raw.Config).onHost(wanted)))}); err != nil {
 			return explainUpdate(d.failure("change the container's limits", proto.CodeInvalidRequest, err))
 		}
+	}
+	if err := tellLimits(raw, wanted); err != nil {
+		return err
 	}
 	return d.recordUpdate(ctx, ref, made.Updated(settings))
 }
@@ -117,17 +124,17 @@ func applyUpdates(updates []update, containers []*driver.Container, volumes []*d
 
 // Capacity implements [driver.CapacityReporter].
 func (d *Driver) Capacity(ctx context.Context) (proto.Limits, error) {
-	reply, err := d.engine.Info(ctx, client.InfoOptions{})
+	facts, err := d.facts(ctx)
 	if err != nil {
-		return proto.Limits{}, d.failure("ask Docker about its host", proto.CodeEngineUnreachable, err)
+		return proto.Limits{}, err
 	}
-	capacity := proto.Limits{Memory: reply.Info.MemTotal, CPUs: float64(reply.Info.NCPU)}
+	capacity := proto.Limits{Memory: facts.Info.MemTotal, CPUs: float64(facts.Info.NCPU)}
 	if pidMax, err := os.ReadFile("/proc/sys/kernel/pid_max"); err == nil {
 		capacity.PIDs, _ = strconv.ParseInt(strings.TrimSpace(string(pidMax)), 10, 64)
 	}
 	// A supervisor in a container does not see the engine's directory.
 	var disk unix.Statfs_t
-	if unix.Statfs(reply.Info.DockerRootDir, &disk) == nil {
+	if unix.Statfs(facts.Root, &disk) == nil {
 		capacity.Disk = int64(disk.Blocks) * disk.Bsize
 	}
 	return capacity, nil

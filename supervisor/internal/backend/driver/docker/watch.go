@@ -12,8 +12,9 @@ import (
 
 const (
 	rewatchPause = 250 * time.Millisecond
-	// sinceStart asks for all the past events that the engine still holds, which is 256 at most.
+	// sinceStart asks for all the past events that the engine still holds, which is keptEvents at most.
 	sinceStart = "1"
+	keptEvents = 256
 )
 
 // Watch implements [driver.Engine].
@@ -32,13 +33,20 @@ func (d *Driver) Watch(ctx context.Context, changed func(sandbox string)) {
 
 func (d *Driver) follow(ctx context.Context, changed func(sandbox string)) {
 	filter := d.names.filter("").Add("type", string(events.ContainerEventType)).
-		Add("event", "create", "start", "kill", "oom", "die", "pause", "unpause", "rename", "update", "destroy")
+		Add("event", "create", "start", "kill", "oom", "die", "pause", "unpause", "rename", "update", "destroy").
+		Add("event", "died", "remove") // These are Podman's.
 	stream := d.engine.Events(ctx, client.EventsListOptions{Since: sinceStart, Filters: filter})
 	d.events.setWatching(true)
 	changed("")
 	for {
 		select {
 		case event := <-stream.Messages:
+			if !d.names.selects("", event.Actor.Attributes) {
+				continue
+			}
+			if event.Action == "remove" {
+				event.Action = events.ActionDestroy
+			}
 			d.events.note(event)
 			// A kill or an OOM only helps to explain an end. If it changes the state, another event follows.
 			sandbox := event.Actor.Attributes[driver.LabelSandbox]
@@ -53,6 +61,7 @@ func (d *Driver) follow(ctx context.Context, changed func(sandbox string)) {
 			}
 		case <-stream.Err: //nolint:errcheck // The List that follows reports the cause.
 			d.events.setWatching(false)
+			d.knownFacts.Store(nil)
 			if ctx.Err() == nil {
 				changed("")
 			}

@@ -38,6 +38,7 @@ func SpecFlags(cmd *cobra.Command, spec *proto.Spec) {
 	flags.Var(appendedTo("src:dst[:ro]", &spec.Mounts, parseMount), "mount", "show a path of the host inside (repeatable)")
 	flags.StringVar(&spec.Network, "network", "", "join the network of this `name`, or none")
 	AllowFlag(cmd, &spec.Allow)
+	flags.StringVar(&spec.Runtime, "runtime", "", "run it with the container runtime of this `name`, such as gVisor's runsc (default: the engine's)")
 	flags.StringVarP(&spec.User, "user", "u", "", "run commands as this `user`[:group] (default: the image's)")
 	EnvFlag(cmd, &spec.Env)
 	flags.StringArrayVar(&spec.Sessions.StartupFiles, "source", nil, "source this `file` of the sandbox in every session, such as '~/.bashrc' (repeatable)")

@@ -171,6 +171,7 @@ func showSettings(t *table, box *proto.Sandbox) {
 	if noTerminal := box.Spec.Sessions.NoTerminal; noTerminal != nil && *noTerminal {
 		t.field("Sessions", "no terminal")
 	}
+	t.field("Runtime", box.Spec.Runtime)
 	showNetwork(t, box)
 	for _, mount := range box.Spec.Mounts {
 		text := mount.Source + ":" + mount.Target
