@@ -3,6 +3,7 @@
 VERSION ?= $(or $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null)),0.0.0-dev)
 PREFIX  ?= /usr/local
 ARCHES  ?= amd64 arm64
+CLIENTS ?= darwin-arm64 darwin-amd64 windows-amd64
 DIST    ?= dist
 TOOLS   ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/bulkhead/tools
 
@@ -28,7 +29,7 @@ CRASHES ?= 10000
 SEED    ?= 0
 SCENARIOS = go test -count=1 $(TESTFLAGS)
 
-.PHONY: build demo test unit e2e python e2e-race sim generate lint lint-python images manuals install dist python-dist e2e-dist e2e-hosts e2e-vm e2e-k8s bench soak clean help
+.PHONY: build demo test unit e2e python e2e-race sim generate lint lint-python images manuals install dist python-dist python-path e2e-dist e2e-hosts e2e-vm e2e-k8s bench soak clean help
 
 build: ## Build the three static programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ $(COMMANDS)
@@ -81,7 +82,7 @@ install: manuals ## Install under PREFIX, with the systemd unit
 python-dist: $(PYTHON_READY)
 	$(PYTHON) -m build --no-isolation --outdir $(DIST) proto/python
 
-dist: $(ARCHES:%=dist-%) python-dist ## Write tarballs, .deb, .rpm and Python packages and their checksums to dist/
+dist: $(ARCHES:%=dist-%) $(CLIENTS:%=client-%) python-dist ## Write the Linux and Python packages, the CLI for macOS and Windows, and their checksums to dist/
 	cd $(DIST) && ls bulkhead[-_]$(firstword $(subst -, ,$(VERSION)))* bulkhead-$(WHEEL_VERSION)[-.]* | uniq | xargs sha256sum > SHA256SUMS
 
 dist-%: STAGE = .build/linux-$*
@@ -95,6 +96,16 @@ dist-%: manuals $(NFPM)
 	for format in deb rpm; do \
 		ARCH=$* VERSION='$(VERSION)' STAGE=$(STAGE) $(NFPM) package -f $(PACKAGING)/nfpm.yaml -p $$format -t $(DIST) || exit; \
 	done
+
+# The supervisor runs only on Linux, so other systems get the CLI alone.
+client-%: NAME = bulkhead-$(VERSION)-$*
+client-%:
+	rm -rf .build/$* && mkdir -p .build/$*/$(NAME) $(DIST) && cp LICENSE .build/$*/$(NAME)
+	GOOS=$(word 1,$(subst -, ,$*)) GOARCH=$(word 2,$(subst -, ,$*)) go build -ldflags '$(LDFLAGS)' -o .build/$*/$(NAME)/ ./supervisor/cmd/bulkhead
+	tar -C .build/$* --sort=name --owner=0 --group=0 --numeric-owner -czf $(DIST)/$(NAME).tar.gz $(NAME)
+
+python-path: $(PYTHON_READY)
+	@echo $(PYTHON)
 
 e2e-dist: ## Run the demo from the unpacked .deb, make install and go install
 	$(SCENARIOS) -v -timeout 60m ./e2e/dist

@@ -66,8 +66,16 @@ func TestPackages(t *testing.T) {
 	const version = "1.2.3"
 	dir := harness.Dir(t)
 	harness.Make(t, "dist", "VERSION="+version, "DIST="+dir)
-	if sums := sh(t, dir, "sha256sum --check SHA256SUMS"); strings.Count(sums, ": OK") != 8 {
-		t.Errorf("want a tarball, a .deb and an .rpm for two architectures, a wheel and an sdist, got:\n%s", sums)
+	if sums := sh(t, dir, "sha256sum --check SHA256SUMS"); strings.Count(sums, ": OK") != 11 {
+		t.Errorf("want a tarball, a .deb and an .rpm for two architectures, three clients, a wheel and an sdist, got:\n%s", sums)
+	}
+	for platform, program := range map[string]string{"darwin-arm64": "bulkhead", "darwin-amd64": "bulkhead", "windows-amd64": "bulkhead.exe"} {
+		name := "bulkhead-" + version + "-" + platform
+		sh(t, dir, "tar -xzf "+name+".tar.gz")
+		built := harness.Must(buildinfo.ReadFile(filepath.Join(dir, name, program)))(t).String()
+		if system, arch, _ := strings.Cut(platform, "-"); !strings.Contains(built, "GOOS="+system) || !strings.Contains(built, "GOARCH="+arch) {
+			t.Errorf("the CLI for %s is:\n%s", platform, built)
+		}
 	}
 	for _, arch := range []string{"amd64", "arm64"} {
 		name := "bulkhead-" + version + "-linux-" + arch

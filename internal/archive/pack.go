@@ -84,7 +84,7 @@ func (p *packer) add(path, name string, info fs.FileInfo) error {
 
 // open does not wait on a pipe or follow a link that has taken path's place.
 func open(path string) (*os.File, error) {
-	return os.OpenFile(path, os.O_RDONLY|syscall.O_NOFOLLOW|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
+	return os.OpenFile(path, os.O_RDONLY|noFollow|syscall.O_NONBLOCK|syscall.O_NOCTTY, 0)
 }
 
 func (p *packer) addDirectory(path string, header *tar.Header) error {
@@ -142,11 +142,10 @@ func (p *packer) addFile(path string, header *tar.Header, info fs.FileInfo) erro
 }
 
 func (p *packer) firstName(info fs.FileInfo, name string) string {
-	stat, ok := info.Sys().(*syscall.Stat_t)
-	if !ok || stat.Nlink < 2 {
+	id, shared := sharedInode(info)
+	if !shared {
 		return name
 	}
-	id := inode{uint64(stat.Dev), stat.Ino} //nolint:unconvert // its type differs between systems
 	if first, seen := p.linked[id]; seen {
 		return first
 	}

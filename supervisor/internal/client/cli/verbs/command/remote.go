@@ -7,8 +7,6 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
@@ -24,6 +22,9 @@ const (
 	// startLag is the pause before a signal that arrived before its command is sent again.
 	startLag = 20 * time.Millisecond
 )
+
+// signalNames has each signal that is passed on.
+var signalNames = map[syscall.Signal]string{syscall.SIGINT: "SIGINT", syscall.SIGTERM: "SIGTERM", syscall.SIGHUP: "SIGHUP", syscall.SIGQUIT: "SIGQUIT"}
 
 // A remoteCommand is the command that this process relays.
 type remoteCommand struct {
@@ -72,7 +73,7 @@ func (r remoteCommand) signal(ctx context.Context, s syscall.Signal) error {
 	ctx, cancel := app.WithShortTimeout(ctx)
 	defer cancel()
 	for {
-		_, err := r.box.Signal(ctx, r.id, unix.SignalName(s))
+		_, err := r.box.Signal(ctx, r.id, signalNames[s])
 		if errors.Is(err, proto.CodeCommandEnded) {
 			return nil
 		}

@@ -3,7 +3,6 @@ package command
 import (
 	"context"
 	"io"
-	"syscall"
 
 	"golang.org/x/term"
 
@@ -27,7 +26,7 @@ func makeRaw(stdin io.Reader) (restore func(), err error) {
 
 // followResizes keeps the command's terminal the size of the local one until ctx ends.
 func (v Verbs) followResizes(ctx context.Context, stream *client.Stream) {
-	resized, stop := app.Catch(syscall.SIGWINCH)
+	resized, stop := app.Resizes()
 	defer stop()
 	// The first round covers a change since the request was made.
 	for stream.Resize(*v.WindowSize()) == nil {

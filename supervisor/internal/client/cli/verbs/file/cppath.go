@@ -2,6 +2,7 @@ package file
 
 import (
 	"path"
+	"path/filepath"
 	"strings"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -15,10 +16,11 @@ type location struct{ sandbox, path string }
 var archiveStream = location{path: app.StandardStream}
 
 // parseLocation reads NAME:PATH. A local path with a colon in it has a slash before that, as in ./a:b.
+// On Windows, a single letter before the colon is a drive.
 func parseLocation(word string) location {
 	name, rest, found := strings.Cut(word, ":")
-	if !found || name == "" || strings.Contains(name, "/") || strings.HasPrefix(name, ".") {
-		return location{path: word}
+	if !found || name == "" || strings.Contains(filepath.ToSlash(name), "/") || strings.HasPrefix(name, ".") || filepath.VolumeName(word) != "" {
+		return location{path: filepath.ToSlash(word)}
 	}
 	if rest == "" {
 		rest = "."
