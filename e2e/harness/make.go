@@ -12,14 +12,17 @@ func Make(t testing.TB, args ...string) string {
 	return Run(t, exec.CommandContext(t.Context(), "make", append([]string{"-C", run.Root}, args...)...)).OK(t)
 }
 
-// Deb builds the packages for one architecture, and returns the path of the .deb.
-func Deb(t testing.TB, arch string) string {
+// Packages builds those for one architecture, and returns the paths of the .deb and the .rpm.
+func Packages(t testing.TB, arch string) (deb, rpm string) {
 	t.Helper()
 	dir := Dir(t)
-	Make(t, "dist", "ARCHES="+arch, "DIST="+dir)
-	debs := Must(filepath.Glob(filepath.Join(dir, "*.deb")))(t)
-	if len(debs) != 1 {
-		t.Fatalf("make dist wrote %v", debs)
+	Make(t, "dist-"+arch, "DIST="+dir)
+	only := func(pattern string) string {
+		found := Must(filepath.Glob(filepath.Join(dir, pattern)))(t)
+		if len(found) != 1 {
+			t.Fatalf("for %s, make dist wrote %v", pattern, found)
+		}
+		return found[0]
 	}
-	return debs[0]
+	return only("*.deb"), only("*.rpm")
 }

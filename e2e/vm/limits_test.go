@@ -45,15 +45,15 @@ func (m *machine) limits(t *testing.T) {
 	if status := m.status(t, "tight"); status.State != proto.StateRunning || status.Restarts != 0 {
 		t.Errorf("the sandbox is %s after %d restarts", status.State, status.Restarts)
 	}
-	m.sh(t, "bulkhead rm --yes tight")
+	m.Sh(t, "bulkhead rm --yes tight")
 }
 
 // groupOOM sets what a kubelet sets on cgroup v2, so that one OOM kill takes the whole container.
 func (m *machine) groupOOM(t *testing.T) {
 	m.create(t, "grouped", "--network none --memory 128m")
 	m.run(t, "grouped", "echo kept >marker")
-	m.sh(t, `echo 1 >"/sys/fs/cgroup/system.slice/docker-$(docker inspect -f '{{.Id}}' %s).scope/memory.oom.group"`, m.status(t, "grouped").Container)
-	m.await(t, "status warns of it", func() error {
+	m.Sh(t, `echo 1 >"/sys/fs/cgroup/system.slice/docker-$(docker inspect -f '{{.Id}}' %s).scope/memory.oom.group"`, m.status(t, "grouped").Container)
+	m.Await(t, "status warns of it", func() error {
 		if warnings := m.status(t, "grouped").Warnings; !strings.Contains(strings.Join(warnings, " "), "singleProcessOOMKill") {
 			return fmt.Errorf("its warnings are %q", warnings)
 		}
@@ -63,7 +63,7 @@ func (m *machine) groupOOM(t *testing.T) {
 	if t.Log(result.Message); result.Outcome != proto.OutcomeLost {
 		t.Errorf("the command ended as %+v", result)
 	}
-	m.await(t, "the sandbox is back", func() error {
+	m.Await(t, "the sandbox is back", func() error {
 		if status := m.status(t, "grouped"); status.State != proto.StateRunning || status.Restarts != 1 {
 			return fmt.Errorf("it is %s after %d restarts", status.State, status.Restarts)
 		}
@@ -75,12 +75,12 @@ func (m *machine) groupOOM(t *testing.T) {
 	if suspects := m.diagnosed(t, "grouped", proto.CauseOOM, time.Time{}).Suspects; len(suspects) == 0 || suspects[0].ID != result.ID {
 		t.Errorf("the suspects are %+v, want %s", suspects, result.ID)
 	}
-	m.sh(t, "bulkhead rm --yes grouped")
+	m.Sh(t, "bulkhead rm --yes grouped")
 }
 
 // quota moves Docker to a file system that has quotas, which leaves the other sandboxes behind.
 func (m *machine) quota(t *testing.T) {
-	m.sh(t, `systemctl stop docker.socket docker
+	m.Sh(t, `systemctl stop docker.socket docker
 		truncate -s 1G /xfs.img; mkfs.xfs -q /xfs.img; mkdir /xfs; mount -o loop,pquota /xfs.img /xfs
 		echo '{"data-root": "/xfs"}' >/etc/docker/daemon.json
 		systemctl start docker; docker load -i image.tar; systemctl restart bulkhead`)
@@ -95,7 +95,7 @@ func (m *machine) quota(t *testing.T) {
 			t.Errorf("writing %s gave %+v", path, result)
 		}
 		m.diagnosed(t, "capped", proto.CauseDiskFull, began)
-		m.sh(t, "bulkhead file rm capped %s", path)
+		m.Sh(t, "bulkhead file rm capped %s", path)
 	}
-	m.sh(t, `bulkhead exec capped -- touch marker; bulkhead rebuild capped --yes --disk 48m; bulkhead exec capped -- test -e marker`)
+	m.Sh(t, `bulkhead exec capped -- touch marker; bulkhead rebuild capped --yes --disk 48m; bulkhead exec capped -- test -e marker`)
 }
