@@ -45,6 +45,7 @@ type Config struct {
 	LogDir         string
 	LogBudget      int64
 	Threshold      float64
+	PIDLimit       int64
 	StopSignal     unix.Signal
 	StopGrace      time.Duration
 	StopStatus     int
@@ -91,6 +92,8 @@ Usage:
   bulkhead-agent seed DIR DEST
                                copy DIR to a new volume's directory DEST, once
   bulkhead-agent redirect      send connections to the agent, from a helper container with CAP_NET_ADMIN
+  bulkhead-agent strain JOB AMOUNT [FILE]
+                               use so much memory, cpu, disk or so many processes, for doctor's sandbox
   bulkhead-agent workdir FILE  write the working directory to FILE
   bulkhead-agent --version
 
@@ -121,6 +124,7 @@ func ParseFlags(args []string, help io.Writer) (Config, error) {
 	flags.StringVar(&c.LogDir, "log-dir", c.LogDir, "write the logs in `DIR` (default "+DefaultLogDir+" as PID 1, else memory only)")
 	flags.Func("log-budget", "let the logs take `SIZE` in all (default "+human.Size(c.LogBudget)+")", c.setLogBudget)
 	flags.Func("pressure", fmt.Sprint("warn at `PERCENT` of a limit (default ", c.Threshold, ")"), c.setThreshold)
+	flags.Func("pid-limit", "measure PIDs against `COUNT`, the limit of a cgroup above the agent's own, such as a pod's", c.setPIDLimit)
 	flags.Func("stop-signal", "stop on `SIGNAL`; PID 1 ignores all others (default TERM)", c.setStopSignal)
 	flags.Func("stop-grace", fmt.Sprint("on stop, wait `DURATION` between TERM and KILL (default ", c.StopGrace, ")"),
 		func(text string) (err error) { c.StopGrace, err = human.ParseDuration(text); return err })
@@ -170,6 +174,13 @@ func (c *Config) setThreshold(text string) (err error) {
 	c.Threshold, err = strconv.ParseFloat(strings.TrimSuffix(text, "%"), 64)
 	if valid := err == nil && c.Threshold >= 1 && c.Threshold <= 100; !valid {
 		return errors.New("want a percentage from 1 to 100")
+	}
+	return nil
+}
+
+func (c *Config) setPIDLimit(text string) (err error) {
+	if c.PIDLimit, err = strconv.ParseInt(text, 10, 64); err != nil || c.PIDLimit < 0 {
+		return errors.New("want a whole number, or 0 for none")
 	}
 	return nil
 }

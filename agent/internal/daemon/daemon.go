@@ -101,7 +101,9 @@ func assemble(config Config) (*agent, error) {
 		Dir: config.LogDir, Budget: config.LogBudget, MaxQueued: int(budget() / budgetPerQueuedLog), Sandbox: config.Sandbox, RunID: config.RunID,
 	})
 	labels := new(monitor.Labels)
-	a.monitor = monitor.New(monitor.Config{Disks: []string{"/", config.Workspace, config.LogDir}, Threshold: config.Threshold, LinkDir: config.linkDir()}, spawner.Tree, a.journal, labels)
+	a.monitor = monitor.New(monitor.Config{
+		Disks: []string{"/", config.Workspace, config.LogDir}, Threshold: config.Threshold, LinkDir: config.linkDir(), PIDLimit: config.PIDLimit,
+	}, spawner.Tree, a.journal, labels)
 
 	_, pidLimit := a.monitor.Limits()
 	threads.Reserve(int(min(threads.Spare, cmp.Or(pidLimit/3, threads.Spare))))

@@ -20,6 +20,8 @@ type cgroup struct {
 	unified bool
 	// inPod is true on Kubernetes, where the parent cgroup has limits of its own.
 	inPod bool
+	// parentPIDLimit is that of a cgroup above this one, if the agent was told of it.
+	parentPIDLimit int64
 	// enforcer is nil where the kernel enforces the limits.
 	enforcer *enforcer
 
@@ -89,7 +91,7 @@ func (c *cgroup) refusedForks() int64 {
 
 // forksHit describes a rise of refusedForks.
 func (c *cgroup) forksHit(refused int64) Hit {
-	limit := c.pidLimit.Number("")
+	limit := c.limitOfPIDs()
 	hit := forksHit(refused, limit)
 	if c.enforcer != nil {
 		hit.Message = fmt.Sprintf("the sandbox was at its limit of %d PIDs, where forks are refused", limit)
@@ -116,6 +118,15 @@ func (c *cgroup) limitOfMemory() int64 {
 	return 0
 }
 
+// limitOfPIDs is zero for none.
+func (c *cgroup) limitOfPIDs() int64 {
+	own := c.pidLimit.Number("")
+	if own == 0 || c.parentPIDLimit > 0 && c.parentPIDLimit < own {
+		return c.parentPIDLimit
+	}
+	return own
+}
+
 // fileCache is the memory that the kernel can take back. A tmpfs is not part of it.
 func (c *cgroup) fileCache() int64 {
 	var buffer [4 << 10]byte
@@ -137,7 +148,7 @@ func (c *cgroup) pids() *proto.PIDUse {
 	if c.pidCount == nil {
 		return nil
 	}
-	return &proto.PIDUse{Count: c.pidCount.Number(""), Limit: c.pidLimit.Number(""), RefusedForks: c.refusedForks()}
+	return &proto.PIDUse{Count: c.pidCount.Number(""), Limit: c.limitOfPIDs(), RefusedForks: c.refusedForks()}
 }
 
 // cpuActivity counts the CPU time used, and the periods of a CPU limit in which any process wanted to run.

@@ -88,3 +88,15 @@ func TestNetworkBytesLeaveOutLoopback(t *testing.T) {
 		t.Errorf("got %d", got)
 	}
 }
+
+func TestTheLowerOfTwoPIDLimitsHolds(t *testing.T) {
+	for _, c := range []struct {
+		own          string
+		parent, want int64
+	}{{"max", 0, 0}, {"max", 200, 200}, {"9000", 200, 200}, {"64", 200, 64}, {"64", 0, 64}} {
+		group := openCgroup(writeTree(t, map[string]string{"pids.current": "1\n", "pids.max": c.own + "\n"}), "", true)
+		if group.parentPIDLimit = c.parent; group.pids().Limit != c.want {
+			t.Errorf("%+v: got %d", c, group.pids().Limit)
+		}
+	}
+}

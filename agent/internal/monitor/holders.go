@@ -109,7 +109,7 @@ func (m *Monitor) ExplainPIDLimit(refusal *proto.Error) *proto.Error {
 		return refusal
 	}
 	explained := *refusal
-	if limit := m.cgroup.pidLimit.Number(""); limit > 0 {
+	if limit := m.cgroup.limitOfPIDs(); limit > 0 {
 		explained.Message += fmt.Sprint(" of ", limit)
 	}
 	_, byMark := rank(snapshot.Entries, proto.LimitPIDs)

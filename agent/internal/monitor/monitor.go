@@ -38,6 +38,8 @@ type Config struct {
 	Threshold float64
 	// LinkDir holds the supervisor's socket, if there is one.
 	LinkDir string
+	// PIDLimit is that of a cgroup above the sandbox's, which cannot be read from inside. It is zero for none.
+	PIDLimit int64
 }
 
 // A Monitor watches one sandbox.
@@ -92,6 +94,7 @@ func New(config Config, tree *process.Tree, log *journal.Journal, labels *Labels
 		devices:   threads.OpenKernelFile("/proc/net/dev"),
 		scanner:   scanner{watches: map[process.Mark]*Watch{}, recent: map[process.Mark]activity{}},
 	}
+	m.cgroup.parentPIDLimit = config.PIDLimit
 	m.cgroup.enforceWith(openEnforcer(config.LinkDir))
 	m.startEnforcing()
 	m.pauses.cgroup, m.oom.timesReached = m.cgroup, m.cgroup.timesAtMemoryLimit()
@@ -102,7 +105,7 @@ func New(config Config, tree *process.Tree, log *journal.Journal, labels *Labels
 
 // Limits returns the sandbox's memory and PID limits, or zero for none.
 func (m *Monitor) Limits() (memory, pids int64) {
-	return m.cgroup.limitOfMemory(), m.cgroup.pidLimit.Number("")
+	return m.cgroup.limitOfMemory(), m.cgroup.limitOfPIDs()
 }
 
 // Run watches until ctx ends. It calls quiet each time that work has died down.

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,22 +38,29 @@ func Run(args []string) error {
 
 var errUsage = errors.New("want memory BYTES, processes COUNT, cpu MILLISECONDS or disk BYTES FILE")
 
+// hold is how long memory and processes are kept. Under gVisor the agent must look to see them.
+const hold = 5 * time.Second
+
 func touch(size int) error {
 	memory, err := unix.Mmap(-1, 0, size, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	if err != nil {
+		return os.NewSyscallError("mmap", err)
+	}
 	for at := 0; at < len(memory); at += os.Getpagesize() {
 		memory[at] = 1
 	}
-	return os.NewSyscallError("mmap", err)
+	time.Sleep(hold)
+	return nil
 }
 
-// fork keeps count children alive at once. They run no program, since each Go program would add threads of its own.
+// fork leaves count children that end by themselves. They run no program, since each Go program would add threads of its own.
 func fork(count int) error {
+	// On a slow host the first must still be there when the last is made.
+	lifetime := unix.NsecToTimespec(int64(12 * hold))
 	for made := range count {
-		child, errno := forkSleeper()
-		if errno != 0 {
+		if errno := forkSleeper(&lifetime); errno != 0 {
 			return fmt.Errorf("cannot start more than %d processes: %w", made, errno)
 		}
-		defer end(child)
 	}
 	return nil
 }
@@ -61,19 +69,13 @@ func fork(count int) error {
 //
 //go:nosplit
 //go:norace
-func forkSleeper() (pid int, errno unix.Errno) {
+func forkSleeper(lifetime *unix.Timespec) unix.Errno {
 	child, _, errno := unix.RawSyscall(unix.SYS_CLONE, uintptr(unix.SIGCHLD), 0, 0)
 	if errno == 0 && child == 0 {
-		_, _, _ = unix.RawSyscall6(unix.SYS_PPOLL, 0, 0, 0, 0, 0, 0)
+		unix.RawSyscallNoError(unix.SYS_NANOSLEEP, uintptr(unsafe.Pointer(lifetime)), 0, 0)
 		unix.RawSyscallNoError(unix.SYS_EXIT_GROUP, 0, 0, 0)
 	}
-	return int(child), errno
-}
-
-func end(child int) {
-	if unix.Kill(child, unix.SIGKILL) == nil {
-		_, _ = unix.Wait4(child, nil, 0, nil) // If this fails, PID 1 reaps it.
-	}
+	return errno
 }
 
 func spin(d time.Duration) {

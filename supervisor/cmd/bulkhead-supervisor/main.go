@@ -54,8 +54,8 @@ func command() *cobra.Command {
 sandbox and no running command.
 
 A flag overrides the environment (BULKHEAD_STATE_DIR for --state-dir), which overrides
-the config file. DOCKER_HOST names the engine. A TCP listener needs a token, from
-BULKHEAD_TOKEN or a file.`,
+the config file. DOCKER_HOST names the engine, or else the Docker context does.
+A TCP listener needs a token, from BULKHEAD_TOKEN or a file.`,
 		Example: `  bulkhead-supervisor
   bulkhead-supervisor --listen unix:///tmp/try.sock --state-dir /tmp/try --namespace try
   bulkhead-supervisor --config config.toml --check`,

@@ -53,6 +53,7 @@ type Config struct {
 	Recorder   recorder.Config
 	Agent      agentconn.Limits
 	E2B        E2BConfig
+	Docker     DockerConfig
 	Kubernetes KubernetesConfig
 }
 
@@ -64,10 +65,16 @@ type E2BConfig struct {
 	Domain string
 }
 
+// DockerConfig is for the Docker driver.
+type DockerConfig struct {
+	// SELinuxLabels leaves it to the engine whether SELinux confines sandboxes.
+	SELinuxLabels bool
+}
+
 // KubernetesConfig is for the Kubernetes driver, which has the defaults.
 type KubernetesConfig struct {
 	Kubeconfig, Namespace, AgentImage, StorageClass string
-	ClaimSize                                       int64
+	ClaimSize, PodPIDsLimit                         int64
 }
 
 // An Environment is where the process runs.
@@ -123,6 +130,7 @@ func defaults(env Environment) *Config {
 		SocketGroup: DefaultGroup,
 		StateDir:    env.stateDir(),
 		Driver:      Docker,
+		Docker:      DockerConfig{SELinuxLabels: true},
 		AgentBinary: filepath.Join(filepath.Dir(env.Executable), "bulkhead-agent"),
 		Sandbox:     sandbox.DefaultConfig(),
 		History:     history.DefaultConfig(),

@@ -104,11 +104,14 @@ func (c *Config) settings() []setting {
 		{"agent.reply_timeout", period(&c.Agent.Timeout), ""},
 		{"agent.max_transfer", size(&c.Agent.MaxTransfer, 1<<20), ""},
 
+		{"docker.selinux_labels", onOff(&c.Docker.SELinuxLabels), ""},
+
 		{"kubernetes.kubeconfig", path(&kube.Kubeconfig), ""},
 		{"kubernetes.namespace", text(&kube.Namespace), ""},
 		{"kubernetes.agent_image", text(&kube.AgentImage), ""},
 		{"kubernetes.storage_class", text(&kube.StorageClass), ""},
 		{"kubernetes.claim_size", size(&kube.ClaimSize, 1<<20), ""},
+		{"kubernetes.pod_pids_limit", count(&kube.PodPIDsLimit, 0), ""},
 	}
 }
 

@@ -76,7 +76,7 @@ func (d *Doctor) prove(ctx context.Context) (checks []proto.Check) {
 	watching.Go(func() { engine.Watch(lasting, func(string) {}) })
 
 	t := &trial{engine: engine, startTimeout: d.Config.Sandbox.PendingDeadline}
-	removeImage, err := t.create(lasting)
+	removeImage, err := t.create(lasting, d.Config.Sandbox.Runtime)
 	defer func() {
 		if err := t.remove(lasting, removeImage); err != nil {
 			checks = append(checks, verdict("cleanup", proto.CheckFailed, "run `bulkhead doctor` again, which removes what is left", "%v", err))
@@ -107,13 +107,13 @@ func failed(name string, err error) proto.Check {
 	return check
 }
 
-func (t *trial) create(ctx context.Context) (removeImage func(context.Context) error, err error) {
+func (t *trial) create(ctx context.Context, runtime string) (removeImage func(context.Context) error, err error) {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	if err := t.removeSandboxes(ctx); err != nil { // A crash may have left one.
 		return nil, err
 	}
-	spec := proto.Spec{Name: ident.New("trial"), Network: proto.NetworkNone, Limits: trialLimits}
+	spec := proto.Spec{Name: ident.New("trial"), Network: proto.NetworkNone, Limits: trialLimits, Runtime: runtime}
 	if !t.engine.Capabilities().PIDLimit {
 		spec.Limits.PIDs = 0
 	}
@@ -196,7 +196,7 @@ func (t *trial) connect(ctx context.Context) (lasting bool, err error) {
 	})
 	if _, err := agent.Health(ctx); err != nil {
 		agent.Close(err)
-		return false, err
+		return errors.Is(err, driver.ErrLinkRefused), err
 	}
 	t.container, t.agent = seen.Primary, agent
 	return false, nil

@@ -45,6 +45,8 @@ type Options struct {
 	StorageClass string
 	// ClaimSize is the size of a workspace whose sandbox has no disk limit. The default is 10 GiB.
 	ClaimSize int64
+	// PodPIDsLimit is the kubelets' podPidsLimit, which agents cannot read. It is zero if there is none.
+	PodPIDsLimit int64
 }
 
 // A Driver is a [driver.Driver] for Kubernetes.

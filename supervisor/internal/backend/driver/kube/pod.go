@@ -64,8 +64,11 @@ func (o Options) pod(secret *corev1.Secret, s driver.Settings) *corev1.Pod {
 	if s.Spec.User != "" {
 		args, sandbox.SecurityContext = append(args, "--user", s.Spec.User), asRoot()
 	}
+	if o.PodPIDsLimit > 0 {
+		args = append(args, "--pid-limit", strconv.FormatInt(o.PodPIDsLimit, 10))
+	}
 	sandbox.Args = literal(s.AgentArgs(args...)...)
-	spec := podSpec(append([]corev1.Container{install}, seeders...), sandbox, volumes)
+	spec := podSpec(s.Spec, append([]corev1.Container{install}, seeders...), sandbox, volumes)
 	if s.Spec.HasRules() {
 		// The cluster's search domains would turn each lookup into several that the rules refuse.
 		spec.DNSPolicy, spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{egress.Resolver.String()}}
@@ -73,8 +76,13 @@ func (o Options) pod(secret *corev1.Secret, s driver.Settings) *corev1.Pod {
 	return &corev1.Pod{ObjectMeta: o.ownedMeta(secret), Spec: spec}
 }
 
-func podSpec(initContainers []corev1.Container, main corev1.Container, volumes []corev1.Volume) corev1.PodSpec {
+func podSpec(spec proto.Spec, initContainers []corev1.Container, main corev1.Container, volumes []corev1.Volume) corev1.PodSpec {
+	var class *string
+	if spec.Runtime != "" {
+		class = &spec.Runtime
+	}
 	return corev1.PodSpec{
+		RuntimeClassName:              class,
 		InitContainers:                initContainers,
 		Containers:                    []corev1.Container{main},
 		Volumes:                       append(volumes, emptyDir(agentVolume, corev1.EmptyDirVolumeSource{})),

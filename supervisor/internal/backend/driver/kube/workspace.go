@@ -66,7 +66,7 @@ func (d *Driver) readWorkDir(ctx context.Context, spec proto.Spec) (string, erro
 		return "", err
 	}
 	reader := agentInImage(sandboxContainer, spec, "workdir", corev1.TerminationMessagePathDefault)
-	pod := &corev1.Pod{ObjectMeta: d.options.meta(name, spec.Name), Spec: podSpec([]corev1.Container{d.options.installer(spec)}, reader, nil)}
+	pod := &corev1.Pod{ObjectMeta: d.options.meta(name, spec.Name), Spec: podSpec(spec, []corev1.Container{d.options.installer(spec)}, reader, nil)}
 	if err := d.create(ctx, d.core, pods, pod); err != nil {
 		return "", d.failure("create the pod that reads the image's WORKDIR", proto.CodeStartFailed, err)
 	}
