@@ -113,11 +113,12 @@ e2e-dist: ## Run the demo from the unpacked .deb, make install and go install
 e2e-hosts: ## Run the scenarios on Podman, gVisor and newer Dockers, each in a throwaway host
 	$(SCENARIOS) -v -timeout 120m -parallel 2 ./e2e/hosts
 
-e2e-vm: ## Install the .deb in a QEMU guest, and cut its power
-	$(SCENARIOS) -v -timeout 90m ./e2e/vm
+e2e-vm: ## In QEMU guests: cut the service's power, run engines with user namespaces, and a Kubernetes node with cgroup v2
+	$(SCENARIOS) -v -timeout 180m ./e2e/vm
+	$(SCENARIOS) -v -timeout 90m -run TestCgroupV2 ./e2e/k8s
 
 e2e-k8s: ## Run the Kubernetes scenarios on a real kubelet
-	$(SCENARIOS) -v -timeout 30m ./e2e/k8s
+	$(SCENARIOS) -v -timeout 30m -skip TestCgroupV2 ./e2e/k8s
 
 bench: $(PYTHON_READY) ## Measure speed and size against their baselines (PEER=http://HOST:PORT adds a rocklet or SWE-ReX server)
 	$(SCENARIOS) -timeout 60m -bench 'Bulkhead/($(PART))' -benchtime 1x ./e2e/bench -python '$(PYTHON)' -peer '$(PEER)' -peer-token '$(PEER_TOKEN)'

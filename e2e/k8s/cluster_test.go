@@ -23,11 +23,13 @@ const (
 	// serviceAddress is where pods look for the API server. With no kube-proxy, the node itself has it.
 	serviceAddress = "10.96.0.1"
 	volumeCount    = 100
+	podPIDsLimit   = 200
 )
 
-// A cluster is one node, with its control plane, on a host made of namespaces.
+// A cluster is a control plane on a host made of namespaces, and one node.
 type cluster struct {
 	*harness.Host
+	node node
 	// dir holds its configuration, and tools its programs.
 	dir, tools string
 	apiServer  *rig.Process
@@ -38,7 +40,13 @@ type cluster struct {
 }
 
 func startCluster(t testing.TB) *cluster {
+	return startClusterWith(t, func(_ testing.TB, host *harness.Host) node { return hostNode{host} })
+}
+
+func startClusterWith(t testing.TB, boot func(testing.TB, *harness.Host) node) *cluster {
 	c := &cluster{tools: findTools(t), dir: harness.Dir(t), Host: harness.StartBareHost(t)}
+	c.node = boot(t, c.Host)
+	name, address := c.node.identity()
 	c.Sh(t, fmt.Sprintf(`
 		ip link add n0 type veth peer name n1
 		ip addr add %[1]s/24 dev n0; ip addr add %[2]s/32 dev n0
@@ -54,11 +62,13 @@ func startCluster(t testing.TB) *cluster {
 		"--listen-client-urls", "http://127.0.0.1:2379", "--advertise-client-urls", "http://127.0.0.1:2379")
 	c.startRuntime(t)
 	c.startAPIServer(t)
-	c.Start(t, c.tool("kube-controller-manager"), "--kubeconfig", admin, "--leader-elect=false", "--secure-port=0",
+	c.Start(t, c.tool("kube-controller-manager"), "--kubeconfig", admin, "--leader-elect=false", "--secure-port=0", "--node-monitor-grace-period=10m",
 		"--service-account-private-key-file", c.path("tls.key"), "--root-ca-file", c.path("tls.crt"), "--flex-volume-plugin-dir", c.path("plugins"))
 	c.Start(t, c.tool("kube-scheduler"), "--kubeconfig", admin, "--leader-elect=false", "--secure-port=0")
-	c.Start(t, c.tool("kubelet"), "--kubeconfig", admin, "--config", c.configure(t, "kubelet.yaml"), "--node-ip", nodeAddress)
-	c.awaitKubectl(t, "wait", "--for=condition=Ready", "node/"+c.Machine.Name, "--timeout=5s")
+	c.node.share(t, c.path("tls.crt"))
+	settings := c.configure(t, "kubelet.yaml", "$KUBELET_ADDRESS", address, "$PIDS", fmt.Sprint(podPIDsLimit))
+	c.node.start(t, c.tool("kubelet"), "--kubeconfig", c.node.share(t, admin), "--config", c.node.share(t, settings), "--node-ip", address)
+	c.node.await(t, "the node", func() error { return c.tryKubectl(t, "wait", "--for=condition=Ready", "node/"+name, "--timeout=5s") })
 
 	c.addVolumes(t)
 	c.kubectl(t, "apply", "-f", manifest("rbac.yaml"))
@@ -106,7 +116,8 @@ func (c *cluster) write(t testing.TB, name, content string) string {
 // fill returns a file of testdata with its variables replaced: those of the cluster, and pairs of name and value.
 func (c *cluster) fill(t testing.TB, name string, pairs ...string) string {
 	t.Helper()
-	pairs = append(pairs, "$DIR", c.dir, "$NODE_ADDRESS", nodeAddress, "$NODE_NAME", c.Machine.Name)
+	nodeName, _ := c.node.identity()
+	pairs = append(pairs, "$DIR", c.dir, "$NODE_ADDRESS", nodeAddress, "$NODE_NAME", nodeName)
 	return strings.NewReplacer(pairs...).Replace(string(harness.Must(os.ReadFile(filepath.Join("testdata", name)))(t)))
 }
 
@@ -138,9 +149,10 @@ func (c *cluster) startAPIServer(t testing.TB) {
 func (c *cluster) startRuntime(t testing.TB) {
 	r := harness.Rig()
 	pause := harness.Must(r.Archive(harness.Busybox.With(harness.Variant{Cmd: []string{"sleep", "inf"}})))(t)
-	c.configure(t, "cni/10-bridge.conflist")
-	c.Start(t, "containerd", "--config", c.configure(t, "containerd.toml", "$PAUSE", pause.Ref))
-	harness.Eventually(t, "containerd", func() error { return failed(c.Run(t, exec.Command("ctr", "version"))) })
+	c.node.share(t, c.configure(t, "cni/10-bridge.conflist"))
+	_, onHost := c.node.(hostNode)
+	c.node.start(t, "containerd", "--config", c.node.share(t, c.configure(t, "containerd.toml", "$PAUSE", pause.Ref, "$ON_HOST", fmt.Sprint(onHost))))
+	c.node.sh(t, "timeout 600 sh -c 'until ctr version; do sleep 0.2; done'")
 	c.load(t, pause)
 	c.busybox = c.image(t, harness.Busybox)
 
@@ -149,10 +161,12 @@ func (c *cluster) startRuntime(t testing.TB) {
 		ref, saved := "localhost/"+harness.Name(name)+":test", c.path(name+".tar")
 		docker.Docker(t, "build", "--quiet", "--tag", ref, "--file", filepath.Join(r.Root, "images", name+".Dockerfile"), programs)
 		docker.Docker(t, "save", "--output", saved, ref)
-		c.Sh(t, "ctr --namespace k8s.io images import "+saved)
+		c.node.sh(t, "ctr --namespace k8s.io images import "+c.node.share(t, saved))
 		return ref
 	}
-	c.agentImage, c.supervisorImage = build("agent"), build("supervisor")
+	if c.agentImage = build("agent"); onHost {
+		c.supervisorImage = build("supervisor")
+	}
 }
 
 // image puts an image on the node, and returns its name.
@@ -165,18 +179,18 @@ func (c *cluster) load(t testing.TB, archive *rig.Archive) string {
 	t.Helper()
 	file := harness.Must(os.CreateTemp(c.dir, "image"))(t)
 	harness.Check(t, cmp.Or(archive.Write(file), file.Close()))
-	c.Sh(t, "ctr --namespace k8s.io images import "+file.Name())
+	c.node.sh(t, "ctr --namespace k8s.io images import "+c.node.share(t, file.Name()))
 	return archive.Ref
 }
 
 // addVolumes makes static volumes. Each serves one claim, and is not used again.
 func (c *cluster) addVolumes(t testing.TB) {
-	var volumes []string
+	var volumes, dirs []string
 	for i := range volumeCount {
 		name := fmt.Sprint("volume-", i)
-		harness.Check(t, os.MkdirAll(c.path(name), 0o755))
-		volumes = append(volumes, c.fill(t, "volume.yaml", "$VOLUME", name))
+		volumes, dirs = append(volumes, c.fill(t, "volume.yaml", "$VOLUME", name)), append(dirs, c.path(name))
 	}
+	c.node.sh(t, "mkdir -p "+strings.Join(dirs, " "))
 	c.kubectl(t, "create", "-f", c.write(t, "volumes.yaml", strings.Join(volumes, "---\n")))
 }
 

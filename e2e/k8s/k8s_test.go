@@ -49,6 +49,9 @@ func TestKubernetes(t *testing.T) {
 		t.Run("objects", s.objects)
 		t.Run("users", s.users)
 		t.Run("unsupported", s.unsupported)
+		t.Run("restricted", s.restricted)
+		t.Run("runtime class", s.runtimeClass)
+		t.Run("pod PIDs", s.podPIDs)
 		t.Run("pending", s.pending)
 		t.Run("rebuild", s.rebuild)
 		t.Run("workspace path", s.workspacePath)
@@ -108,13 +111,13 @@ func (c *cluster) field(t testing.TB, object, path string) string {
 }
 
 // runSupervisor starts one on the node, with a token of the shipped service account.
-func (c *cluster) runSupervisor(t testing.TB) *harness.Supervisor {
+func (c *cluster) runSupervisor(t testing.TB, env ...string) *harness.Supervisor {
 	kubeconfig := c.writeKubeconfig(t, "supervisor", c.kubectl(t, "create", "token", "bulkhead-supervisor", "--duration=2h"))
 	return harness.StartSupervisor(t, harness.Options{
 		Host:   c.Host,
 		Flags:  []string{"--driver", "kubernetes"},
-		Env:    []string{"KUBECONFIG=" + kubeconfig},
-		Config: fmt.Sprintf("[kubernetes]\nagent_image = %q\n", c.agentImage),
+		Env:    append(env, "KUBECONFIG="+kubeconfig),
+		Config: fmt.Sprintf("[kubernetes]\nagent_image = %q\npod_pids_limit = %d\n", c.agentImage, podPIDsLimit),
 	})
 }
 

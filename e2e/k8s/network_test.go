@@ -15,10 +15,7 @@ func (s scene) networkRules(t *testing.T) {
 	server := s.create(t, proto.Spec{Limits: small, Command: []string{"sh", "-c", "echo hello > /tmp/hello; exec httpd -f -p 127.0.0.1:8000 -h /tmp"}})
 	address := harness.PublicAddress.String()
 	allow := []string{"site:80=sandbox/" + server.Name() + ":8000", address + ":80=sandbox/" + server.Name() + ":8000"}
-	level := func(name string) {
-		s.kubectl(t, "label", "--overwrite", "namespace", "bulkhead", "pod-security.kubernetes.io/enforce="+name)
-	}
-	defer level("baseline")
+	defer s.enforce(t, "baseline")
 	for _, c := range []struct {
 		level    string
 		mode     proto.NetworkMode
@@ -28,7 +25,7 @@ func (s scene) networkRules(t *testing.T) {
 		{"baseline", proto.NetworkProxy, "wget -qO- http://site/hello", []string{"HTTP_PROXY", "NET_ADMIN", "can be bypassed"}},
 		{"privileged", proto.NetworkTransparent, "nslookup -type=a site. > /dev/null && env -i /bin/wget -qO- http://" + address + "/hello", []string{"can be bypassed"}},
 	} {
-		level(c.level)
+		s.enforce(t, c.level)
 		box := s.create(t, proto.Spec{Limits: small, Allow: allow})
 		status := box.Info(t)
 		if n := status.Network; n == nil || n.Mode != c.mode || n.Isolation != proto.IsolationNone {

@@ -18,7 +18,7 @@ func (s scene) wantClean(t *testing.T, way string) {
 	if slices.ContainsFunc(checks, func(c proto.Check) bool { return c.Status == proto.CheckFailed }) {
 		t.Errorf("a check failed: %+v", checks)
 	}
-	wantText(t, fmt.Sprint(checks), "agents by "+way)
+	wantText(t, fmt.Sprint(checks), "agents by "+way, "admits a sandbox's pod", "killed as oom_killed", "kept its workspace")
 }
 
 func (s scene) missingRight(t *testing.T) {
@@ -177,4 +177,46 @@ func (s scene) logRotation(t *testing.T) {
 		t.Errorf("the log ends before line %d, with no gap", next)
 	}
 	t.Logf("the log holds %d of %d lines", kept, lines)
+}
+
+func (s scene) enforce(t *testing.T, level string) {
+	s.kubectl(t, "label", "--overwrite", "namespace", "bulkhead", "pod-security.kubernetes.io/enforce="+level)
+}
+
+func (s scene) restricted(t *testing.T) {
+	s.enforce(t, "restricted")
+	defer s.enforce(t, "baseline")
+	harness.Eventually(t, "doctor to name the level", func() error {
+		if out := s.sup.CLI(t, "doctor"); out.Code != 1 || !strings.Contains(out.Stdout, "pod-security.kubernetes.io/enforce=baseline") {
+			return errors.New(out.String())
+		}
+		return nil
+	})
+	_, err := s.sup.Client.Create(harness.Context(t), s.spec(t, proto.Spec{}))
+	if err == nil || !strings.Contains(proto.ErrorOf(err).Hint, "enforce=baseline") {
+		t.Errorf("a create gives %#v", proto.ErrorOf(err))
+	}
+}
+
+func (s scene) runtimeClass(t *testing.T) {
+	s.kubectl(t, "apply", "-f", s.write(t, "class.yaml", "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: plain}, handler: runc}"))
+	box := s.create(t, proto.Spec{Runtime: "plain", Limits: proto.Limits{CPUs: 0.25}})
+	want(t, "the pod's class", s.field(t, "pod/"+box.Container(t), ".spec.runtimeClassName"), "plain")
+	_, err := s.sup.Client.Create(harness.Context(t), s.spec(t, proto.Spec{Runtime: "absent"}))
+	if err == nil || !strings.Contains(proto.ErrorOf(err).Hint, "kubectl get runtimeclasses") {
+		t.Errorf("a class that does not exist gives %#v", proto.ErrorOf(err))
+	}
+}
+
+// podPIDs comes near the kubelet's limit, which is on a cgroup above the one that the agent sees.
+func (s scene) podPIDs(t *testing.T) {
+	box := s.create(t, proto.Spec{})
+	box.Sh(t, fmt.Sprintf("while [ $(cat /sys/fs/cgroup/pids.current /sys/fs/cgroup/pids/pids.current 2>/dev/null) -lt %d ]; do sleep 600 >/dev/null 2>&1 & done", podPIDsLimit-12))
+	harness.Eventually(t, "pressure on the pod's PIDs", func() error {
+		health := harness.Must(box.Health(harness.Context(t)))(t)
+		if health.Resources.PIDs.Limit != podPIDsLimit || !slices.ContainsFunc(health.Pressure, func(p proto.Pressure) bool { return p.Resource == proto.LimitPIDs }) {
+			return fmt.Errorf("the PIDs are %+v, and the pressure %+v", health.Resources.PIDs, health.Pressure)
+		}
+		return nil
+	})
 }

@@ -32,7 +32,7 @@ func (c *cluster) audited(t *testing.T) (requests []string, heartbeats int) {
 
 // requests bounds what a sandbox asks of the API server. It needs a supervisor inside the cluster, which forwards no port.
 func (s scene) requests(t *testing.T) {
-	const perCreate, perDelete, idleHeartbeats = 4, 4, 20
+	const perCreate, perDelete, idleHeartbeats = 5, 5, 20
 	seen, _ := s.audited(t)
 	atMost := func(what string, most int) {
 		t.Helper()

@@ -1,10 +1,11 @@
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-address: $NODE_ADDRESS
+address: $KUBELET_ADDRESS
 authentication:
   x509: {clientCAFile: $DIR/tls.crt}
 authorization: {mode: AlwaysAllow}
 containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+podPidsLimit: $PIDS
 volumePluginDir: $DIR/plugins
 
 # The node shares a machine, and must ask little of it.
