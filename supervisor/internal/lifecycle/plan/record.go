@@ -37,12 +37,13 @@ const (
 
 // A Policy holds the supervisor's settings and the engine's capabilities that decisions depend on.
 type Policy struct {
-	PauseGrace      time.Duration
-	PendingDeadline time.Duration
-	Backoff         time.Duration
-	MaxBackoff      time.Duration
-	CrashLimit      int
-	StableAfter     time.Duration
+	PauseGrace        time.Duration
+	PendingDeadline   time.Duration
+	AdmissionDeadline time.Duration
+	Backoff           time.Duration
+	MaxBackoff        time.Duration
+	CrashLimit        int
+	StableAfter       time.Duration
 	// KeepsFiles is false where a stopped container keeps nothing but its volume.
 	KeepsFiles bool
 	// Pulls is true where an image must be pulled before a container is created from it.
@@ -240,7 +241,8 @@ func (r *Record) Resume(policy Policy, now time.Time) {
 		r.beginRollBack(proto.CodeInterrupted.Errorf("cannot %s %s: the supervisor ended midway, so the %[1]s was rolled back", s.verb(), r.Spec.Name).
 			WithHint("run the %s again", s.verb()))
 	}
-	if r.stopMayBeUnderWay() {
+	// A create, park or stop of the last supervisor must take effect before this one builds on what it sees.
+	if r.Creating || r.Rebuild != nil {
 		r.RetryAt = now.Add(lateCallTime)
 	}
 }
