@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"time"
 
 	sqlite3 "modernc.org/sqlite/lib"
@@ -48,17 +47,13 @@ func checkCanWait(dir string) bool {
 	return err == nil && record.Size() > maxCheckedAtStart && unmarked != nil
 }
 
-func (s *Store) checkInBackground(ctx context.Context) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var check sync.WaitGroup
-	check.Go(func() {
-		if err := s.CheckRecord(ctx); Damaged(err) {
-			slog.Error("record.db is damaged", "error", err, "hint", recordSchema.whenDamaged)
-		}
-	})
-	s.stopCheck = func() {
-		cancel()
-		check.Wait()
+// FinishCheck checks a record that was too large to check at the start, and logs any damage.
+func (s *Store) FinishCheck(ctx context.Context, log *slog.Logger) {
+	if !s.recordUnchecked {
+		return
+	}
+	if err := s.CheckRecord(ctx); Damaged(err) {
+		log.Error("record.db is damaged", "error", err, "hint", recordSchema.whenDamaged)
 	}
 }
 

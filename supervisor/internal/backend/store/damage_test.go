@@ -1,9 +1,9 @@
 package store
 
 import (
+	"log/slog"
 	"os"
 	"testing"
-	"time"
 )
 
 func TestALargeRecordIsCheckedAfterTheStartAndSetAsideAtTheNext(t *testing.T) {
@@ -22,10 +22,8 @@ func TestALargeRecordIsCheckedAfterTheStartAndSetAsideAtTheNext(t *testing.T) {
 	if aside := s.DamagedRecords(); len(aside) != 0 {
 		t.Fatalf("the start waited for the check, and set %q aside", aside)
 	}
-	for deadline := time.Now().Add(time.Minute); checkCanWait(dir); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the check has not marked the record")
-		}
+	if s.FinishCheck(t.Context(), slog.New(slog.DiscardHandler)); checkCanWait(dir) {
+		t.Fatal("the check has not marked the record")
 	}
 	must(t, s.Close())
 

@@ -37,8 +37,8 @@ type Store struct {
 	recordWriter *sql.DB
 	// recordReader cannot write, and never holds up recordWriter.
 	recordReader *sql.DB
-	// stopCheck ends the check of a large record and waits for it. It is nil for a small one.
-	stopCheck func()
+	// recordUnchecked is true if the record was too large to check at the start.
+	recordUnchecked bool
 }
 
 // Open locks the state directory, making it if needed, and brings its databases up to date.
@@ -65,7 +65,7 @@ func (s *Store) open(ctx context.Context) (err error) {
 		return err
 	}
 	if checkCanWait(s.Dir()) && s.openRecord(ctx) == nil {
-		s.checkInBackground(ctx)
+		s.recordUnchecked = true
 		return nil
 	}
 	aside, err := setAsideIfDamaged(ctx, s.Dir())
@@ -120,9 +120,6 @@ func (s *Store) Dir() string { return s.dir.Name() }
 
 // Close closes the databases and gives up the lock.
 func (s *Store) Close() error {
-	if s.stopCheck != nil {
-		s.stopCheck()
-	}
 	var errs []error
 	for _, db := range []*sql.DB{s.recordReader, s.recordWriter, s.lifecycle} {
 		if db != nil {

@@ -137,6 +137,10 @@ func Run(ctx context.Context, c *config.Config, host Host) error {
 	group.Go(func() error { return past.Run(parts) })
 	group.Go(func() error { return reader.Run(parts) })
 	group.Go(func() error { return pools.Run(ctx) })
+	group.Go(func() error {
+		db.FinishCheck(ctx, log)
+		return nil
+	})
 	group.Go(func() error { return e2bAPI.Sandboxes.Run(ctx) })
 	group.Go(func() error { return e2bAPI.Builder.Run(ctx) })
 	select {
