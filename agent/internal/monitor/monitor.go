@@ -1,6 +1,6 @@
 // Package monitor watches the sandbox's memory, PIDs and disks. It warns before a
 // limit, records each time one is hit, and tells which commands use most. It starts
-// no process, and does nothing while the sandbox has none.
+// no process, and does nothing while the sandbox has none but idle shells.
 package monitor
 
 import (
@@ -131,7 +131,7 @@ func (m *Monitor) Run(ctx context.Context, quiet func()) {
 		if m.newWork.Load() {
 			period = busyPeriod
 		}
-		if period < quietPeriod || !m.tree.Empty() || m.hasUnannouncedHits() {
+		if period < quietPeriod || !m.tree.Empty() && !m.scanner.onlyIdleShells() || m.hasUnannouncedHits() {
 			timer.Reset(period)
 		}
 	}

@@ -124,6 +124,15 @@ func (m *Monitor) scan(due, wait bool) {
 	}
 }
 
+// onlyIdleShells reports whether the sandbox's processes are all shells that wait for a command, and so can change nothing.
+func (s *scanner) onlyIdleShells() bool {
+	s.scanning.Lock()
+	defer s.scanning.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.dueSince.IsZero() && len(s.watches) == 0 && len(s.entries) > 0 && len(s.commands) == 0
+}
+
 func (m *Monitor) takePending() []change {
 	m.sampling.Lock()
 	defer m.sampling.Unlock()

@@ -3,7 +3,6 @@ package output
 import (
 	"context"
 	"io"
-	"slices"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -35,13 +34,13 @@ func (l *Log) StreamReader(name proto.Stream, offset int64) *Reader {
 	return r
 }
 
-// Pacer returns a reader that gets every byte written from now on: writers wait for it until it is closed.
+// Pacer returns the log's one reader that gets every byte: writers wait for it
+// until it is closed. Call it before anything is written.
 func (l *Log) Pacer() *Reader {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	r := l.Reader(l.streams[0].total, l.streams[1].total)
-	l.pacers = append(l.pacers, r)
-	return r
+	l.pacer = l.Reader(0, 0)
+	return l.pacer
 }
 
 // Read waits for output and copies some into p. What is there already is returned
@@ -52,7 +51,7 @@ func (r *Reader) Read(ctx context.Context, p []byte) (Chunk, error) {
 	defer l.mu.Unlock()
 	for {
 		if chunk, ok := r.next(p); ok {
-			if slices.Contains(l.pacers, r) {
+			if l.pacer == r {
 				l.notify()
 			}
 			return chunk, nil
@@ -92,8 +91,8 @@ func (r *Reader) Close() {
 	l := r.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if i := slices.Index(l.pacers, r); i >= 0 {
-		l.pacers = slices.Delete(l.pacers, i, i+1)
+	if l.pacer == r {
+		l.pacer = nil
 		l.notify()
 	}
 }

@@ -19,9 +19,10 @@ import (
 // Processors is the agent's GOMAXPROCS, whatever the host has.
 const Processors = 2
 
-// Spare is enough threads for the processors, the network poller, every gate's
-// width and the few goroutines that make system calls on their own.
-const Spare = 16
+// Spare is enough threads for the processors, the network poller, every gate's width and
+// [Brief]. With the runtime's own they make 14, each of which is one of the host's PIDs.
+// An agent without a reserve grows to 11 under a crowd of commands, sessions and copies.
+const Spare = 9
 
 // Reserve fixes GOMAXPROCS and leaves n idle threads, which the runtime never ends.
 func Reserve(n int) {
