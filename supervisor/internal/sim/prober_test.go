@@ -22,6 +22,28 @@ func TestProberRestartsAHungAgentAfterItsGrace(t *testing.T) {
 	})
 }
 
+func TestProberAsksAnIdleAgentOnceAMinuteAndNoticesAHangAsSoon(t *testing.T) {
+	scripted(t, func(s *script) {
+		box, probe := s.create(proto.Spec{Name: "a"}), fake.Step{Call: "health", Sandbox: "a", Agent: true}
+		probesIn := func(d time.Duration) int {
+			before := len(s.times(probe))
+			time.Sleep(d)
+			return len(s.times(probe)) - before
+		}
+		time.Sleep(20 * time.Second)
+		if n := probesIn(10 * time.Minute); n < 9 || n > 10 {
+			s.Errorf("it was probed %d times in ten minutes", n)
+		}
+		must(box.Detach(s.Context(), proto.ExecRequest{Script: "sleep 60"}))(s.T)
+		if n := probesIn(time.Minute); n < 11 {
+			s.Errorf("it was probed %d times in a minute of work", n)
+		}
+		time.Sleep(20 * time.Second)
+		s.engine.HangAgent("a")
+		s.await(box, 21*time.Second, func(status *proto.Sandbox) bool { return status.Health == proto.Unresponsive })
+	})
+}
+
 func TestProberLeavesASlowAgentRunning(t *testing.T) {
 	scripted(t, func(s *script) {
 		box := s.create(proto.Spec{Name: "a"})

@@ -13,8 +13,9 @@ import (
 
 const (
 	maxIdleConnections = 64
-	idleTimeout        = time.Minute
-	maxHeaderBytes     = 64 << 10
+	// idleTimeout outlasts the time between two probes of an idle sandbox, since a new connection costs more than a probe.
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 64 << 10
 )
 
 // An Identity names a sandbox in events, history and logs. It never changes.

@@ -82,6 +82,8 @@ type Container struct {
 	Token string
 	// Cgroup is its path below a cgroup mount, if it runs and this host can see it.
 	Cgroup string
+	// PID is its first process on this host. It is valid only if Cgroup is set.
+	PID int
 }
 
 // HealthCommand returns the shell text that must succeed for the sandbox to be healthy, if there is any.

@@ -62,6 +62,13 @@ func (a *Activity) probed(working bool, since time.Time) (used bool) {
 	return a.openCalls > 0 || a.lastUse.After(since)
 }
 
+// usedSince reports whether a call is open, or has ended after a time.
+func (a *Activity) usedSince(since time.Time) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.openCalls > 0 || a.lastUse.After(since)
+}
+
 // Get returns the activity, in which an open call or running work counts as now.
 func (a *Activity) Get(latest Result) plan.Activity {
 	a.mu.Lock()

@@ -38,22 +38,29 @@ func (m *Monitor) probeUntilStopped(ctx context.Context, r *run) {
 		}
 		m.publishHealth(r, answer)
 		m.listener.Probed(m.id, answer, r.disk.usage.Used)
-		if !m.sleep(ctx, r.disk.interval(r.check.interval(m.config.Interval), active)) {
+		var idle idleWatch
+		if !active {
+			idle = m.watchIdle(r)
+		}
+		if !m.sleep(ctx, r.disk.interval(r.check.interval(m.config.Interval), active), idle) {
 			return
 		}
 	}
 }
 
 // sleep waits until the next probe is due or asked for, and reports whether that was before ctx ended.
-func (m *Monitor) sleep(ctx context.Context, interval time.Duration) bool {
-	began := time.Now()
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(interval):
-		return true
-	case <-m.shared.Now:
-		return wait.Sleep(ctx, min(interval, minGap)-time.Since(began))
+func (m *Monitor) sleep(ctx context.Context, interval time.Duration, idle idleWatch) bool {
+	for began := time.Now(); ; {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(idle.interval(interval)):
+			if !idle.stillIdle() || m.shared.Activity.usedSince(began) {
+				return true
+			}
+		case <-m.shared.Now:
+			return wait.Sleep(ctx, min(interval, minGap)-time.Since(began))
+		}
 	}
 }
 

@@ -17,7 +17,7 @@ func (r *Recorder) intake(box sandbox.Identity) func(*proto.LogRecord) {
 		r.mask(box.ID, spec.Env, &mask, record)
 		if result := record.Result; result != nil {
 			r.metrics.countCommand(result)
-			if result.Usage.Written >= notableWrite {
+			if result.Usage.Written >= notableWrite || result.ID == proto.MainCommandID {
 				r.sandboxes.ProbeNow(box.ID)
 			}
 		}

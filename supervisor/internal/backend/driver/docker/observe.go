@@ -156,6 +156,7 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 		Settings:  settingsOf(sandbox, raw.Config),
 		IP:        addressOf(raw.NetworkSettings),
 		Cgroup:    cgroupOf(raw.State.Pid, raw.ID),
+		PID:       raw.State.Pid,
 	}
 	c.Limits = limitsOf(raw, c.Settings.Spec.Limits)
 	c.WorkDir = cmp.Or(raw.Config.WorkingDir, c.Settings.Spec.WorkspacePath())

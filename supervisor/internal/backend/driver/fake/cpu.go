@@ -80,3 +80,22 @@ func (d *Driver) Throttled(c *driver.Container) (time.Duration, bool) {
 	defer d.engine.mu.Unlock()
 	return a.cpu.throttled(), true
 }
+
+// CPUUsed implements [driver.IdleMeter]. Each record in the agent's journal stands for some work. A cluster cannot tell.
+func (d *Driver) CPUUsed(c *driver.Container) (time.Duration, bool) {
+	a := d.engine.agentOf(c.Ref)
+	if a == nil || d.engine.options.Pods {
+		return 0, false
+	}
+	d.engine.mu.Lock()
+	defer d.engine.mu.Unlock()
+	return time.Duration(len(a.journal))*10*time.Millisecond + a.cpu.throttled(), true
+}
+
+// Runnable implements [driver.IdleMeter].
+func (d *Driver) Runnable(c *driver.Container) bool {
+	a := d.engine.agentOf(c.Ref)
+	d.engine.mu.Lock()
+	defer d.engine.mu.Unlock()
+	return a != nil && a.life.Err() == nil && !a.paused && !a.hung
+}
