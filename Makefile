@@ -122,6 +122,7 @@ e2e-k8s: ## Run the Kubernetes scenarios on a real kubelet
 
 bench: $(PYTHON_READY) ## Measure speed and size against their baselines (PEER=http://HOST:PORT adds a rocklet or SWE-ReX server)
 	$(SCENARIOS) -timeout 60m -bench 'Bulkhead/($(PART))' -benchtime 1x ./e2e/bench -python '$(PYTHON)' -peer '$(PEER)' -peer-token '$(PEER_TOKEN)'
+	$(SCENARIOS) -timeout 30m -run '^$$' -bench 'Bulkhead/($(PART))' -benchtime 1x ./supervisor/internal/sim
 
 soak: ## Run mixed work under random faults for ten minutes
 	$(SCENARIOS) -v -timeout 30m ./e2e/soak

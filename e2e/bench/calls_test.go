@@ -61,6 +61,7 @@ func benchAgent(b *testing.B) {
 	ratio("Agent: 256 MiB of output, streamed", t[2], t[0], 1.5)
 
 	size("Agent: idle RSS", idle.Resident, 9<<20)
+	row("Agent: threads while idle", fmt.Sprint(idle.Threads), "", "", "at most 14", idle.Threads <= 14)
 	size("Agent: peak RSS over the rows above", harness.Must(footprint.Of(pid))(b).PeakResident, 24<<20)
 	size("Agent: binary", harness.Must(os.Stat(harness.Program(b, rig.Agent)))(b).Size(), 9<<20)
 }
@@ -72,10 +73,10 @@ func benchSupervisor(b *testing.B) {
 		return supervisorAt(sup).caller(b, "POST /v1/sandboxes/"+box.Name()+"/exec", execTrue, succeeded)
 	}
 	t := race(rounds, floor(b, box.Commands, 1, callsAtOnce, "/bin/true"), p50(callsAtOnce, exec()))
-	ratio("Supervisor, history on: exec `/bin/true`, p50", t[1], t[0], 2)
+	ratio("Supervisor, history on: exec `/bin/true`, p50", t[1], t[0], 1.6)
 
 	t = race(rounds, floor(b, box.Commands, crowd, crowdRuns, "/bin/true"), inCrowd(exec))
-	rate("Supervisor, history on: execs per second, 8 clients", t[1], t[0], noTarget)
+	rate("Supervisor, history on: execs per second, 8 clients", t[1], t[0], 65)
 
 	container := box.Container(b)
 	t = race(rounds, p50(3, func() { sup.Docker(b, "exec", container, "true") }), p50(9, func() { sup.CLI(b, "exec", box.Name(), "--", "true").OK(b) }))

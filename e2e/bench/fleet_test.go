@@ -18,10 +18,11 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-var fleetSize = flag.Int("fleet", 200, "how many sandboxes to hold at once")
+var fleetSize = flag.Int("fleet", 500, "how many sandboxes to hold at once")
 
 const (
-	idleWindow = 20 * time.Second
+	// settleTime lets the close watch that follows a create end. idleWindow holds all that an idle sandbox does at intervals.
+	settleTime, idleWindow = 20 * time.Second, 2 * time.Minute
 	// width is how many containers are made, or started by Docker alone, at once.
 	width = 16
 )
@@ -45,8 +46,8 @@ func benchFleet(b *testing.B) {
 	f.grow(b, many)
 	large := f.measure(b)
 
-	size(fmt.Sprint(many, " idle sandboxes: supervisor RSS"), large.resident, 150<<20)
-	row(fmt.Sprint(many, " idle sandboxes: CPU of supervisor and agents"), fmt.Sprintf("%.1f%% of a core", large.cpu), "", "", "at most 10%", large.cpu <= 10)
+	size(fmt.Sprint(many, " idle sandboxes: supervisor RSS"), large.resident, 100<<20)
+	row(fmt.Sprint(many, " idle sandboxes: CPU of supervisor and agents"), fmt.Sprintf("%.1f%% of a core", large.cpu), "", "", "at most 4%", large.cpu <= 4)
 	scale := fmt.Sprint(many, " sandboxes against ", few)
 	grown := float64(large.resident) / float64(small.resident)
 	row("Supervisor RSS, "+scale, human.Size(large.resident), human.Size(small.resident), fmt.Sprintf("%.2f x", grown), "at most 10 x", grown <= 10)
@@ -103,6 +104,7 @@ func (f *fleet) measure(b *testing.B) cost {
 		}
 		return total
 	}
+	time.Sleep(settleTime)
 	before, began := used(), time.Now()
 	time.Sleep(idleWindow) // the window is the measurement
 	c := cost{cpu: 100 * (used() - before).Seconds() / time.Since(began).Seconds()}

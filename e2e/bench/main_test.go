@@ -99,6 +99,7 @@ func BenchmarkBulkhead(b *testing.B) {
 	b.Run("network", benchNetwork)
 	b.Run("snapshots", benchSnapshots)
 	b.Run("pool", benchPool)
+	b.Run("training", benchTraining)
 	b.Run("processes", benchProcesses)
 	b.Run("history", benchHistory)
 	b.Run("report", benchReport)

@@ -12,7 +12,7 @@ import (
 // A Footprint is a process's cost at one moment.
 type Footprint struct {
 	Resident, PeakResident int64
-	Descriptors            int
+	Descriptors, Threads   int
 	// CPU is the time that its living threads have run.
 	CPU time.Duration
 }
@@ -32,6 +32,7 @@ func Of(pid int) (Footprint, error) {
 		return f, err
 	}
 	threads, err := procfs.AllThreads(pid)
+	f.Threads = len(threads)
 	for _, thread := range threads {
 		// The scheduler counts nanoseconds, where stat's ticks would miss a short wake.
 		var ran time.Duration
