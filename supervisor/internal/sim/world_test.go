@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -41,6 +42,8 @@ type world struct {
 	id    string
 	hook  fake.Hook
 	trace *trace
+	// env holds settings for each supervisor that starts from now on.
+	env map[string]string
 
 	supervisor atomic.Pointer[supervisor]
 	// exiting counts the supervisors whose goroutines have yet to end.
@@ -115,6 +118,7 @@ func (w *world) start(d disk) {
 	})
 	// The supervisor before may still hold the claim on its namespace, so each has its own. The fake has no namespaces.
 	env := map[string]string{"BULKHEAD_STATE_DIR": string(d), "BULKHEAD_TOKEN": token, "BULKHEAD_NAMESPACE": fmt.Sprintf("sim%dx%d", os.Getpid(), serial.Add(1))}
+	maps.Copy(env, w.env)
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	config.AddFlags(flags)
 	settings := must(config.Load(flags, config.Environment{Getenv: func(name string) string { return env[name] }}))(w.T)

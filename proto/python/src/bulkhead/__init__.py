@@ -14,7 +14,6 @@ from ._async.files import AsyncFiles
 from ._async.ports import AsyncConnection
 from ._async.sandbox import AsyncSandbox
 from ._async.sessions import AsyncSession
-from ._async.watches import AsyncWatch
 from ._options import CreateOptions, ExecOptions, LimitOptions, LogOptions, ReplayOptions
 from ._output import Output
 from ._sync.client import Client
@@ -23,7 +22,6 @@ from ._sync.files import Files
 from ._sync.ports import Connection
 from ._sync.sandbox import Sandbox
 from ._sync.sessions import Session
-from ._sync.watches import Watch
 from .errors import *  # noqa: F403
 from .models import Result
 
@@ -35,7 +33,6 @@ __all__ = [
     "AsyncSandbox",
     "AsyncSession",
     "AsyncStream",
-    "AsyncWatch",
     "Client",
     "Command",
     "Connection",
@@ -50,7 +47,6 @@ __all__ = [
     "Sandbox",
     "Session",
     "Stream",
-    "Watch",
     "errors",
     "models",
 ]

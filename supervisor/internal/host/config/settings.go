@@ -89,6 +89,10 @@ func (c *Config) settings() []setting {
 		{"lifecycle.max_queued", count(&box.MaxQueued, 0), ""},
 		{"lifecycle.retention", period(&box.Retention), ""},
 
+		{"admission.memory", sizeOrZero(&box.Admission.Memory, spec.MinMemory), ""},
+		{"admission.pids", count(&box.Admission.PIDs, 0), ""},
+		{"admission.deadline", period(&box.AdmissionDeadline), ""},
+
 		{"history.sandbox_budget", size(&c.History.SandboxBudget, 16<<10), ""},
 		{"history.total_budget", size(&c.History.TotalBudget, 16<<10), ""},
 		{"history.retention", period(&c.History.Retention), ""},

@@ -218,13 +218,16 @@ func (in *Inbox) TakeWorker() bool {
 func (in *Inbox) HasWorker() bool { return in.worker != nil }
 
 // Wait blocks until the inbox is woken, the first request gets a worker, or a time that is
-// not zero comes. It reports whether one of the last two happened.
-func (in *Inbox) Wait(ctx context.Context, until time.Time) (waited bool) {
+// not zero comes. It reports whether one of the last two happened. A request that is not ready takes no worker.
+func (in *Inbox) Wait(ctx context.Context, until time.Time, ready bool) (waited bool) {
 	var alarm <-chan time.Time
 	if !until.IsZero() {
 		alarm = time.After(time.Until(until))
 	}
-	pool := in.workerWanted()
+	var pool chan struct{}
+	if ready {
+		pool = in.workerWanted()
+	}
 	select {
 	case <-ctx.Done():
 	case <-in.wake:

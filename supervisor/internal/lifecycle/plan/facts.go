@@ -25,6 +25,8 @@ type Facts struct {
 	StarvedAt time.Time
 	// Urgent is true while a kill or a timeout is overdue.
 	Urgent bool
+	// Unadmitted says why the host does not admit a sandbox whose create is in the queue, or is empty.
+	Unadmitted string
 	// AgentOutput holds the lines that the agent printed, if it ended while a request waited for it.
 	AgentOutput []string
 }

@@ -59,6 +59,8 @@ type Step struct {
 // Next picks the step that brings the sandbox closer to its goal. It changes nothing.
 func (r *Record) Next(f Facts) Step {
 	switch {
+	case r.AwaitsAdmission(f):
+		return Step{Action: Wait, At: r.admissionDeadline()}
 	case r.IsDeleted() || r.Goal == "":
 		return Step{Action: Wait}
 	case f.Err != nil:

@@ -40,6 +40,10 @@ func (r *Record) Begin(req Request, f Facts) *proto.Error {
 	}
 	switch req.Kind {
 	case proto.OpCreate, proto.OpStart:
+		if r.Goal == "" && f.Unadmitted != "" {
+			r.turnAway(f)
+			break
+		}
 		r.Creating = r.Goal == ""
 		r.Goal, r.StartRequested, r.Hold, r.Crashes, r.Run.RequestWaiting = Running, true, nil, 0, false
 		r.restartTTL(f.Now)

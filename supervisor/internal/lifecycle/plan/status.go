@@ -42,6 +42,8 @@ func (r *Record) Status(f Facts) Status {
 	switch {
 	case r.IsDeleted():
 		return Status{State: proto.StateDeleted, Reason: &why}
+	case r.Goal == "" && f.Unadmitted != "":
+		return pending(proto.ReasonUnschedulable, f.Unadmitted)
 	case r.Goal == "":
 		return pending(proto.ReasonQueued, "its create is in the queue")
 	case f.Err != nil:

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/admission"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/spec"
 )
 
@@ -41,6 +42,10 @@ type Config struct {
 	// how many more operations may wait.
 	Workers   int
 	MaxQueued int
+	// Admission is the most that the limits of running sandboxes may add up to. A create
+	// that does not fit waits for up to AdmissionDeadline.
+	Admission         admission.Share
+	AdmissionDeadline time.Duration
 	// Retention is how long deleted sandboxes and ended operations stay readable.
 	Retention time.Duration
 }
@@ -63,6 +68,7 @@ func DefaultConfig() Config {
 		StableAfter:       time.Minute,
 		Workers:           16,
 		MaxQueued:         1024,
+		AdmissionDeadline: 10 * time.Minute,
 		Retention:         7 * 24 * time.Hour,
 	}
 }

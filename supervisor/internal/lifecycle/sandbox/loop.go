@@ -9,6 +9,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/admission"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/inbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/probe"
@@ -38,6 +39,7 @@ type loop struct {
 	steps     steps.Runner
 	saver     saver
 	timeline  *timeline
+	admission *admission.Queue
 	snapshots *snapshot.Catalog
 	// snapshot is the id of the one that the sandbox used at the end of its last operation.
 	snapshot string
@@ -77,7 +79,7 @@ func (l *loop) run(ctx context.Context) {
 		}
 		wakeAt = plan.Earliest(wakeAt, l.expire(ctx))
 		l.sandbox.watchdog.Idle()
-		if l.sandbox.inbox.Wait(ctx, wakeAt) {
+		if l.sandbox.inbox.Wait(ctx, wakeAt, !l.awaitsAdmission()) {
 			l.markStale()
 		}
 	}
@@ -104,6 +106,9 @@ func (l *loop) observe(ctx context.Context) {
 		return
 	}
 	l.facts.Now, l.facts.AgentOutput = time.Now(), l.agentOutput(ctx)
+	if l.facts.Unadmitted = ""; l.record.Goal == "" {
+		l.facts.Unadmitted = l.admission.Admit(h.ID)
+	}
 	l.monitor.Describe(&l.facts)
 	run := l.record.Run
 	outage := l.record.Notice(l.facts)
@@ -248,6 +253,9 @@ func (l *loop) publish() {
 	l.timeline.status(&l.record, status, l.facts)
 	if status.State == proto.StateRunning && h.view.Get().status.State != proto.StateRunning {
 		h.probes.Activity.Reset()
+	}
+	if l.record.Goal != "" {
+		l.admission.Hold(h.ID, admission.ShareOf(l.record.Demand(l.facts)))
 	}
 	next := &view{record: l.record.clone(), status: status, facts: l.facts, observed: l.observed}
 	h.view.Update(func(v **view) { *v = next })

@@ -36,6 +36,10 @@ func (l *loop) advanceOperation(ctx context.Context) bool {
 		l.finish(ctx, r, proto.CodeSuperseded.Errorf("cannot wait for the health of %s: it was stopped first", op.Sandbox))
 	case op.State == proto.OpRunning || l.record.IsDeleted():
 		return false
+	case l.awaitsAdmission():
+		op.Progress = "waiting: " + l.facts.Unadmitted
+		r.Show(op)
+		return false
 	case l.facts.Err == nil || op.Kind == proto.OpCreate:
 		if !in.TakeWorker() {
 			return false
@@ -49,10 +53,15 @@ func (l *loop) advanceOperation(ctx context.Context) bool {
 	return true
 }
 
+// awaitsAdmission reports whether the request whose turn it is, is a create that the host has yet to admit.
+func (l *loop) awaitsAdmission() bool {
+	return l.request != nil && l.request.Operation().Kind == proto.OpCreate && l.record.AwaitsAdmission(l.facts)
+}
+
 func (l *loop) begin(ctx context.Context, r *inbox.Request) {
 	l.publish()
 	op := r.Operation()
-	op.State, op.StartedAt = proto.OpRunning, time.Now()
+	op.State, op.Progress, op.StartedAt = proto.OpRunning, "", time.Now()
 	refusal := l.record.Begin(op.Request, l.facts)
 	r.Show(op)
 	l.timeline.operation(op)

@@ -23,6 +23,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/admission"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/inbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/probe"
@@ -43,6 +44,7 @@ type Manager struct {
 
 	sandboxes  index
 	operations *inbox.Registry
+	admission  *admission.Queue
 	transfers  *transfer.Service
 	snapshots  *snapshot.Catalog
 
@@ -72,9 +74,11 @@ func Open(ctx context.Context, config Config, engine driver.Driver, db *store.St
 		policy: plan.Policy{
 			PauseGrace: config.PauseGrace, PendingDeadline: config.PendingDeadline, Backoff: config.Backoff, MaxBackoff: config.MaxBackoff,
 			CrashLimit: config.CrashLimit, StableAfter: config.StableAfter, KeepsFiles: engine.Capabilities().KeepsFiles, Pulls: pulls,
+			AdmissionDeadline: config.AdmissionDeadline,
 		},
 		sandboxes:  index{reserved: map[string]*handle{}, visible: map[string]*handle{}},
 		operations: inbox.NewRegistry(db, config.Workers, config.MaxQueued),
+		admission:  admission.NewQueue(config.Admission),
 		transfers:  &transfer.Service{Engine: engine, Spool: workspace.Spool(filepath.Join(db.Dir(), "workspaces")), ProgressTimeout: config.PendingDeadline},
 		launches:   wait.NewSignal(), ready: make(chan struct{}), rescan: wait.NewSignal(),
 	}
@@ -117,6 +121,11 @@ func (m *Manager) Run(ctx context.Context, observer Observer) error {
 
 // launch lets callers find a sandbox whose name is reserved, and has Run start its loop.
 func (m *Manager) launch(h *handle) {
+	if v := h.view.Get(); v.record.Goal == "" {
+		m.admission.Join(h.ID, v.record.CreatedAt, admission.ShareOf(v.record.Spec.Limits), h.inbox.Wake)
+	} else {
+		m.admission.Hold(h.ID, admission.ShareOf(v.record.Demand(v.facts)))
+	}
 	m.sandboxes.show(h)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -134,7 +143,7 @@ func (m *Manager) newLoop(h *handle, observer Observer, recoveries chan struct{}
 		monitor:   probe.NewMonitor(probes, h.Identity, m.engine, h.probes, probeListener{observer, events}, log),
 		steps:     steps.Runner{Engine: m.engine, Transfers: m.transfers, Inbox: h.inbox, Watchdog: &h.watchdog, ProgressTimeout: c.PendingDeadline},
 		saver:     saver{inbox: h.inbox, spool: m.transfers.Spool, saved: v.record.body, mayHaveCopy: !v.record.Adopted},
-		snapshots: m.snapshots, snapshot: v.record.Spec.From,
+		admission: m.admission, snapshots: m.snapshots, snapshot: v.record.Spec.From,
 		releaseName: func() { m.sandboxes.release(h) },
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/admission"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/inbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/plan"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/spec"
@@ -56,7 +57,7 @@ func (m *Manager) prepare(ctx context.Context, s proto.Spec) (record stored, rel
 func (m *Manager) create(ctx context.Context, by Caller, record stored) (proto.Operation, error) {
 	s := record.Spec
 	warnings, err := validate(m.engine, s)
-	if err != nil {
+	if err = cmp.Or(err, m.config.Admission.Refuse(s.Name, admission.ShareOf(s.Limits))); err != nil {
 		return proto.Operation{}, err
 	}
 	// What an earlier store left under this name is adopted first, so that a failed create never removes it.

@@ -34,7 +34,7 @@ var headlines = map[proto.ReasonCode]string{
 	proto.ReasonAgentCrashed:      "The agent, which is the sandbox's PID 1, ended",
 	proto.ReasonAgentUnresponsive: "The agent stopped answering",
 	proto.ReasonPullFailed:        "The image could not be pulled",
-	proto.ReasonUnschedulable:     "No node could take the sandbox",
+	proto.ReasonUnschedulable:     "No host could take the sandbox",
 	proto.ReasonPreempted:         "The cluster took the sandbox's place away",
 }
 

@@ -98,11 +98,9 @@ func (b *Sandbox) admit(r request) (*call, error) {
 		return nil, err
 	}
 	if strings.Contains(r.route.Path, "{") {
-		what := "a command's id"
-		if r.route.Kind == proto.CallSession {
-			what = "a session's name"
-		} else if strings.Contains(r.route.Path, "{watch}") {
-			what = "a watch's id"
+		what := "a session's name"
+		if r.route.Kind != proto.CallSession {
+			what = "a command's id"
 		}
 		if err := ident.Check(what, r.param); err != nil {
 			return nil, err
