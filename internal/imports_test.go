@@ -66,7 +66,7 @@ var rules = []rule{
 	{why: "Docker stays in its driver", from: []string{ours}, banned: []string{"github.com/moby"}, except: in("supervisor/internal/backend/driver/docker", "e2e", "images"), direct: true},
 	{
 		why:    "compatibility routes only translate to native calls",
-		from:   in("agent/internal/compat", "supervisor/internal/front/rockapi", "internal/dialect"),
+		from:   in("agent/internal/compat", "supervisor/internal/front/rockapi", "supervisor/internal/front/e2b", "internal/dialect"),
 		banned: append(in("agent/internal/reaper", "agent/internal/process", "supervisor/internal/backend/store", "supervisor/internal/backend/driver", "supervisor/internal/lifecycle/sandbox"), "os/exec", "syscall"),
 		direct: true,
 	},

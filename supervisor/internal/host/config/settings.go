@@ -110,6 +110,9 @@ func (c *Config) settings() []setting {
 
 		{"docker.selinux_labels", onOff(&c.Docker.SELinuxLabels), ""},
 
+		{"e2b.base_image", text(&c.E2B.BaseImage), ""},
+		{"e2b.domain", text(&c.E2B.Domain), ""},
+
 		{"kubernetes.kubeconfig", path(&kube.Kubeconfig), ""},
 		{"kubernetes.namespace", text(&kube.Namespace), ""},
 		{"kubernetes.agent_image", text(&kube.AgentImage), ""},

@@ -138,21 +138,20 @@ func absolute(dir, name string) string {
 	return path.Join(dir, name)
 }
 
-// inShell returns the command that runs text in a login shell, in the working directory or else the user's home.
+// inShell returns the command that runs text in a login shell.
 func (j *job) inShell(ctx context.Context, text string) []string {
-	shell, enter := "/bin/bash", "cd"
+	shell := "/bin/bash"
 	if _, err := j.box.StatFile(ctx, proto.FileQuery{Path: shell, User: root}); err != nil {
 		shell = "/bin/sh"
 	}
-	if j.WorkDir != "" {
-		enter = human.Quote(enter, j.WorkDir)
-	}
-	return []string{shell, "-l", "-c", enter + " || exit; " + text}
+	return []string{shell, "-l", "-c", text}
 }
 
 func (j *job) runCommand(ctx context.Context, text, user string) error {
 	output := &lineWriter{emit: j.logOutput}
-	result, err := j.box.Stream(ctx, proto.ExecRequest{Argv: j.inShell(ctx, text), User: user, Cwd: "/", Env: j.Env, MergeStreams: true}, output)
+	req := j.command(j.inShell(ctx, text)...)
+	req.User, req.MergeStreams = user, true
+	result, err := j.box.Stream(ctx, req, output)
 	if output.flush(); err != nil {
 		return err
 	}
@@ -169,7 +168,7 @@ func (j *job) copy(ctx context.Context, step Step) error {
 	defer archive.Close()
 	dir, target := j.WorkDir, step.arg(1)
 	if dir == "" && !path.IsAbs(target) {
-		if dir, err = run(ctx, j.box, proto.ExecRequest{Argv: []string{"/bin/sh", "-c", `printf %s "$HOME"`}, User: j.User, Cwd: "/"}); err != nil {
+		if dir, err = run(ctx, j.box, j.command("/bin/sh", "-c", `printf %s "$HOME"`)); err != nil {
 			return err
 		}
 	}
@@ -191,7 +190,8 @@ func (j *job) setEnv(ctx context.Context, pairs []string) (err error) {
 			return proto.CodeInvalidRequest.Errorf("cannot name a variable %.80q", name)
 		}
 		if strings.Contains(value, "$") {
-			expand := proto.ExecRequest{Argv: []string{"/bin/sh", "-c", `printf %s "` + inQuotes.Replace(value) + `"`}, User: j.User, Cwd: "/", Env: j.Env, NoRecord: true}
+			expand := j.command("/bin/sh", "-c", `printf %s "`+inQuotes.Replace(value)+`"`)
+			expand.Cwd, expand.NoRecord = "/", true
 			if value, err = run(ctx, j.box, expand); err != nil {
 				return err
 			}
@@ -218,7 +218,12 @@ func (j *job) setUser(ctx context.Context, user string) error {
 func (j *job) finish(ctx context.Context, r Recipe, v Version) error {
 	catalog, build := j.builder.catalog, j.build
 	if r.Start != "" {
-		j.Start, r.Ready = j.inShell(ctx, r.Start), cmp.Or(r.Ready, defaultReady)
+		// A main command has no working directory of its own.
+		enter := "cd"
+		if j.WorkDir != "" {
+			enter = human.Quote(enter, j.WorkDir)
+		}
+		j.Start, r.Ready = j.inShell(ctx, enter+" || exit; "+r.Start), cmp.Or(r.Ready, defaultReady)
 	}
 	if r.Ready != "" {
 		j.Ready = j.inShell(ctx, r.Ready)
@@ -240,7 +245,9 @@ func (j *job) finish(ctx context.Context, r Recipe, v Version) error {
 func (j *job) tryStart(ctx context.Context) error {
 	if j.Start != nil {
 		j.log("Trying the start command")
-		if _, err := j.box.Detach(ctx, proto.ExecRequest{ID: startID, Argv: j.Start, User: j.User, Cwd: "/", Env: j.Env}); err != nil {
+		req := j.command(j.Start...)
+		req.ID = startID
+		if _, err := j.box.Detach(ctx, req); err != nil {
 			return err
 		}
 	}

@@ -55,6 +55,11 @@ type Settings struct {
 	HasAccount bool `json:"has_account,omitempty"`
 }
 
+// command runs as the SDKs' own commands do.
+func (s Settings) command(argv ...string) proto.ExecRequest {
+	return proto.ExecRequest{Argv: argv, User: s.User, Cwd: s.WorkDir, Env: s.Env, Login: true}
+}
+
 // A Template is what a sandbox starts from. It has either an image or a snapshot.
 type Template struct {
 	Name       string
@@ -134,8 +139,9 @@ func (s Settings) AwaitReady(ctx context.Context, box *calls.Sandbox, startID st
 	}
 	deadline := time.Now().Add(ReadyTimeout)
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, maxReadyPause) {
-		timeout := proto.MillisOf(max(time.Until(deadline), time.Second))
-		result, err := box.Exec(ctx, proto.ExecRequest{Argv: s.Ready, User: s.User, Cwd: "/", Env: s.Env, Timeout: timeout})
+		req := s.command(s.Ready...)
+		req.Timeout = proto.MillisOf(max(time.Until(deadline), time.Second))
+		result, err := box.Exec(ctx, req)
 		if err = cmp.Or(err, s.checkStart(ctx, box, startID)); err != nil {
 			return err
 		}
