@@ -25,11 +25,37 @@ type Command struct {
 	Terminal  bool      `json:"terminal,omitempty"`
 	PID       int       `json:"pid,omitempty"`
 	StartedAt time.Time `json:"started_at"`
+	Tag       string    `json:"tag,omitempty"`
+	// Invocation is set in a list that asks for it, for a command that is running.
+	Invocation *Invocation `json:"invocation,omitempty"`
 	// Result is set once it has ended. In a list it has no output.
 	Result *Result `json:"result,omitempty"`
 	// Killed lists, in the reply to a kill, the first 32 of the processes that it ended. KilledCount counts them all.
 	Killed      []Process `json:"killed,omitempty"`
 	KilledCount int       `json:"killed_count,omitempty"`
+}
+
+// An Invocation is what a command's request gave. A command has none if that was more than 32 KiB, or is not to be recorded.
+type Invocation struct {
+	Argv   []string          `json:"argv,omitempty"`
+	Script string            `json:"script,omitempty"`
+	Cwd    string            `json:"cwd,omitempty"`
+	Env    map[string]string `json:"env,omitempty"`
+}
+
+// A CommandFilter narrows a list of commands.
+type CommandFilter struct {
+	// Running leaves out those that are queued or have ended.
+	Running bool   `query:"running"`
+	PID     int    `query:"pid"`
+	Tag     string `query:"tag"`
+	// Invocation asks for what each command was started with. A read-only token may not.
+	Invocation bool `query:"invocation"`
+}
+
+// Matches reports whether c belongs in the list.
+func (f CommandFilter) Matches(c *Command) bool {
+	return (!f.Running || c.State == CommandRunning) && (f.PID == 0 || f.PID == c.PID) && (f.Tag == "" || f.Tag == c.Tag)
 }
 
 // A KillRequest ends a command and all its descendants, even those left behind
@@ -105,4 +131,6 @@ type CommandQuery struct {
 type AttachQuery struct {
 	StdoutOffset int64 `query:"stdout_offset"`
 	StderrOffset int64 `query:"stderr_offset"`
+	// Live starts at the present end of both streams instead. The reader gets every later byte, and the command waits for it.
+	Live bool `query:"live"`
 }

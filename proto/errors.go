@@ -44,6 +44,8 @@ const (
 	CodeSessionNotFound  Code = "session_not_found"
 	CodeSessionExists    Code = "session_exists"
 	CodeFileNotFound     Code = "file_not_found"
+	CodeFileExists       Code = "file_exists"
+	CodeWatchNotFound    Code = "watch_not_found"
 	CodeIsDirectory      Code = "is_directory"
 	CodeNotDirectory     Code = "not_directory"
 	CodeNotEmpty         Code = "not_empty"
@@ -97,10 +99,10 @@ func (c Code) Status() int {
 		return 403
 	case CodeRouteNotFound, CodeProgramNotFound, CodeCwdNotFound, CodeUserNotFound, CodeShellNotFound,
 		CodeCommandNotFound, CodeSessionNotFound, CodeFileNotFound, CodeSandboxNotFound,
-		CodeOperationNotFound, CodeImageNotFound, CodeLogNotFound, CodeSnapshotNotFound:
+		CodeOperationNotFound, CodeImageNotFound, CodeLogNotFound, CodeSnapshotNotFound, CodeWatchNotFound:
 		return 404
 	case CodeCommandConflict, CodeCommandEnded, CodeStdinClosed, CodeSessionExists, CodeNotEmpty, CodeSnapshotExists, CodeSnapshotMissing,
-		CodeSandboxExists, CodeSandboxNotRunning, CodeSandboxPaused, CodeSandboxMissing, CodeSuperseded, CodeInterrupted:
+		CodeSandboxExists, CodeSandboxNotRunning, CodeSandboxPaused, CodeSandboxMissing, CodeSuperseded, CodeInterrupted, CodeFileExists:
 		return 409
 	case CodeTooLarge:
 		return 413

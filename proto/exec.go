@@ -36,6 +36,11 @@ type ExecRequest struct {
 	EmptyEnv bool `json:"empty_env,omitempty"`
 	// User is NAME, UID, NAME:GROUP or UID:GID. The default is the sandbox's user.
 	User string `json:"user,omitempty"`
+	// Login gives the command the user's HOME, USER and LOGNAME, and makes an empty or relative Cwd start
+	// in that home. It is not for a session.
+	Login bool `json:"login,omitempty"`
+	// Tag is a name to find the command by, of up to 256 bytes. Unlike an id, many commands may have it.
+	Tag string `json:"tag,omitempty"`
 	// Stdin is the command's input, in Encoding. With none, and no OpenStdin, it reads /dev/null.
 	Stdin string `json:"stdin,omitempty"`
 	// OpenStdin keeps stdin open for input that is sent later.

@@ -460,6 +460,20 @@ paths:
           in: path
           required: true
           schema: {type: string}
+        - name: running
+          in: query
+          description: Running leaves out those that are queued or have ended.
+          schema: {type: boolean}
+        - name: pid
+          in: query
+          schema: {type: integer}
+        - name: tag
+          in: query
+          schema: {type: string}
+        - name: invocation
+          in: query
+          description: Invocation asks for what each command was started with. A read-only token may not.
+          schema: {type: boolean}
       responses:
         "200":
           description: OK
@@ -490,6 +504,21 @@ paths:
       tags: [agent]
       summary: List commands that run or ended recently.
       x-read-only: true
+      parameters:
+        - name: running
+          in: query
+          description: Running leaves out those that are queued or have ended.
+          schema: {type: boolean}
+        - name: pid
+          in: query
+          schema: {type: integer}
+        - name: tag
+          in: query
+          schema: {type: string}
+        - name: invocation
+          in: query
+          description: Invocation asks for what each command was started with. A read-only token may not.
+          schema: {type: boolean}
       responses:
         "200":
           description: OK
@@ -576,6 +605,10 @@ paths:
         - name: stderr_offset
           in: query
           schema: {type: integer, format: int64}
+        - name: live
+          in: query
+          description: Live starts at the present end of both streams instead. The reader gets every later byte, and the command waits for it.
+          schema: {type: boolean}
       responses:
         "101":
           description: Switching Protocols
@@ -600,6 +633,10 @@ paths:
         - name: stderr_offset
           in: query
           schema: {type: integer, format: int64}
+        - name: live
+          in: query
+          description: Live starts at the present end of both streams instead. The reader gets every later byte, and the command waits for it.
+          schema: {type: boolean}
       responses:
         "101":
           description: Switching Protocols
@@ -746,6 +783,48 @@ paths:
           content:
             application/json:
               schema: {$ref: '#/components/schemas/Command'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/commands/{id}/resize:
+    post:
+      operationId: resize_terminal
+      tags: [supervisor]
+      summary: Set the size of a command's terminal.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: id
+          in: path
+          required: true
+          schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/WindowSize'}
+      responses:
+        "204":
+          description: No Content
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/commands/{id}/resize:
+    post:
+      operationId: agent_resize_terminal
+      tags: [agent]
+      summary: Set the size of a command's terminal.
+      parameters:
+        - name: id
+          in: path
+          required: true
+          schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/WindowSize'}
+      responses:
+        "204":
+          description: No Content
         default:
           $ref: '#/components/responses/Error'
   /v1/sandboxes/{sandbox}/commands/{id}/kill:
@@ -958,18 +1037,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       responses:
         "200":
           description: OK
@@ -994,18 +1093,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       requestBody:
         content:
           application/octet-stream:
@@ -1032,18 +1151,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       responses:
         "200":
           description: OK
@@ -1064,18 +1203,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       requestBody:
         content:
           application/octet-stream:
@@ -1106,18 +1265,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       responses:
         "200":
           description: OK
@@ -1140,18 +1319,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       responses:
         "200":
           description: OK
@@ -1178,18 +1377,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       responses:
         "200":
           description: OK
@@ -1214,18 +1433,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       responses:
         "204":
           description: No Content
@@ -1245,18 +1484,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       responses:
         "200":
           description: OK
@@ -1277,18 +1536,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       responses:
         "204":
           description: No Content
@@ -1312,18 +1591,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       responses:
         "200":
           description: OK
@@ -1348,18 +1647,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       requestBody:
         content:
           application/x-tar:
@@ -1383,18 +1702,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       responses:
         "200":
           description: OK
@@ -1415,18 +1754,38 @@ paths:
           in: query
           description: User acts, and owns what is made. The default is the sandbox's user.
           schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
         - name: follow_link
           in: query
           description: FollowLink makes stat and archive follow a link at Path itself.
           schema: {type: boolean}
         - name: mode
           in: query
-          description: Mode is for a written file, in octal. The default is the old file's, or 0644.
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
           schema: {type: string}
         - name: recursive
           in: query
           description: Recursive lets a directory be removed with all that it holds.
           schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
       requestBody:
         content:
           application/x-tar:
@@ -1434,6 +1793,344 @@ paths:
       responses:
         "204":
           description: No Content
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/files/directory:
+    post:
+      operationId: make_directory
+      tags: [supervisor]
+      summary: Make a directory and its parents.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: path
+          in: query
+          schema: {type: string}
+        - name: user
+          in: query
+          description: User acts, and owns what is made. The default is the sandbox's user.
+          schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
+        - name: follow_link
+          in: query
+          description: FollowLink makes stat and archive follow a link at Path itself.
+          schema: {type: boolean}
+        - name: mode
+          in: query
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
+          schema: {type: string}
+        - name: recursive
+          in: query
+          description: Recursive lets a directory be removed with all that it holds.
+          schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FileInfo'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/files/directory:
+    post:
+      operationId: agent_make_directory
+      tags: [agent]
+      summary: Make a directory and its parents.
+      parameters:
+        - name: path
+          in: query
+          schema: {type: string}
+        - name: user
+          in: query
+          description: User acts, and owns what is made. The default is the sandbox's user.
+          schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
+        - name: follow_link
+          in: query
+          description: FollowLink makes stat and archive follow a link at Path itself.
+          schema: {type: boolean}
+        - name: mode
+          in: query
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
+          schema: {type: string}
+        - name: recursive
+          in: query
+          description: Recursive lets a directory be removed with all that it holds.
+          schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FileInfo'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/files/move:
+    post:
+      operationId: move_file
+      tags: [supervisor]
+      summary: Give a file or a directory another path, whose parents are made.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: path
+          in: query
+          schema: {type: string}
+        - name: user
+          in: query
+          description: User acts, and owns what is made. The default is the sandbox's user.
+          schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
+        - name: follow_link
+          in: query
+          description: FollowLink makes stat and archive follow a link at Path itself.
+          schema: {type: boolean}
+        - name: mode
+          in: query
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
+          schema: {type: string}
+        - name: recursive
+          in: query
+          description: Recursive lets a directory be removed with all that it holds.
+          schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FileInfo'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/files/move:
+    post:
+      operationId: agent_move_file
+      tags: [agent]
+      summary: Give a file or a directory another path, whose parents are made.
+      parameters:
+        - name: path
+          in: query
+          schema: {type: string}
+        - name: user
+          in: query
+          description: User acts, and owns what is made. The default is the sandbox's user.
+          schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
+        - name: follow_link
+          in: query
+          description: FollowLink makes stat and archive follow a link at Path itself.
+          schema: {type: boolean}
+        - name: mode
+          in: query
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
+          schema: {type: string}
+        - name: recursive
+          in: query
+          description: Recursive lets a directory be removed with all that it holds.
+          schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FileInfo'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/files/attributes:
+    post:
+      operationId: set_attributes
+      tags: [supervisor]
+      summary: Set and remove a file's extended attributes.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: path
+          in: query
+          schema: {type: string}
+        - name: user
+          in: query
+          description: User acts, and owns what is made. The default is the sandbox's user.
+          schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
+        - name: follow_link
+          in: query
+          description: FollowLink makes stat and archive follow a link at Path itself.
+          schema: {type: boolean}
+        - name: mode
+          in: query
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
+          schema: {type: string}
+        - name: recursive
+          in: query
+          description: Recursive lets a directory be removed with all that it holds.
+          schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/AttributesRequest'}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FileInfo'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/files/attributes:
+    post:
+      operationId: agent_set_attributes
+      tags: [agent]
+      summary: Set and remove a file's extended attributes.
+      parameters:
+        - name: path
+          in: query
+          schema: {type: string}
+        - name: user
+          in: query
+          description: User acts, and owns what is made. The default is the sandbox's user.
+          schema: {type: string}
+        - name: as_root
+          in: query
+          description: AsRoot gives the call root's rights over files. User still owns what is made, and is given a file that is overwritten.
+          schema: {type: boolean}
+        - name: from_home
+          in: query
+          description: FromHome makes a relative path start in the user's home directory.
+          schema: {type: boolean}
+        - name: follow_link
+          in: query
+          description: FollowLink makes stat and archive follow a link at Path itself.
+          schema: {type: boolean}
+        - name: mode
+          in: query
+          description: Mode is for a written file or a new directory, in octal. The default is the old file's, or 0644, or 0755 for a directory.
+          schema: {type: string}
+        - name: recursive
+          in: query
+          description: Recursive lets a directory be removed with all that it holds.
+          schema: {type: boolean}
+        - name: depth
+          in: query
+          description: Depth is how many levels a listing covers. Zero means one. Each directory is followed by its entries, and no link is entered.
+          schema: {type: integer}
+        - name: details
+          in: query
+          description: Details asks for the details of each file in the reply.
+          schema: {type: boolean}
+        - name: to
+          in: query
+          description: To is the new path of a file that is moved.
+          schema: {type: string}
+      requestBody:
+        content:
+          application/json:
+            schema: {$ref: '#/components/schemas/AttributesRequest'}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/FileInfo'}
         default:
           $ref: '#/components/responses/Error'
   /v1/sandboxes/{sandbox}/ports/{port}:
@@ -2481,6 +3178,172 @@ paths:
               schema: {$ref: '#/components/schemas/Snapshot'}
         default:
           $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/watches:
+    post:
+      operationId: create_watch
+      tags: [supervisor]
+      summary: Start to collect the changes in a directory.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: path
+          in: query
+          description: Path, User and FromHome are as in a [FileQuery]. The watch leaves out the directories that User may not read.
+          schema: {type: string}
+        - name: user
+          in: query
+          schema: {type: string}
+        - name: from_home
+          in: query
+          schema: {type: boolean}
+        - name: as_root
+          in: query
+          description: AsRoot gives the watch root's rights over files.
+          schema: {type: boolean}
+        - name: recursive
+          in: query
+          description: Recursive covers the directories below too, and those that are made later. No link is entered.
+          schema: {type: boolean}
+        - name: details
+          in: query
+          description: Details makes each event describe its file.
+          schema: {type: boolean}
+        - name: idle_timeout_ms
+          in: query
+          description: IdleTimeout ends the watch once nobody has read it for that long. Zero means an hour.
+          schema: {type: integer, format: int64}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Watch'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/watches:
+    post:
+      operationId: agent_create_watch
+      tags: [agent]
+      summary: Start to collect the changes in a directory.
+      parameters:
+        - name: path
+          in: query
+          description: Path, User and FromHome are as in a [FileQuery]. The watch leaves out the directories that User may not read.
+          schema: {type: string}
+        - name: user
+          in: query
+          schema: {type: string}
+        - name: from_home
+          in: query
+          schema: {type: boolean}
+        - name: as_root
+          in: query
+          description: AsRoot gives the watch root's rights over files.
+          schema: {type: boolean}
+        - name: recursive
+          in: query
+          description: Recursive covers the directories below too, and those that are made later. No link is entered.
+          schema: {type: boolean}
+        - name: details
+          in: query
+          description: Details makes each event describe its file.
+          schema: {type: boolean}
+        - name: idle_timeout_ms
+          in: query
+          description: IdleTimeout ends the watch once nobody has read it for that long. Zero means an hour.
+          schema: {type: integer, format: int64}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {$ref: '#/components/schemas/Watch'}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/watches/{watch}/read:
+    post:
+      operationId: read_watch
+      tags: [supervisor]
+      summary: Take the events that a watch has collected, or wait for one.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: watch
+          in: path
+          required: true
+          schema: {type: string}
+        - name: wait_ms
+          in: query
+          description: Wait is the longest to hold it. Zero replies at once.
+          schema: {type: integer, format: int64}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: '#/components/schemas/FileEvent'}}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/watches/{watch}/read:
+    post:
+      operationId: agent_read_watch
+      tags: [agent]
+      summary: Take the events that a watch has collected, or wait for one.
+      parameters:
+        - name: watch
+          in: path
+          required: true
+          schema: {type: string}
+        - name: wait_ms
+          in: query
+          description: Wait is the longest to hold it. Zero replies at once.
+          schema: {type: integer, format: int64}
+      responses:
+        "200":
+          description: OK
+          content:
+            application/json:
+              schema: {type: array, items: {$ref: '#/components/schemas/FileEvent'}}
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/sandboxes/{sandbox}/watches/{watch}:
+    delete:
+      operationId: close_watch
+      tags: [supervisor]
+      summary: End a watch.
+      parameters:
+        - name: sandbox
+          in: path
+          required: true
+          schema: {type: string}
+        - name: watch
+          in: path
+          required: true
+          schema: {type: string}
+      responses:
+        "204":
+          description: No Content
+        default:
+          $ref: '#/components/responses/Error'
+  /v1/watches/{watch}:
+    delete:
+      operationId: agent_close_watch
+      tags: [agent]
+      summary: End a watch.
+      parameters:
+        - name: watch
+          in: path
+          required: true
+          schema: {type: string}
+      responses:
+        "204":
+          description: No Content
+        default:
+          $ref: '#/components/responses/Error'
   /metrics:
     get:
       operationId: metrics
@@ -2573,6 +3436,17 @@ components:
         group_oom:
           description: GroupOOM is true where an OOM kill takes the whole container, agent included.
           type: boolean
+    AttributesRequest:
+      description: An AttributesRequest changes a file's extended attributes. Each name starts with "user.".
+      type: object
+      properties:
+        set:
+          type: object
+          additionalProperties: {type: string}
+        remove:
+          description: Remove may name attributes that the file does not have.
+          type: array
+          items: {type: string}
     CPUUse:
       description: CPUUse is the processor time used and withheld since the container started.
       type: object
@@ -2747,6 +3621,8 @@ components:
         - session_not_found
         - session_exists
         - file_not_found
+        - file_exists
+        - watch_not_found
         - is_directory
         - not_directory
         - not_empty
@@ -2800,6 +3676,11 @@ components:
         started_at:
           type: string
           format: date-time
+        tag:
+          type: string
+        invocation:
+          description: Invocation is set in a list that asks for it, for a command that is running.
+          allOf: [{$ref: '#/components/schemas/Invocation'}]
         result:
           description: Result is set once it has ended. In a list it has no output.
           allOf: [{$ref: '#/components/schemas/Result'}]
@@ -3048,6 +3929,12 @@ components:
         user:
           description: User is NAME, UID, NAME:GROUP or UID:GID. The default is the sandbox's user.
           type: string
+        login:
+          description: Login gives the command the user's HOME, USER and LOGNAME, and makes an empty or relative Cwd start in that home. It is not for a session.
+          type: boolean
+        tag:
+          description: Tag is a name to find the command by, of up to 256 bytes. Unlike an id, many commands may have it.
+          type: string
         stdin:
           description: Stdin is the command's input, in Encoding. With none, and no OpenStdin, it reads /dev/null.
           type: string
@@ -3173,6 +4060,50 @@ components:
         - none
         - workload
         - infrastructure
+    FileChange:
+      description: A FileChange is what happened to a file.
+      type: string
+      enum:
+        - created
+        - written
+        - removed
+        - moved
+        - changed
+        - overflowed
+    FileDetails:
+      description: FileDetails are the facts about a file that take more than one system call to find.
+      type: object
+      required: [owner, group]
+      properties:
+        owner:
+          description: Owner and Group are names, or numbers where the sandbox has no name for them.
+          type: string
+        group:
+          type: string
+        attributes:
+          description: Attributes are the extended attributes whose names start with "user.", up to 16 KiB of them. Bytes that are not UTF-8 are given as in a file's name.
+          type: object
+          additionalProperties: {type: string}
+        resolved_path:
+          description: ResolvedPath, ResolvedType and ResolvedMode describe the file that a link leads to in the end, if there is one.
+          type: string
+        resolved_type:
+          $ref: '#/components/schemas/FileType'
+        resolved_mode:
+          type: string
+    FileEvent:
+      description: A FileEvent is one change under a watched directory.
+      type: object
+      required: [change, name]
+      properties:
+        change:
+          $ref: '#/components/schemas/FileChange'
+        name:
+          description: Name is the path from the watched directory, which is itself ".".
+          type: string
+        file:
+          description: File is the file as it is when the event is read, if the watch has Details and the file is there.
+          allOf: [{$ref: '#/components/schemas/FileInfo'}]
     FileInfo:
       description: A FileInfo describes a file in a sandbox. In its names and paths, each byte B that is not UTF-8 is the character U+10FE00+B. A [FileQuery] takes a path in that form too.
       type: object
@@ -3199,6 +4130,9 @@ components:
           format: date-time
         link_target:
           type: string
+        details:
+          description: Details is set if the query asked for it.
+          allOf: [{$ref: '#/components/schemas/FileDetails'}]
     FileType:
       description: A FileType is the kind of a directory entry.
       type: string
@@ -3364,6 +4298,20 @@ components:
           format: date-time
         reason:
           $ref: '#/components/schemas/Reason'
+    Invocation:
+      description: An Invocation is what a command's request gave. A command has none if that was more than 32 KiB, or is not to be recorded.
+      type: object
+      properties:
+        argv:
+          type: array
+          items: {type: string}
+        script:
+          type: string
+        cwd:
+          type: string
+        env:
+          type: object
+          additionalProperties: {type: string}
     Isolation:
       description: An Isolation says what keeps a sandbox from going round its rules.
       type: string
@@ -4949,6 +5897,16 @@ components:
         - differs
         - skipped
         - not_compared
+    Watch:
+      description: A Watch collects the changes in a directory until they are read. It ends when its sandbox stops.
+      type: object
+      required: [id, path]
+      properties:
+        id:
+          type: string
+        path:
+          description: Path is the directory's absolute path.
+          type: string
     WindowSize:
       description: A WindowSize is the size of a terminal in characters.
       type: object

@@ -62,6 +62,7 @@ var (
 	RouteExpect     = route("expect_output", ScopeAgent, "POST /commands/{id}/expect", CallCommand, reads)
 	RouteInput      = route("send_input", ScopeAgent, "POST /commands/{id}/stdin", CallCommand, changes)
 	RouteSignal     = route("signal_command", ScopeAgent, "POST /commands/{id}/signal", CallCommand, changes)
+	RouteResize     = route("resize_terminal", ScopeAgent, "POST /commands/{id}/resize", CallCommand, changes)
 	RouteKill       = route("kill_command", ScopeAgent, "POST /commands/{id}/kill", CallCommand, changes)
 
 	RouteCreateSession    = route("create_session", ScopeAgent, "POST /sessions", CallSession, changes)
@@ -76,6 +77,10 @@ var (
 	RouteRemoveFile = route("remove_file", ScopeAgent, "DELETE /files", CallFile, changes)
 	RouteDownload   = route("download_archive", ScopeAgent, "GET /files/archive", CallFile, reads)
 	RouteUpload     = route("upload_archive", ScopeAgent, "PUT /files/archive", CallFile, changes)
+
+	RouteMakeDirectory = route("make_directory", ScopeAgent, "POST /files/directory", CallFile, changes)
+	RouteMoveFile      = route("move_file", ScopeAgent, "POST /files/move", CallFile, changes)
+	RouteSetAttributes = route("set_attributes", ScopeAgent, "POST /files/attributes", CallFile, changes)
 
 	RoutePort = route("forward_port", ScopeAgent, "GET /ports/{port}", CallPort, changes)
 )

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 )
 
@@ -29,7 +30,7 @@ func NewDraft(dir *os.Root) (*Draft, error) {
 	if file, err := openUnnamed(dir); err == nil {
 		return &Draft{file, true}, nil
 	}
-	name := hiddenName()
+	name := HiddenName()
 	file, err := dir.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
@@ -73,7 +74,15 @@ func (d *Draft) Place(dir *os.Root, name string, mode fs.FileMode) error {
 	})
 }
 
-func hiddenName() string { return ".bulkhead-" + rand.Text()[:12] }
+const hiddenPrefix, hiddenRandom = ".bulkhead-", 12
+
+// HiddenName returns a fresh name for an entry that is not whole yet.
+func HiddenName() string { return hiddenPrefix + rand.Text()[:hiddenRandom] }
+
+// IsHiddenName reports whether name may have come from [HiddenName].
+func IsHiddenName(name string) bool {
+	return strings.HasPrefix(name, hiddenPrefix) && len(name) == len(hiddenPrefix)+hiddenRandom
+}
 
 // swapIn has create make an entry in one step. It takes a hidden name first only if name is in use.
 func swapIn(dir *os.Root, name string, create func(name string) error) error {
@@ -85,7 +94,7 @@ func swapIn(dir *os.Root, name string, create func(name string) error) error {
 
 // renameIn has create make an entry under a hidden name, and renames that to name.
 func renameIn(dir *os.Root, name string, create func(hidden string) error) error {
-	hidden := hiddenName()
+	hidden := HiddenName()
 	// Even a rename that succeeds leaves the hidden name, if both are links to one file.
 	defer dir.Remove(hidden) //nolint:errcheck // usually gone
 	err := create(hidden)

@@ -51,12 +51,13 @@ func descriptions() map[proto.Route]description {
 		proto.RouteExec:       {summary: "Run a command and return its result, with the output capped.", body: exec, reply: asJSON[proto.Result]()},
 		proto.RouteExecStream: {summary: "Run a command over a WebSocket, with all its output. Open with a Control of type start." + frames, status: http.StatusSwitchingProtocols, reply: asJSON[proto.Control]()},
 		proto.RouteDetach:     {summary: "Start a command in the background.", body: exec, status: http.StatusAccepted, reply: command},
-		proto.RouteCommands:   {summary: "List commands that run or ended recently.", reply: asJSON[[]proto.Command]()},
+		proto.RouteCommands:   {summary: "List commands that run or ended recently.", query: reflect.TypeFor[proto.CommandFilter](), reply: asJSON[[]proto.Command]()},
 		proto.RouteCommand:    {summary: "Get a command, or wait for its end.", query: reflect.TypeFor[proto.CommandQuery](), reply: command},
 		proto.RouteAttach:     {summary: "Follow a command's output from byte offsets, over a WebSocket." + frames, query: reflect.TypeFor[proto.AttachQuery](), status: http.StatusSwitchingProtocols, reply: asJSON[proto.Control]()},
 		proto.RouteExpect:     {summary: "Read a command's output until a pattern matches.", body: asJSON[proto.ExpectRequest](), reply: asJSON[proto.ExpectReply]()},
 		proto.RouteInput:      {summary: "Write to a command's stdin.", body: asJSON[proto.InputRequest](), status: http.StatusNoContent},
 		proto.RouteSignal:     {summary: "Signal a command's process group.", body: asJSON[proto.SignalRequest](), reply: command},
+		proto.RouteResize:     {summary: "Set the size of a command's terminal.", body: asJSON[proto.WindowSize](), status: http.StatusNoContent},
 		proto.RouteKill:       {summary: "End a command and all its descendants.", body: asJSON[proto.KillRequest](), reply: command},
 
 		proto.RouteCreateSession:    {summary: "Start a named, live shell.", body: asJSON[proto.SessionRequest](), status: http.StatusCreated, reply: asJSON[proto.Session]()},
@@ -72,6 +73,13 @@ func descriptions() map[proto.Route]description {
 		proto.RouteDownload:   {summary: "Download a tar archive whose top entry is the path's base name.", query: file, reply: tar},
 		proto.RouteUpload:     {summary: "Unpack a tar archive into a directory.", query: file, body: tar, status: http.StatusNoContent},
 		proto.RoutePort:       {summary: "Connect to a port on the sandbox's loopback, over a WebSocket of binary messages. An empty message closes one direction.", status: http.StatusSwitchingProtocols},
+
+		proto.RouteMakeDirectory: {summary: "Make a directory and its parents.", query: file, reply: asJSON[proto.FileInfo]()},
+		proto.RouteMoveFile:      {summary: "Give a file or a directory another path, whose parents are made.", query: file, reply: asJSON[proto.FileInfo]()},
+		proto.RouteSetAttributes: {summary: "Set and remove a file's extended attributes.", query: file, body: asJSON[proto.AttributesRequest](), reply: asJSON[proto.FileInfo]()},
+		proto.RouteCreateWatch:   {summary: "Start to collect the changes in a directory.", query: reflect.TypeFor[proto.WatchQuery](), reply: asJSON[proto.Watch]()},
+		proto.RouteReadWatch:     {summary: "Take the events that a watch has collected, or wait for one.", query: reflect.TypeFor[proto.WaitQuery](), reply: asJSON[[]proto.FileEvent]()},
+		proto.RouteCloseWatch:    {summary: "End a watch.", status: http.StatusNoContent},
 
 		proto.RouteSandbox:    {summary: "Get a sandbox's status, by name or id.", reply: asJSON[proto.Sandbox]()},
 		proto.RouteDelete:     operation("Delete a sandbox and its workspace. Its record stays until retention ends.", nil),

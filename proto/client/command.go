@@ -23,6 +23,11 @@ func (a *Agent) Commands(ctx context.Context) ([]proto.Command, error) {
 	return list[proto.Command](ctx, a.base, request{route: proto.RouteCommands})
 }
 
+// FindCommands lists those of the commands that match filter.
+func (a *Agent) FindCommands(ctx context.Context, filter proto.CommandFilter) ([]proto.Command, error) {
+	return list[proto.Command](ctx, a.base, request{route: proto.RouteCommands, query: filter})
+}
+
 // Command returns a command when it has ended, or as it stands after q.Wait.
 func (a *Agent) Command(ctx context.Context, id string, q proto.CommandQuery) (*proto.Command, error) {
 	return one[proto.Command](ctx, a.base, request{route: proto.RouteCommand, param: id, query: q})
@@ -56,6 +61,11 @@ func (a *Agent) SendInput(ctx context.Context, id string, req proto.InputRequest
 // Signal sends a signal, such as "INT", to a command's process group.
 func (a *Agent) Signal(ctx context.Context, id, signal string) (*proto.Command, error) {
 	return one[proto.Command](ctx, a.base, request{route: proto.RouteSignal, param: id, json: proto.SignalRequest{Signal: signal}})
+}
+
+// Resize sets the size of a command's terminal. It does nothing to a command that has none.
+func (a *Agent) Resize(ctx context.Context, id string, size proto.WindowSize) error {
+	return a.base.send(ctx, request{route: proto.RouteResize, param: id, json: size})
 }
 
 // Kill ends a command and all its descendants, and returns once they are gone.

@@ -27,6 +27,21 @@ func (a *Agent) ListFiles(ctx context.Context, q proto.FileQuery) ([]proto.FileI
 	return list[proto.FileInfo](ctx, a.base, request{route: proto.RouteListFiles, query: q})
 }
 
+// MakeDirectory makes a directory and its parents. If it is there already, the error is [proto.CodeFileExists].
+func (a *Agent) MakeDirectory(ctx context.Context, q proto.FileQuery) (*proto.FileInfo, error) {
+	return one[proto.FileInfo](ctx, a.base, request{route: proto.RouteMakeDirectory, query: q})
+}
+
+// MoveFile gives a file or directory the path q.To, in place of any file there, and makes that path's parents.
+func (a *Agent) MoveFile(ctx context.Context, q proto.FileQuery) (*proto.FileInfo, error) {
+	return one[proto.FileInfo](ctx, a.base, request{route: proto.RouteMoveFile, query: q})
+}
+
+// SetAttributes changes a file's extended attributes, and describes it with its details.
+func (a *Agent) SetAttributes(ctx context.Context, q proto.FileQuery, req proto.AttributesRequest) (*proto.FileInfo, error) {
+	return one[proto.FileInfo](ctx, a.base, request{route: proto.RouteSetAttributes, query: q, json: req})
+}
+
 // RemoveFile removes a file or a directory. It works when nothing can be spawned.
 func (a *Agent) RemoveFile(ctx context.Context, q proto.FileQuery) error {
 	return a.base.send(ctx, request{route: proto.RouteRemoveFile, query: q})

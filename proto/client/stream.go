@@ -40,8 +40,8 @@ func (a *Agent) Stream(ctx context.Context, req proto.ExecRequest) (*Stream, err
 	return a.base.stream(socket)
 }
 
-// Attach reads a command's output from the given offsets. It never slows the
-// command: a reader that falls behind gets a gap. The stream ends with ctx.
+// Attach reads a command's output from the given offsets. Unless q.Live is set, it never slows
+// the command: a reader that falls behind gets a gap. The stream ends with ctx.
 func (a *Agent) Attach(ctx context.Context, id string, q proto.AttachQuery) (*Stream, error) {
 	socket, err := a.base.socket(ctx, request{route: proto.RouteAttach, param: id, query: q})
 	if err != nil {

@@ -84,6 +84,9 @@ func (s *Server) attach(c *Call) error {
 		s.Commands.Release(found, false)
 		return err
 	}
+	if q.Live {
+		return s.relay(c, socket, found, found.Output().Pacer())
+	}
 	return s.relay(c, socket, found, found.Output().Reader(q.StdoutOffset, q.StderrOffset))
 }
 

@@ -33,7 +33,13 @@ func (s *Server) detach(c *Call) error {
 	return c.Reply(http.StatusAccepted, started)
 }
 
-func (s *Server) listCommands(c *Call) error { return replyEach(c, s.Commands.Each) }
+func (s *Server) listCommands(c *Call) error {
+	filter, err := Query[proto.CommandFilter](c)
+	if err != nil {
+		return err
+	}
+	return replyEach(c, s.Commands.Find(filter))
+}
 
 func (s *Server) getCommand(c *Call) error {
 	q, err := Query[proto.CommandQuery](c)
@@ -79,6 +85,12 @@ func (s *Server) sendInput(c *Call) error {
 func (s *Server) signal(c *Call) error {
 	return onCommand(c, func(req proto.SignalRequest) (*proto.Command, error) {
 		return s.Commands.Signal(c.Context(), c.Param, req)
+	})
+}
+
+func (s *Server) resize(c *Call) error {
+	return onCommand(c, func(size proto.WindowSize) (*struct{}, error) {
+		return nil, s.Commands.Resize(c.Context(), c.Param, size)
 	})
 }
 

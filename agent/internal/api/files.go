@@ -17,24 +17,43 @@ func onFile(handler func(*Call, proto.FileQuery) error) Handler {
 	}
 }
 
+// describing is onFile for a route whose reply describes a file.
+func describing(handler func(*Call, proto.FileQuery) (*proto.FileInfo, error)) Handler {
+	return onFile(func(c *Call, q proto.FileQuery) error {
+		info, err := handler(c, q)
+		if err != nil {
+			return err
+		}
+		return c.Reply(http.StatusOK, info)
+	})
+}
+
 func (s *Server) readFile(c *Call, q proto.FileQuery) error {
 	return s.Files.Read(c.Context(), q, c.Stream(proto.MediaBytes, -1))
 }
 
-func (s *Server) writeFile(c *Call, q proto.FileQuery) error {
-	info, err := s.Files.Write(c.Context(), q, c.Body())
-	if err != nil {
-		return err
-	}
-	return c.Reply(http.StatusOK, info)
+func (s *Server) writeFile(c *Call, q proto.FileQuery) (*proto.FileInfo, error) {
+	return s.Files.Write(c.Context(), q, c.Body())
 }
 
-func (s *Server) statFile(c *Call, q proto.FileQuery) error {
-	info, err := s.Files.Stat(c.Context(), q)
-	if err != nil {
-		return err
+func (s *Server) statFile(c *Call, q proto.FileQuery) (*proto.FileInfo, error) {
+	return s.Files.Stat(c.Context(), q)
+}
+
+func (s *Server) makeDirectory(c *Call, q proto.FileQuery) (*proto.FileInfo, error) {
+	return s.Files.MakeDirectory(c.Context(), q)
+}
+
+func (s *Server) moveFile(c *Call, q proto.FileQuery) (*proto.FileInfo, error) {
+	return s.Files.Move(c.Context(), q)
+}
+
+func (s *Server) setAttributes(c *Call, q proto.FileQuery) (*proto.FileInfo, error) {
+	var req proto.AttributesRequest
+	if err := c.Decode(&req); err != nil {
+		return nil, err
 	}
-	return c.Reply(http.StatusOK, info)
+	return s.Files.SetAttributes(c.Context(), q, req)
 }
 
 func (s *Server) listFiles(c *Call, q proto.FileQuery) error {

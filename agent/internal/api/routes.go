@@ -16,6 +16,7 @@ func (s *Server) register() {
 	s.handle(proto.RouteExpect, s.expect)
 	s.handle(proto.RouteInput, s.sendInput)
 	s.handle(proto.RouteSignal, s.signal)
+	s.handle(proto.RouteResize, s.resize)
 	s.handle(proto.RouteKill, s.kill)
 
 	s.handle(proto.RouteCreateSession, s.createSession)
@@ -24,13 +25,20 @@ func (s *Server) register() {
 	s.handle(proto.RouteCloseSession, s.closeSession)
 
 	s.handle(proto.RouteReadFile, s.transfer(onFile(s.readFile)))
-	s.handle(proto.RouteWriteFile, s.transfer(onFile(s.writeFile)))
-	s.handle(proto.RouteStatFile, onFile(s.statFile))
+	s.handle(proto.RouteWriteFile, s.transfer(describing(s.writeFile)))
+	s.handle(proto.RouteStatFile, describing(s.statFile))
+	s.handle(proto.RouteMakeDirectory, describing(s.makeDirectory))
+	s.handle(proto.RouteMoveFile, describing(s.moveFile))
+	s.handle(proto.RouteSetAttributes, describing(s.setAttributes))
 	s.handle(proto.RouteListFiles, onFile(s.listFiles))
 	s.handle(proto.RouteRemoveFile, onFile(s.removeFile))
 	s.handle(proto.RouteDownload, s.transfer(onFile(s.download)))
 	s.handle(proto.RouteUpload, s.transfer(onFile(s.upload)))
 	s.handle(treecopy.Route, s.transfer(s.copyTree))
+
+	s.handle(proto.RouteCreateWatch, s.createWatch)
+	s.handle(proto.RouteReadWatch, s.readWatch)
+	s.handle(proto.RouteCloseWatch, s.closeWatch)
 
 	s.handle(proto.RoutePort, s.forwardPort)
 	s.handle(egress.RouteControl, s.controlNetwork)

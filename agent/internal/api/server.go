@@ -61,6 +61,7 @@ type Server struct {
 	fallback  Fallback
 	token     []byte
 	budget    *memory.Budget
+	watches   *files.Watches
 	startedAt time.Time
 	// base ends when the server shuts down.
 	base     context.Context
@@ -84,6 +85,7 @@ type Fallback struct {
 // New returns a server. An empty token means that none is asked for.
 func New(services Services, token string, fallback Fallback) *Server {
 	s := &Server{Services: services, fallback: fallback, budget: services.Commands.Memory(), startedAt: time.Now().UTC()}
+	s.watches = files.NewWatches(services.Files, s.budget.Sockets)
 	if token != "" {
 		sum := sha256.Sum256([]byte(token))
 		s.token = sum[:]

@@ -20,6 +20,7 @@ type Command struct {
 	text      string
 	label     monitor.Label
 	session   string
+	tag       string
 	terminal  bool
 	noRecord  bool
 	encoding  proto.Encoding
@@ -54,6 +55,8 @@ type live struct {
 	exited chan struct{}
 	// cancelStart makes its runner give up starting it.
 	cancelStart context.CancelFunc
+	// invocation is nil if it is not to be shown.
+	invocation *proto.Invocation
 
 	// The command's lock guards these.
 	execution Execution
@@ -75,7 +78,7 @@ func (c *Command) Describe() *proto.Command {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	described := &proto.Command{
-		ID: c.id, State: proto.CommandQueued, Text: c.text, Session: c.session, Terminal: c.terminal, PID: c.pid, StartedAt: c.startedAt.UTC(),
+		ID: c.id, State: proto.CommandQueued, Text: c.text, Session: c.session, Terminal: c.terminal, PID: c.pid, StartedAt: c.startedAt.UTC(), Tag: c.tag,
 	}
 	switch {
 	case c.live == nil:
@@ -84,6 +87,16 @@ func (c *Command) Describe() *proto.Command {
 		described.State = proto.CommandRunning
 	}
 	return described
+}
+
+// invocation returns what a command that has not ended was started with, or nil.
+func (c *Command) invocation() *proto.Invocation {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.live == nil {
+		return nil
+	}
+	return c.live.invocation
 }
 
 // fullResult is for a command that has ended. The output is as it was written, whatever Encoding says.

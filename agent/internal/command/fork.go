@@ -5,6 +5,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +30,9 @@ func (f forker) Start(ctx context.Context, job *Job) (Execution, error) {
 		return nil, err
 	}
 	spec := process.Spec{Argv: req.Argv, Env: f.environ(req, user), Dir: req.Cwd, User: user, Mark: job.Mark}
+	if req.Login && !filepath.IsAbs(spec.Dir) {
+		spec.Dir = filepath.Join(user.Home, spec.Dir)
+	}
 	if len(req.Argv) == 0 {
 		shell, err := f.spawner.Shell(ctx)
 		if err == nil {
@@ -61,13 +65,18 @@ func tee(first, second io.Writer) io.Writer {
 }
 
 func (f forker) environ(req *proto.ExecRequest, user *process.User) (env []string) {
+	given := req.Env
+	if req.Login {
+		given = map[string]string{"HOME": user.Home, "USER": user.Name, "LOGNAME": user.Name}
+		maps.Copy(given, req.Env)
+	}
 	if req.EmptyEnv {
-		for _, name := range slices.Sorted(maps.Keys(req.Env)) {
-			env = append(env, name+"="+req.Env[name])
+		for _, name := range slices.Sorted(maps.Keys(given)) {
+			env = append(env, name+"="+given[name])
 		}
 		return env
 	}
-	env = f.spawner.Environ(user, req.Env)
+	env = f.spawner.Environ(user, given)
 	if req.Terminal != nil && process.Getenv(env, "TERM") == "" {
 		env = append(env, "TERM=xterm")
 	}

@@ -3,6 +3,7 @@ package command
 import (
 	"cmp"
 	"context"
+	"iter"
 	"maps"
 	"slices"
 	"sync"
@@ -102,9 +103,12 @@ func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest, sessions 
 		req.ID = ident.New("cmd")
 	}
 	l.live = &live{accepted: make(chan struct{}), started: make(chan struct{}), exited: make(chan struct{})}
+	if !req.NoRecord && l.memoryCost+int64(len(req.Cwd)) <= maxInvocation {
+		l.live.invocation = &proto.Invocation{Argv: req.Argv, Script: req.Script, Cwd: req.Cwd, Env: req.Env}
+	}
 	l.ctx, l.live.cancelStart = context.WithCancel(context.Background())
 	l.Command = &Command{
-		registry: r, id: req.ID, text: human.CommandText(&req), session: req.Session, terminal: req.Terminal != nil,
+		registry: r, id: req.ID, text: human.CommandText(&req), session: req.Session, tag: req.Tag, terminal: req.Terminal != nil,
 		encoding: req.Encoding, noRecord: req.NoRecord, digest: digest.Of(&req), mark: process.NewMark(), startedAt: time.Now(),
 		output: output.NewLog(cmp.Or(req.MaxOutput, proto.DefaultMaxOutput), r.budget), done: make(chan struct{}), live: l.live,
 	}
@@ -258,17 +262,26 @@ func (r *Registry) Command(ctx context.Context, id string, q proto.CommandQuery)
 }
 
 // Commands lists the commands that are remembered, oldest first.
-func (r *Registry) Commands() []*proto.Command { return slices.Collect(r.Each) }
+func (r *Registry) Commands() []*proto.Command { return slices.Collect(r.Find(proto.CommandFilter{})) }
 
-// Each is Commands one at a time, so that a slow reader does not hold a copy of them all.
-func (r *Registry) Each(yield func(*proto.Command) bool) {
+// Find yields the commands that match one at a time, so that a slow reader does not hold a copy of them all.
+func (r *Registry) Find(filter proto.CommandFilter) iter.Seq[*proto.Command] {
 	r.mu.Lock()
-	all := slices.Collect(maps.Values(r.byID))
+	all := slices.Collect(maps.Keys(r.running))
+	if !filter.Running {
+		all = slices.Collect(maps.Values(r.byID))
+	}
 	r.mu.Unlock()
 	slices.SortFunc(all, func(a, b *Command) int { return cmp.Compare(a.mark, b.mark) })
-	for _, c := range all {
-		if !yield(c.Describe()) {
-			return
+	return func(yield func(*proto.Command) bool) {
+		for _, c := range all {
+			described := c.Describe()
+			if filter.Invocation {
+				described.Invocation = c.invocation()
+			}
+			if filter.Matches(described) && !yield(described) {
+				return
+			}
 		}
 	}
 }
@@ -303,6 +316,12 @@ func (r *Registry) Signal(ctx context.Context, id string, req proto.SignalReques
 		return nil, err
 	}
 	return r.with(id, func(c *Command) error { return c.Signal(ctx, signal) })
+}
+
+// Resize is [Command.Resize] by id.
+func (r *Registry) Resize(ctx context.Context, id string, size proto.WindowSize) error {
+	_, err := r.with(id, func(c *Command) error { return c.Resize(ctx, size) })
+	return err
 }
 
 // SendInput writes to a command's input. It waits while the command does not read.

@@ -13,6 +13,12 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
+const (
+	maxTag = 256
+	// maxInvocation keeps a listed command within what a supervisor takes for one item.
+	maxInvocation = 32 << 10
+)
+
 func invalid(format string, args ...any) *proto.Error {
 	return proto.CodeInvalidRequest.Errorf(format, args...)
 }
@@ -34,6 +40,10 @@ func check(req *proto.ExecRequest, maxOutput int64) error {
 	case req.MaxOutput > maxOutput:
 		return proto.CodeTooLarge.Errorf("cannot keep %s of output: this sandbox's memory allows %s for one command", human.Size(req.MaxOutput), human.Size(maxOutput)).
 			WithHint("stream the output, which has no cap, or write it to a file")
+	case req.Login && req.Session != "":
+		return invalid("cannot use login in a session, whose shell has its own directory and variables").WithHint("leave one of them out")
+	case len(req.Tag) > maxTag:
+		return invalid("cannot use a tag of more than %d bytes", maxTag).WithHint("choose a shorter one")
 	case req.ID == proto.MainCommandID:
 		return invalid("cannot use %q as a command id: it is kept for the main command", req.ID).WithHint("choose another")
 	}

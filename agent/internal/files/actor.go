@@ -1,6 +1,7 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"io"
 	"os"
@@ -19,7 +20,11 @@ import (
 type actor struct {
 	system *System
 	// user is nil for the agent itself.
-	user   *process.User
+	user *process.User
+	// asRoot keeps the agent's rights over files while it acts, so the user only owns what is made.
+	asRoot bool
+	// names holds the owners and groups that have been looked up.
+	names  map[accountID]string
 	ctx    context.Context // stored, since Read and Write take no context
 	inGate bool
 }
@@ -47,7 +52,23 @@ func (a *actor) enter() error {
 		return proto.CodePermissionDenied.Errorf("cannot act as user %s: the agent runs as user %d and may not switch", a.user.Name, os.Geteuid()).
 			WithHint("leave the user out, or create the sandbox with that user")
 	}
+	if a.asRoot {
+		return cmp.Or(raiseCapabilities(), err)
+	}
 	return err
+}
+
+// raiseCapabilities gives this thread back the rights that it lost with its switch from root.
+func raiseCapabilities() error {
+	header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&header, &sets[0]); err != nil {
+		return err
+	}
+	for i := range sets {
+		sets[i].Effective = sets[i].Permitted
+	}
+	return unix.Capset(&header, &sets[0])
 }
 
 func (a *actor) leave() {

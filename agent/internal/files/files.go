@@ -3,14 +3,13 @@
 package files
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -20,9 +19,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/filename"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
-
-// maxListed bounds a listing, whose names are held in order to be sorted.
-const maxListed = 250_000
 
 // A System is a sandbox's file system.
 type System struct {
@@ -41,25 +37,34 @@ func New(spawner *process.Spawner) *System {
 
 // do runs call as q's user on q's path, and names the cause of a failure to verb it.
 func (s *System) do(ctx context.Context, verb string, q proto.FileQuery, call func(a *actor, path string) error) error {
-	if strings.Contains(q.Path, "\x00") {
+	if strings.Contains(q.Path+q.To, "\x00") {
 		return proto.CodeInvalidRequest.Errorf("cannot %s a path that has a NUL byte", verb).WithHint("check the path")
 	}
 	user, err := s.spawner.User(ctx, q.User)
 	if err != nil {
 		return err
 	}
-	path := filename.Decode(q.Path)
-	if !filepath.IsAbs(path) { // left uncleaned, since only the kernel knows where ".." leads
-		path = strings.TrimSuffix(s.spawner.Dir(""), "/") + "/" + path
-	}
-	a := &actor{system: s, user: user, ctx: ctx}
+	a := &actor{system: s, user: user, asRoot: q.AsRoot, ctx: ctx}
+	path := a.absolute(q.Path, q.FromHome)
 	return explain(verb, path, user, a.act(func() error { return call(a, path) }))
+}
+
+// absolute leaves a path uncleaned, since only the kernel knows where ".." leads.
+func (a *actor) absolute(path string, fromHome bool) string {
+	if path = filename.Decode(path); filepath.IsAbs(path) {
+		return path
+	}
+	start := a.system.spawner.Dir("")
+	if fromHome {
+		start = a.system.spawner.Dir(a.user.Home)
+	}
+	return strings.TrimSuffix(start, "/") + "/" + path
 }
 
 // Stat describes a file, or with FollowLink what it links to.
 func (s *System) Stat(ctx context.Context, q proto.FileQuery) (info *proto.FileInfo, err error) {
-	err = s.do(ctx, "find", q, func(_ *actor, path string) error {
-		info, err = describe(path, q.FollowLink)
+	err = s.do(ctx, "find", q, func(a *actor, path string) error {
+		info, err = a.describe(path, q.FollowLink, q.Details)
 		return err
 	})
 	return info, err
@@ -99,65 +104,61 @@ func rawStat(info fs.FileInfo) *syscall.Stat_t {
 	return info.Sys().(*syscall.Stat_t) //nolint:errcheck // always so on Linux
 }
 
-// A Listing is a directory's entries by name, which are described as they are asked for.
-type Listing struct {
-	actor *actor
-	dir   string
-	names []string
-	err   error
-}
-
-// List opens a directory.
-func (s *System) List(ctx context.Context, q proto.FileQuery) (listing *Listing, err error) {
-	err = s.do(ctx, "list", q, func(a *actor, path string) error {
-		dir, err := os.OpenFile(path, os.O_RDONLY|syscall.O_DIRECTORY, 0)
-		if err != nil {
-			return err
-		}
-		defer dir.Close()
-		names, err := dir.Readdirnames(maxListed + 1)
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		if len(names) > maxListed {
-			return proto.CodeTooLarge.Errorf("cannot list %q: it has more than %d entries", path, maxListed).WithHint("run ls or find in the sandbox")
-		}
-		slices.Sort(names)
-		listing = &Listing{actor: a, dir: path, names: names}
-		return nil
-	})
-	return listing, err
-}
-
-// All yields the entries that are still there. Check Err afterwards.
-func (l *Listing) All(yield func(*proto.FileInfo) bool) {
-	const atOnce = 256
-	for names := range slices.Chunk(l.names, atOnce) {
-		var infos []*proto.FileInfo
-		l.err = l.actor.act(func() error {
-			for _, name := range names {
-				if info, err := describe(l.dir+"/"+name, false); err == nil {
-					infos = append(infos, info)
-				} else if !errors.Is(err, fs.ErrNotExist) {
-					return err
-				}
-			}
-			return nil
-		})
-		if l.err != nil || slices.ContainsFunc(infos, func(info *proto.FileInfo) bool { return !yield(info) }) {
-			return
-		}
+// MakeDirectory makes a directory and its parents.
+func (s *System) MakeDirectory(ctx context.Context, q proto.FileQuery) (info *proto.FileInfo, err error) {
+	mode, err := parseMode(q.Mode)
+	if err != nil {
+		return nil, err
 	}
+	err = s.do(ctx, "make the directory", q, func(a *actor, path string) error {
+		switch err := makeDirectory(path, mode); {
+		case errors.Is(err, fs.ErrExist) && isDirectory(path):
+			return proto.CodeFileExists.Errorf("cannot make the directory %.300q: it is there already", filepath.Clean(path)).WithHint("use it, or choose another name")
+		case errors.Is(err, fs.ErrExist):
+			return syscall.ENOTDIR
+		case err != nil:
+			return err
+		}
+		info, err = a.describe(path, false, q.Details)
+		return err
+	})
+	return info, err
 }
 
-// Err is what cut All short, if anything did.
-func (l *Listing) Err() error { return explain("list", l.dir, l.actor.user, l.err) }
+func makeDirectory(path string, mode *fs.FileMode) error {
+	if err := makeParents(path); err != nil {
+		return err
+	}
+	// It is never more open than was asked for. The second call undoes the umask.
+	if err := os.Mkdir(path, *cmp.Or(mode, new(fs.FileMode(newDirectory)))); err != nil || mode == nil {
+		return err
+	}
+	return os.Chmod(path, *mode)
+}
+
+func makeParents(path string) error {
+	parent, _ := filepath.Split(strings.TrimRight(path, "/"))
+	return os.MkdirAll(cmp.Or(parent, "/"), newDirectory)
+}
+
+func isDirectory(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.IsDir()
+}
+
+// checkNamed refuses a path that does not end in the name of an entry, and returns it with no slash at its end.
+func checkNamed(verb, path string) (string, error) {
+	path = strings.TrimRight(path, "/")
+	if last := filepath.Base(path); last == "." || last == ".." { // "/" and "" have the base "." here
+		return "", proto.CodeInvalidRequest.Errorf(`cannot %s "/", an empty path, or one that ends in "." or ".."`, verb).WithHint("give a path that ends in a name")
+	}
+	return path, nil
+}
 
 // Remove removes a file, a link or an empty directory, or with Recursive a whole tree. It follows no link.
-func (s *System) Remove(ctx context.Context, q proto.FileQuery) error {
-	q.Path = strings.TrimRight(q.Path, "/")
-	if last := filepath.Base(q.Path); last == "." || last == ".." { // "/" and "" have the base "." here
-		return proto.CodeInvalidRequest.Errorf(`cannot remove "/", an empty path, or one that ends in "." or ".."`).WithHint("give the name of what to remove")
+func (s *System) Remove(ctx context.Context, q proto.FileQuery) (err error) {
+	if q.Path, err = checkNamed("remove", q.Path); err != nil {
+		return err
 	}
 	return s.do(ctx, "remove", q, func(_ *actor, path string) error {
 		err := os.Remove(path)

@@ -23,23 +23,25 @@ var draftDirs = []string{"/tmp", "/dev/shm"}
 // Write acts as a redirection by q's user would, and makes missing parents. A file that exists
 // stays the same file, with its links, owner and attributes. It is not touched until all of content has come.
 func (s *System) Write(ctx context.Context, q proto.FileQuery, content io.Reader) (info *proto.FileInfo, err error) {
-	var mode *fs.FileMode
-	if q.Mode != "" {
-		if mode, err = parseMode(q.Mode); err != nil {
-			return nil, err
-		}
+	mode, err := parseMode(q.Mode)
+	if err != nil {
+		return nil, err
 	}
 	err = s.do(ctx, "write", q, func(a *actor, path string) error {
-		if err := s.write(lastLink(path), mode, a.reader(content)); err != nil {
+		if err := s.write(a, lastLink(path), mode, a.reader(content)); err != nil {
 			return err
 		}
-		info, err = describe(path, true)
+		info, err = a.describe(path, true, q.Details)
 		return err
 	})
 	return info, err
 }
 
+// parseMode returns nil for no text.
 func parseMode(text string) (*fs.FileMode, error) {
+	if text == "" {
+		return nil, nil
+	}
 	bits, err := strconv.ParseUint(strings.TrimPrefix(text, "0o"), 8, 12)
 	if err != nil {
 		return nil, proto.CodeInvalidRequest.Errorf("cannot read %.40q as a mode", text).WithHint("give it in octal, such as 0644")
@@ -53,7 +55,7 @@ func parseMode(text string) (*fs.FileMode, error) {
 	return &mode, nil
 }
 
-func (s *System) write(path string, mode *fs.FileMode, content io.Reader) error {
+func (s *System) write(a *actor, path string, mode *fs.FileMode, content io.Reader) error {
 	old, err := regular(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -79,7 +81,7 @@ func (s *System) write(path string, mode *fs.FileMode, content io.Reader) error 
 	if err := draft.Fill(content, make([]byte, bufferSize)); err != nil {
 		return withoutPath(err)
 	}
-	if err := s.overwrite(path, draft, mode); !errors.Is(err, fs.ErrNotExist) {
+	if err := s.overwrite(a, path, draft, mode); !errors.Is(err, fs.ErrNotExist) {
 		return withoutPath(err)
 	}
 	dir, err := archive.OpenDir(parent)
@@ -87,7 +89,12 @@ func (s *System) write(path string, mode *fs.FileMode, content io.Reader) error 
 		return err
 	}
 	defer dir.Close()
-	return draft.Place(dir, name, *cmp.Or(mode, new(fs.FileMode(newFile))))
+	if err := draft.Place(dir, name, *cmp.Or(mode, new(fs.FileMode(newFile)))); err != nil {
+		return err
+	}
+	// The content was written under no name. Setting this time alone tells those who watch the directory of a write.
+	_ = unix.UtimesNanoAt(unix.AT_FDCWD, path, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, {Nsec: unix.UTIME_NOW}}, unix.AT_SYMLINK_NOFOLLOW)
+	return nil
 }
 
 // withoutPath drops a draft's name from a failure, which then names the file that was asked for.
@@ -115,7 +122,7 @@ func newDraft(dirs []string) (_ *archive.Draft, first error) {
 }
 
 // overwrite copies a draft into a file that exists. What can fail is done before the content changes.
-func (s *System) overwrite(path string, draft *archive.Draft, mode *fs.FileMode) error {
+func (s *System) overwrite(a *actor, path string, draft *archive.Draft, mode *fs.FileMode) error {
 	file, err := os.OpenFile(path, os.O_WRONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
 		return err
@@ -139,6 +146,11 @@ func (s *System) overwrite(path string, draft *archive.Draft, mode *fs.FileMode)
 			_ = file.Truncate(now.Size()) // this frees what was reserved past the end
 		}
 		return err
+	}
+	if owner := rawStat(old); a.asRoot && (int(owner.Uid) != a.user.UID || int(owner.Gid) != a.user.GID) {
+		if err := file.Chown(a.user.UID, a.user.GID); err != nil {
+			return err
+		}
 	}
 	if mode != nil {
 		if err := file.Chmod(*mode); err != nil {

@@ -32,7 +32,7 @@ type Log struct {
 	streams [2]stream
 	// changed, if anyone waits, is closed when bytes are added or read, or a flag is set.
 	changed   chan struct{}
-	pacer     *Reader
+	pacers    []*Reader
 	ending    bool
 	closed    bool
 	shortage  bool
@@ -116,8 +116,11 @@ func (l *Log) keepLatest(i int, p []byte) int {
 		l.budget.Overdraw(size)
 		s.ring = make([]byte, size)
 	}
-	if l.pacer != nil {
-		unread := s.total - max(l.pacer.offsets[i], s.start)
+	if len(l.pacers) > 0 {
+		var unread int64
+		for _, pacer := range l.pacers {
+			unread = max(unread, s.total-max(pacer.offsets[i], s.start))
+		}
 		size := int64(len(s.ring))
 		switch need := unread + int64(len(p)); {
 		case !l.ending:

@@ -3,6 +3,7 @@ package output
 import (
 	"context"
 	"io"
+	"slices"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
@@ -34,13 +35,13 @@ func (l *Log) StreamReader(name proto.Stream, offset int64) *Reader {
 	return r
 }
 
-// Pacer returns the log's one reader that gets every byte: writers wait for it
-// until it is closed. Call it before anything is written.
+// Pacer returns a reader that gets every byte written from now on: writers wait for it until it is closed.
 func (l *Log) Pacer() *Reader {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.pacer = l.Reader(0, 0)
-	return l.pacer
+	r := l.Reader(l.streams[0].total, l.streams[1].total)
+	l.pacers = append(l.pacers, r)
+	return r
 }
 
 // Read waits for output and copies some into p. What is there already is returned
@@ -51,7 +52,7 @@ func (r *Reader) Read(ctx context.Context, p []byte) (Chunk, error) {
 	defer l.mu.Unlock()
 	for {
 		if chunk, ok := r.next(p); ok {
-			if l.pacer == r {
+			if slices.Contains(l.pacers, r) {
 				l.notify()
 			}
 			return chunk, nil
@@ -91,8 +92,8 @@ func (r *Reader) Close() {
 	l := r.log
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.pacer == r {
-		l.pacer = nil
+	if i := slices.Index(l.pacers, r); i >= 0 {
+		l.pacers = slices.Delete(l.pacers, i, i+1)
 		l.notify()
 	}
 }

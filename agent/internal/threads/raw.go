@@ -62,3 +62,10 @@ func Peek(fd uintptr) (int, error) {
 	}
 	return int(n), nil
 }
+
+// Readable reports whether a descriptor has bytes ready, and leaves them there.
+func Readable(fd uintptr) bool {
+	var ready int32
+	_, _, errno := syscall.RawSyscall(syscall.SYS_IOCTL, fd, syscall.TIOCINQ, uintptr(unsafe.Pointer(&ready)))
+	return errno == 0 && ready > 0
+}

@@ -102,3 +102,13 @@ def test_a_port_is_reached_without_a_network(box):
         assert b"".join(iter(connection.receive, b"")) == b"300000"
     with pytest.raises(bulkhead.PortUnreachable), box.connect(7001):
         pass
+
+
+def test_a_command_is_found_by_its_tag_and_joined_live(box):
+    started = box.spawn("echo early; read line; stty size", terminal=(10, 20), tag="joined")
+    started.expect("early\r\n")
+    assert [command.id for command in box.commands(tag="joined", running=True)] == [started.id]
+    started.resize(33, 44)
+    with started.attach(live=True) as stream:
+        started.send("\n")
+        assert "".join(output.text for output in stream).split() == ["33", "44"]

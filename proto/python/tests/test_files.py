@@ -72,3 +72,20 @@ async def test_a_large_file_takes_little_memory(async_client, box, tmp_path):
     await files.remove("large")
     assert (tmp_path / "back").stat().st_size == size
     assert peak < 12 << 20
+
+
+def test_directories_moves_attributes_and_watches(box):
+    box.files.mkdir("watched/a")
+    with pytest.raises(FileExistsError):
+        box.files.mkdir("watched/a")
+    assert box.files.mkdir("watched/a", exist_ok=True).type == "directory"
+    with box.files.watch("watched", recursive=True) as watch:
+        box.files.write("watched/a/f", "x")
+        box.files.move("watched/a/f", "watched/g")
+        assert next(event.name for event in watch if event.change == "moved") == "a/f"
+    with pytest.raises(bulkhead.WatchNotFound):
+        watch.read()
+    box.files.set_attributes("watched/g", {"user.a": "1", "user.b": "2"})
+    box.files.set_attributes("watched/g", {"user.a": None})
+    listed = box.files.list("watched", depth=2, details=True)
+    assert [(entry.name, entry.details.attributes) for entry in listed] == [("a", {}), ("g", {"user.b": "2"})]

@@ -25,6 +25,7 @@ ZEROS = {"str": '""', "int": "0", "float": "0.0", "bool": "False"}
 ABSENT_IS_NONE = {"Spec.allow", "SessionDefaults.no_terminal"}
 MODEL_BASES = {"Result": "ResultBase"}
 BUILTIN_ERRORS = {
+    "file_exists": "FileExistsError",
     "file_not_found": "FileNotFoundError",
     "is_directory": "IsADirectoryError",
     "not_directory": "NotADirectoryError",

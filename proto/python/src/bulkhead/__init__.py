@@ -14,6 +14,7 @@ from ._async.files import AsyncFiles
 from ._async.ports import AsyncConnection
 from ._async.sandbox import AsyncSandbox
 from ._async.sessions import AsyncSession
+from ._async.watches import AsyncWatch
 from ._options import CreateOptions, ExecOptions, LimitOptions, LogOptions, ReplayOptions
 from ._output import Output
 from ._sync.client import Client
@@ -22,6 +23,7 @@ from ._sync.files import Files
 from ._sync.ports import Connection
 from ._sync.sandbox import Sandbox
 from ._sync.sessions import Session
+from ._sync.watches import Watch
 from .errors import *  # noqa: F403
 from .models import Result
 
@@ -33,6 +35,7 @@ __all__ = [
     "AsyncSandbox",
     "AsyncSession",
     "AsyncStream",
+    "AsyncWatch",
     "Client",
     "Command",
     "Connection",
@@ -47,6 +50,7 @@ __all__ = [
     "Sandbox",
     "Session",
     "Stream",
+    "Watch",
     "errors",
     "models",
 ]

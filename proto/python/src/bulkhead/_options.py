@@ -75,6 +75,10 @@ class ExecOptions(TypedDict, total=False):
     env: Mapping[str, object] | None
     empty_env: bool | None
     user: str | int | None
+    login: bool | None
+    """Give the command the user's HOME, USER and LOGNAME, and start it, or a relative `cwd`, in that home."""
+    tag: str | None
+    """A name to find the command by in `commands`. Unlike an id, many commands may have it."""
     timeout: Duration | None
     """After this long, the command and all its descendants are ended, and the outcome is "timed_out"."""
     stdin: bytes | str | None
@@ -183,6 +187,8 @@ def exec_request(command: CommandLine, options: ExecOptions) -> routes.ExecReque
         env=string_values(options.get("env")),
         empty_env=options.get("empty_env"),
         user=user_name(options.get("user")),
+        login=options.get("login"),
+        tag=options.get("tag"),
         stdin=stdin if isinstance(stdin, str) and not binary else to_base64(stdin) if stdin else None,
         open_stdin=options.get("open_stdin"),
         terminal=routes.WindowSize(rows=terminal[0], cols=terminal[1]) if terminal else None,

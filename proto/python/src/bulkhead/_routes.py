@@ -11,6 +11,12 @@ from ._request import Request, segment
 
 
 @dataclass(kw_only=True)
+class AttributesRequest:
+    set: dict[str, str] | None = None
+    remove: list[str] | None = None
+
+
+@dataclass(kw_only=True)
 class CommitRequest:
     image: str | None = None
 
@@ -25,6 +31,8 @@ class ExecRequest:
     env: dict[str, str] | None = None
     empty_env: bool | None = None
     user: str | None = None
+    login: bool | None = None
+    tag: str | None = None
     stdin: str | None = None
     open_stdin: bool | None = None
     terminal: WindowSize | None = None
@@ -273,16 +281,16 @@ def start_command(sandbox: str, body: ExecRequest) -> Request[models.Command]:
     return Request("POST", f"/v1/sandboxes/{segment(sandbox)}/commands", reply=models.Command, body=body)
 
 
-def list_commands(sandbox: str) -> Request[list[models.Command]]:
-    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/commands", reply=list[models.Command], repeatable=True)
+def list_commands(sandbox: str, *, running: bool | None = None, pid: int | None = None, tag: str | None = None, invocation: bool | None = None) -> Request[list[models.Command]]:
+    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/commands", reply=list[models.Command], query={"running": running, "pid": pid, "tag": tag, "invocation": invocation}, repeatable=True)
 
 
 def get_command(sandbox: str, id: str, *, wait_ms: int | None = None, encoding: models.Encoding | None = None) -> Request[models.Command]:
     return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/commands/{segment(id)}", reply=models.Command, query={"wait_ms": wait_ms, "encoding": encoding}, repeatable=True)
 
 
-def attach_command(sandbox: str, id: str, *, stdout_offset: int | None = None, stderr_offset: int | None = None) -> Request[models.Control]:
-    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/commands/{segment(id)}/attach", reply=models.Control, query={"stdout_offset": stdout_offset, "stderr_offset": stderr_offset})
+def attach_command(sandbox: str, id: str, *, stdout_offset: int | None = None, stderr_offset: int | None = None, live: bool | None = None) -> Request[models.Control]:
+    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/commands/{segment(id)}/attach", reply=models.Control, query={"stdout_offset": stdout_offset, "stderr_offset": stderr_offset, "live": live})
 
 
 def expect_output(sandbox: str, id: str, body: ExpectRequest) -> Request[models.ExpectReply]:
@@ -295,6 +303,10 @@ def send_input(sandbox: str, id: str, body: InputRequest) -> Request[None]:
 
 def signal_command(sandbox: str, id: str, body: SignalRequest) -> Request[models.Command]:
     return Request("POST", f"/v1/sandboxes/{segment(sandbox)}/commands/{segment(id)}/signal", reply=models.Command, body=body)
+
+
+def resize_terminal(sandbox: str, id: str, body: WindowSize) -> Request[None]:
+    return Request("POST", f"/v1/sandboxes/{segment(sandbox)}/commands/{segment(id)}/resize", reply=None, body=body)
 
 
 def kill_command(sandbox: str, id: str, body: KillRequest) -> Request[models.Command]:
@@ -317,32 +329,44 @@ def close_session(sandbox: str, session: str) -> Request[None]:
     return Request("DELETE", f"/v1/sandboxes/{segment(sandbox)}/sessions/{segment(session)}", reply=None)
 
 
-def read_file(sandbox: str, *, path: str | None = None, user: str | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None) -> Request[None]:
-    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/files/content", reply=None, query={"path": path, "user": user, "follow_link": follow_link, "mode": mode, "recursive": recursive}, repeatable=True)
+def read_file(sandbox: str, *, path: str | None = None, user: str | None = None, as_root: bool | None = None, from_home: bool | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None, depth: int | None = None, details: bool | None = None, to: str | None = None) -> Request[None]:
+    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/files/content", reply=None, query={"path": path, "user": user, "as_root": as_root, "from_home": from_home, "follow_link": follow_link, "mode": mode, "recursive": recursive, "depth": depth, "details": details, "to": to}, repeatable=True)
 
 
-def write_file(sandbox: str, *, path: str | None = None, user: str | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None) -> Request[models.FileInfo]:
-    return Request("PUT", f"/v1/sandboxes/{segment(sandbox)}/files/content", reply=models.FileInfo, media="application/octet-stream", query={"path": path, "user": user, "follow_link": follow_link, "mode": mode, "recursive": recursive})
+def write_file(sandbox: str, *, path: str | None = None, user: str | None = None, as_root: bool | None = None, from_home: bool | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None, depth: int | None = None, details: bool | None = None, to: str | None = None) -> Request[models.FileInfo]:
+    return Request("PUT", f"/v1/sandboxes/{segment(sandbox)}/files/content", reply=models.FileInfo, media="application/octet-stream", query={"path": path, "user": user, "as_root": as_root, "from_home": from_home, "follow_link": follow_link, "mode": mode, "recursive": recursive, "depth": depth, "details": details, "to": to})
 
 
-def stat_file(sandbox: str, *, path: str | None = None, user: str | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None) -> Request[models.FileInfo]:
-    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/files/stat", reply=models.FileInfo, query={"path": path, "user": user, "follow_link": follow_link, "mode": mode, "recursive": recursive}, repeatable=True)
+def stat_file(sandbox: str, *, path: str | None = None, user: str | None = None, as_root: bool | None = None, from_home: bool | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None, depth: int | None = None, details: bool | None = None, to: str | None = None) -> Request[models.FileInfo]:
+    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/files/stat", reply=models.FileInfo, query={"path": path, "user": user, "as_root": as_root, "from_home": from_home, "follow_link": follow_link, "mode": mode, "recursive": recursive, "depth": depth, "details": details, "to": to}, repeatable=True)
 
 
-def list_files(sandbox: str, *, path: str | None = None, user: str | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None) -> Request[list[models.FileInfo]]:
-    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/files", reply=list[models.FileInfo], query={"path": path, "user": user, "follow_link": follow_link, "mode": mode, "recursive": recursive}, repeatable=True)
+def list_files(sandbox: str, *, path: str | None = None, user: str | None = None, as_root: bool | None = None, from_home: bool | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None, depth: int | None = None, details: bool | None = None, to: str | None = None) -> Request[list[models.FileInfo]]:
+    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/files", reply=list[models.FileInfo], query={"path": path, "user": user, "as_root": as_root, "from_home": from_home, "follow_link": follow_link, "mode": mode, "recursive": recursive, "depth": depth, "details": details, "to": to}, repeatable=True)
 
 
-def remove_file(sandbox: str, *, path: str | None = None, user: str | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None) -> Request[None]:
-    return Request("DELETE", f"/v1/sandboxes/{segment(sandbox)}/files", reply=None, query={"path": path, "user": user, "follow_link": follow_link, "mode": mode, "recursive": recursive})
+def remove_file(sandbox: str, *, path: str | None = None, user: str | None = None, as_root: bool | None = None, from_home: bool | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None, depth: int | None = None, details: bool | None = None, to: str | None = None) -> Request[None]:
+    return Request("DELETE", f"/v1/sandboxes/{segment(sandbox)}/files", reply=None, query={"path": path, "user": user, "as_root": as_root, "from_home": from_home, "follow_link": follow_link, "mode": mode, "recursive": recursive, "depth": depth, "details": details, "to": to})
 
 
-def download_archive(sandbox: str, *, path: str | None = None, user: str | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None) -> Request[None]:
-    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/files/archive", reply=None, query={"path": path, "user": user, "follow_link": follow_link, "mode": mode, "recursive": recursive}, repeatable=True)
+def download_archive(sandbox: str, *, path: str | None = None, user: str | None = None, as_root: bool | None = None, from_home: bool | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None, depth: int | None = None, details: bool | None = None, to: str | None = None) -> Request[None]:
+    return Request("GET", f"/v1/sandboxes/{segment(sandbox)}/files/archive", reply=None, query={"path": path, "user": user, "as_root": as_root, "from_home": from_home, "follow_link": follow_link, "mode": mode, "recursive": recursive, "depth": depth, "details": details, "to": to}, repeatable=True)
 
 
-def upload_archive(sandbox: str, *, path: str | None = None, user: str | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None) -> Request[None]:
-    return Request("PUT", f"/v1/sandboxes/{segment(sandbox)}/files/archive", reply=None, media="application/x-tar", query={"path": path, "user": user, "follow_link": follow_link, "mode": mode, "recursive": recursive})
+def upload_archive(sandbox: str, *, path: str | None = None, user: str | None = None, as_root: bool | None = None, from_home: bool | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None, depth: int | None = None, details: bool | None = None, to: str | None = None) -> Request[None]:
+    return Request("PUT", f"/v1/sandboxes/{segment(sandbox)}/files/archive", reply=None, media="application/x-tar", query={"path": path, "user": user, "as_root": as_root, "from_home": from_home, "follow_link": follow_link, "mode": mode, "recursive": recursive, "depth": depth, "details": details, "to": to})
+
+
+def make_directory(sandbox: str, *, path: str | None = None, user: str | None = None, as_root: bool | None = None, from_home: bool | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None, depth: int | None = None, details: bool | None = None, to: str | None = None) -> Request[models.FileInfo]:
+    return Request("POST", f"/v1/sandboxes/{segment(sandbox)}/files/directory", reply=models.FileInfo, query={"path": path, "user": user, "as_root": as_root, "from_home": from_home, "follow_link": follow_link, "mode": mode, "recursive": recursive, "depth": depth, "details": details, "to": to})
+
+
+def move_file(sandbox: str, *, path: str | None = None, user: str | None = None, as_root: bool | None = None, from_home: bool | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None, depth: int | None = None, details: bool | None = None, to: str | None = None) -> Request[models.FileInfo]:
+    return Request("POST", f"/v1/sandboxes/{segment(sandbox)}/files/move", reply=models.FileInfo, query={"path": path, "user": user, "as_root": as_root, "from_home": from_home, "follow_link": follow_link, "mode": mode, "recursive": recursive, "depth": depth, "details": details, "to": to})
+
+
+def set_attributes(sandbox: str, body: AttributesRequest, *, path: str | None = None, user: str | None = None, as_root: bool | None = None, from_home: bool | None = None, follow_link: bool | None = None, mode: str | None = None, recursive: bool | None = None, depth: int | None = None, details: bool | None = None, to: str | None = None) -> Request[models.FileInfo]:
+    return Request("POST", f"/v1/sandboxes/{segment(sandbox)}/files/attributes", reply=models.FileInfo, body=body, query={"path": path, "user": user, "as_root": as_root, "from_home": from_home, "follow_link": follow_link, "mode": mode, "recursive": recursive, "depth": depth, "details": details, "to": to})
 
 
 def forward_port(sandbox: str, port: str) -> Request[None]:
@@ -495,6 +519,18 @@ def get_snapshot(snapshot: str) -> Request[models.Snapshot]:
 
 def delete_snapshot(snapshot: str) -> Request[models.Snapshot]:
     return Request("DELETE", f"/v1/snapshots/{segment(snapshot)}", reply=models.Snapshot)
+
+
+def create_watch(sandbox: str, *, path: str | None = None, user: str | None = None, from_home: bool | None = None, as_root: bool | None = None, recursive: bool | None = None, details: bool | None = None, idle_timeout_ms: int | None = None) -> Request[models.Watch]:
+    return Request("POST", f"/v1/sandboxes/{segment(sandbox)}/watches", reply=models.Watch, query={"path": path, "user": user, "from_home": from_home, "as_root": as_root, "recursive": recursive, "details": details, "idle_timeout_ms": idle_timeout_ms})
+
+
+def read_watch(sandbox: str, watch: str, *, wait_ms: int | None = None) -> Request[list[models.FileEvent]]:
+    return Request("POST", f"/v1/sandboxes/{segment(sandbox)}/watches/{segment(watch)}/read", reply=list[models.FileEvent], query={"wait_ms": wait_ms})
+
+
+def close_watch(sandbox: str, watch: str) -> Request[None]:
+    return Request("DELETE", f"/v1/sandboxes/{segment(sandbox)}/watches/{segment(watch)}", reply=None)
 
 
 def metrics() -> Request[None]:

@@ -20,6 +20,7 @@ __all__ = [
     "DeadlineExceeded",
     "DiskFull",
     "EngineUnreachable",
+    "FileExists",
     "FileNotFound",
     "Forbidden",
     "ImageNotFound",
@@ -65,6 +66,7 @@ __all__ = [
     "Unreachable",
     "Unsupported",
     "UserNotFound",
+    "WatchNotFound",
 ]
 
 
@@ -170,6 +172,14 @@ class SessionExists(BulkheadError):
 
 class FileNotFound(NotFound, FileNotFoundError):
     code = "file_not_found"
+
+
+class FileExists(BulkheadError, FileExistsError):
+    code = "file_exists"
+
+
+class WatchNotFound(NotFound):
+    code = "watch_not_found"
 
 
 class IsDirectory(BulkheadError, IsADirectoryError):

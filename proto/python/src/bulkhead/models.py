@@ -103,6 +103,8 @@ Code: TypeAlias = str | Literal[
     "session_not_found",
     "session_exists",
     "file_not_found",
+    "file_exists",
+    "watch_not_found",
     "is_directory",
     "not_directory",
     "not_empty",
@@ -181,6 +183,14 @@ Fault: TypeAlias = str | Literal[
     "none",
     "workload",
     "infrastructure",
+]
+FileChange: TypeAlias = str | Literal[
+    "created",
+    "written",
+    "removed",
+    "moved",
+    "changed",
+    "overflowed",
 ]
 FileType: TypeAlias = str | Literal[
     "file",
@@ -443,6 +453,9 @@ class Command(Model):
     terminal: bool = False
     pid: int = 0
     started_at: datetime
+    tag: str = ""
+    invocation: Invocation | None = None
+    """Invocation is set in a list that asks for it, for a command that is running."""
     result: Result | None = None
     """Result is set once it has ended. In a list it has no output."""
     killed: list[Process] = field(default_factory=list)
@@ -567,6 +580,11 @@ class ExecRequest(Model):
     """EmptyEnv starts from no environment instead of the image's."""
     user: str = ""
     """User is NAME, UID, NAME:GROUP or UID:GID. The default is the sandbox's user."""
+    login: bool = False
+    """Login gives the command the user's HOME, USER and LOGNAME, and makes an empty or relative Cwd start in that
+    home. It is not for a session."""
+    tag: str = ""
+    """Tag is a name to find the command by, of up to 256 bytes. Unlike an id, many commands may have it."""
     stdin: str = ""
     """Stdin is the command's input, in Encoding. With none, and no OpenStdin, it reads /dev/null."""
     open_stdin: bool = False
@@ -633,6 +651,34 @@ class ExportHeader(Model):
 
 
 @dataclass(frozen=True, kw_only=True)
+class FileDetails(Model):
+    """FileDetails are the facts about a file that take more than one system call to find."""
+
+    owner: str = ""
+    """Owner and Group are names, or numbers where the sandbox has no name for them."""
+    group: str = ""
+    attributes: dict[str, str] = field(default_factory=dict)
+    """Attributes are the extended attributes whose names start with 'user.', up to 16 KiB of them. Bytes that are
+    not UTF-8 are given as in a file's name."""
+    resolved_path: str = ""
+    """ResolvedPath, ResolvedType and ResolvedMode describe the file that a link leads to in the end, if there is
+    one."""
+    resolved_type: FileType | None = None
+    resolved_mode: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileEvent(Model):
+    """A FileEvent is one change under a watched directory."""
+
+    change: FileChange
+    name: str = ""
+    """Name is the path from the watched directory, which is itself '.'."""
+    file: FileInfo | None = None
+    """File is the file as it is when the event is read, if the watch has Details and the file is there."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class FileInfo(Model):
     """A FileInfo describes a file in a sandbox. In its names and paths, each byte B that is not UTF-8 is the
     character U+10FE00+B. A [FileQuery] takes a path in that form too."""
@@ -647,6 +693,8 @@ class FileInfo(Model):
     gid: int = 0
     modified_at: datetime
     link_target: str = ""
+    details: FileDetails | None = None
+    """Details is set if the query asked for it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -732,6 +780,17 @@ class Interruption(Model):
 
     at: datetime
     reason: Reason
+
+
+@dataclass(frozen=True, kw_only=True)
+class Invocation(Model):
+    """An Invocation is what a command's request gave. A command has none if that was more than 32 KiB, or is not to
+    be recorded."""
+
+    argv: list[str] = field(default_factory=list)
+    script: str = ""
+    cwd: str = ""
+    env: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -1556,6 +1615,15 @@ class Usage(Model):
     peak_memory_bytes: int = 0
     peak_processes: int = 0
     written_bytes: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Watch(Model):
+    """A Watch collects the changes in a directory until they are read. It ends when its sandbox stops."""
+
+    id: str = ""
+    path: str = ""
+    """Path is the directory's absolute path."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,7 +22,7 @@ func (s *Server) handlers() map[proto.Route]handler {
 		proto.RouteDetach:     noQuery(withBody(func(x *exchange, req proto.ExecRequest) error { return x.answer(x.box.Detach(x.ctx, req)) })),
 		proto.RouteExecStream: noQuery(execStream),
 		proto.RouteAttach:     withQuery(attach),
-		proto.RouteCommands:   func(x *exchange) error { return x.answer(x.box.Commands(x.ctx)) },
+		proto.RouteCommands:   withQuery(func(x *exchange, q proto.CommandFilter) error { return x.answer(x.box.FindCommands(x.ctx, q)) }),
 		proto.RouteCommand:    withQuery(func(x *exchange, q proto.CommandQuery) error { return x.answer(x.box.Command(x.ctx, x.param("id"), q)) }),
 		proto.RouteExpect: withBody(func(x *exchange, req proto.ExpectRequest) error {
 			return x.answer(x.box.Expect(x.ctx, x.param("id"), req))
@@ -32,6 +32,9 @@ func (s *Server) handlers() map[proto.Route]handler {
 		}),
 		proto.RouteSignal: withBody(func(x *exchange, req proto.SignalRequest) error {
 			return x.answer(x.box.Signal(x.ctx, x.param("id"), req))
+		}),
+		proto.RouteResize: withBody(func(x *exchange, size proto.WindowSize) error {
+			return x.done(x.box.Resize(x.ctx, x.param("id"), size))
 		}),
 		proto.RouteKill: withBody(func(x *exchange, req proto.KillRequest) error { return x.answer(x.box.Kill(x.ctx, x.param("id"), req)) }),
 
@@ -47,6 +50,20 @@ func (s *Server) handlers() map[proto.Route]handler {
 		proto.RouteRemoveFile: withQuery(func(x *exchange, q proto.FileQuery) error { return x.done(x.box.RemoveFile(x.ctx, q)) }),
 		proto.RouteDownload:   withQuery(func(x *exchange, q proto.FileQuery) error { return x.answerTar(x.box.Download(x.ctx, q)) }),
 		proto.RouteUpload:     withQuery(func(x *exchange, q proto.FileQuery) error { return x.done(x.box.Upload(x.ctx, q, x.upload())) }),
+
+		proto.RouteMakeDirectory: withQuery(func(x *exchange, q proto.FileQuery) error { return x.answer(x.box.MakeDirectory(x.ctx, q)) }),
+		proto.RouteMoveFile:      withQuery(func(x *exchange, q proto.FileQuery) error { return x.answer(x.box.MoveFile(x.ctx, q)) }),
+		proto.RouteSetAttributes: withQuery(func(x *exchange, q proto.FileQuery) error {
+			return withBody(func(x *exchange, req proto.AttributesRequest) error {
+				return x.answer(x.box.SetAttributes(x.ctx, q, req))
+			})(x)
+		}),
+
+		proto.RouteCreateWatch: withQuery(func(x *exchange, q proto.WatchQuery) error { return x.answer(x.box.CreateWatch(x.ctx, q)) }),
+		proto.RouteReadWatch: withQuery(func(x *exchange, q proto.WaitQuery) error {
+			return x.answer(x.box.ReadWatch(x.ctx, x.param("watch"), q))
+		}),
+		proto.RouteCloseWatch: noQuery(func(x *exchange) error { return x.done(x.box.CloseWatch(x.ctx, x.param("watch"))) }),
 
 		proto.RoutePort: forwardPort,
 

@@ -29,6 +29,8 @@ type plan struct {
 	masked map[string]bool
 	// started holds the seq of the step that starts each command.
 	started map[string]int64
+	// inputs holds what later calls sent to each command.
+	inputs map[string][]*proto.Upload
 }
 
 // A step has one of command and act, unless it is skipped.
@@ -52,9 +54,14 @@ func newPlan(export *Export, q proto.ReplayQuery, now time.Time) (*plan, error) 
 	if err != nil {
 		return nil, err
 	}
-	p := &plan{spec: export.Spec, revisions: export.Revisions, masked: map[string]bool{}, started: map[string]int64{}}
+	p := &plan{spec: export.Spec, revisions: export.Revisions, masked: map[string]bool{}, started: map[string]int64{}, inputs: map[string][]*proto.Upload{}}
 	if p.comparison, err = newComparison(q); err != nil {
 		return nil, err
+	}
+	for i := range rows {
+		if rows[i].Route == proto.RouteInput.Name {
+			p.inputs[rows[i].CommandID] = append(p.inputs[rows[i].CommandID], rows[i].Upload)
+		}
 	}
 	p.startFrom(rows)
 	p.spec.ReplayOf = cmp.Or(export.Spec.Name, "an export")
@@ -152,7 +159,7 @@ var idleRoutes = func() map[proto.RouteName]bool {
 	idle := map[proto.RouteName]bool{}
 	for _, route := range proto.Routes() {
 		idle[route.Name] = route.ReadOnly ||
-			slices.Contains([]proto.Route{proto.RouteCreate, proto.RouteDelete, proto.RouteExtend, proto.RouteCommit, proto.RouteTake, proto.RouteCreateSnapshot, proto.RouteFork}, route)
+			slices.Contains([]proto.Route{proto.RouteCreate, proto.RouteDelete, proto.RouteExtend, proto.RouteCommit, proto.RouteTake, proto.RouteCreateSnapshot, proto.RouteFork, proto.RouteCreateWatch, proto.RouteCloseWatch}, route)
 	}
 	return idle
 }()

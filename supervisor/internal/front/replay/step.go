@@ -24,6 +24,8 @@ var neverArrived = []proto.Code{
 	proto.CodeBusy, proto.CodeSuperseded, proto.CodeAgentStopping, proto.CodeUnsupported,
 }
 
+var errTyped = errors.New("what is typed at a terminal is not recorded")
+
 // stepFor turns a call into a step, which says why if it cannot be replayed.
 func (p *plan) stepFor(call *proto.Call) *step {
 	s := &step{call: call, report: proto.ReplayStep{Seq: call.Seq, Summary: cmp.Or(call.Summary, string(call.Route)), Verdict: proto.VerdictPlanned}}
@@ -69,15 +71,18 @@ func (p *plan) commandOf(call *proto.Call) (*proto.ExecRequest, error) {
 		return nil, fmt.Errorf("it repeats step %d, and ran nothing", first)
 	}
 	req.ID, req.Env = cmp.Or(req.ID, fmt.Sprintf("replayed-%d", call.Seq)), p.unmasked(req.Env)
-	// Input that was streamed is given at once, and then ends.
-	if call.Route == proto.RouteExecStream.Name && (call.Upload != nil || req.Terminal == nil) {
+	if req.Terminal != nil && slices.ContainsFunc(p.inputs[req.ID], func(sent *proto.Upload) bool { return sent != nil && sent.Size > 0 && !sent.Kept }) {
+		return nil, errTyped
+	}
+	// Input that was streamed is given at once, and then ends, unless later calls send more.
+	if call.Route == proto.RouteExecStream.Name && len(p.inputs[req.ID]) == 0 && (call.Upload != nil || req.Terminal == nil) {
 		req.OpenStdin = false
 	}
 	if call.Upload == nil {
 		return &req, nil
 	}
 	if req.Terminal != nil {
-		return nil, errors.New("what is typed at a terminal is not recorded")
+		return nil, errTyped
 	}
 	stdin, err := dataOf(call)
 	req.Stdin, req.Encoding = base64.StdEncoding.EncodeToString(stdin), proto.EncodingBase64
@@ -86,7 +91,7 @@ func (p *plan) commandOf(call *proto.Call) (*proto.ExecRequest, error) {
 
 func (p *plan) actionOf(call *proto.Call) (action, error) {
 	switch call.Route {
-	case proto.RouteInput.Name, proto.RouteSignal.Name, proto.RouteKill.Name:
+	case proto.RouteInput.Name, proto.RouteSignal.Name, proto.RouteKill.Name, proto.RouteResize.Name:
 		if _, replayed := p.started[call.CommandID]; !replayed && call.CommandID != proto.MainCommandID {
 			return nil, errors.New("the command that it was meant for is not replayed")
 		}
@@ -102,7 +107,7 @@ func (p *plan) actionOf(call *proto.Call) (action, error) {
 		return func(ctx context.Context, box *calls.Sandbox) error {
 			return box.CloseSession(ctx, path.Base(call.Path))
 		}, nil
-	case proto.RouteWriteFile.Name, proto.RouteUpload.Name, proto.RouteRemoveFile.Name:
+	case proto.RouteWriteFile.Name, proto.RouteUpload.Name, proto.RouteRemoveFile.Name, proto.RouteMakeDirectory.Name, proto.RouteMoveFile.Name, proto.RouteSetAttributes.Name:
 		return fileAction(call)
 	case proto.RouteRestore.Name:
 		q, queryErr := queryOf[proto.RestoreQuery](call)
@@ -135,6 +140,9 @@ func commandAction(call *proto.Call) (action, error) {
 	case proto.RouteSignal.Name:
 		req, err := requestOf[proto.SignalRequest](call)
 		return func(ctx context.Context, box *calls.Sandbox) error { return only(box.Signal(ctx, id, req)) }, err
+	case proto.RouteResize.Name:
+		size, err := requestOf[proto.WindowSize](call)
+		return func(ctx context.Context, box *calls.Sandbox) error { return box.Resize(ctx, id, size) }, err
 	case proto.RouteKill.Name:
 		req, err := requestOf[proto.KillRequest](call)
 		return func(ctx context.Context, box *calls.Sandbox) error { return only(box.Kill(ctx, id, req)) }, err
@@ -150,8 +158,19 @@ func commandAction(call *proto.Call) (action, error) {
 
 func fileAction(call *proto.Call) (action, error) {
 	q, err := queryOf[proto.FileQuery](call)
-	if err != nil || call.Route == proto.RouteRemoveFile.Name {
-		return func(ctx context.Context, box *calls.Sandbox) error { return box.RemoveFile(ctx, q) }, err
+	if err != nil {
+		return nil, err
+	}
+	switch call.Route {
+	case proto.RouteRemoveFile.Name:
+		return func(ctx context.Context, box *calls.Sandbox) error { return box.RemoveFile(ctx, q) }, nil
+	case proto.RouteMakeDirectory.Name:
+		return func(ctx context.Context, box *calls.Sandbox) error { return only(box.MakeDirectory(ctx, q)) }, nil
+	case proto.RouteMoveFile.Name:
+		return func(ctx context.Context, box *calls.Sandbox) error { return only(box.MoveFile(ctx, q)) }, nil
+	case proto.RouteSetAttributes.Name:
+		req, err := requestOf[proto.AttributesRequest](call)
+		return func(ctx context.Context, box *calls.Sandbox) error { return only(box.SetAttributes(ctx, q, req)) }, err
 	}
 	data, err := dataOf(call)
 	if call.Route == proto.RouteUpload.Name {

@@ -58,7 +58,7 @@ func (c *call) connect(ctx context.Context, use agentFunc) (*sandbox.Call, error
 		if err = use(conn.Context(), conn.Agent); err == nil {
 			return conn, nil
 		}
-		err = explain(ctx, conn, err)
+		err = c.explainOlderAgent(explain(ctx, conn, err))
 		conn.Close()
 		if !notReached(err) || !first || ctx.Err() != nil {
 			return nil, err

@@ -98,9 +98,11 @@ func (b *Sandbox) admit(r request) (*call, error) {
 		return nil, err
 	}
 	if strings.Contains(r.route.Path, "{") {
-		what := "a session's name"
-		if r.route.Kind != proto.CallSession {
-			what = "a command's id"
+		what := "a command's id"
+		if r.route.Kind == proto.CallSession {
+			what = "a session's name"
+		} else if strings.Contains(r.route.Path, "{watch}") {
+			what = "a watch's id"
 		}
 		if err := ident.Check(what, r.param); err != nil {
 			return nil, err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"slices"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/secret"
@@ -17,14 +18,37 @@ const assumedOutput = 16 << 20
 
 // Commands lists the commands that run or ended recently.
 func (b *Sandbox) Commands(ctx context.Context) ([]proto.Command, error) {
-	return do(ctx, b, request{route: proto.RouteCommands}, func(c *call) ([]proto.Command, error) {
-		commands, err := askList(ctx, c, agentconn.CheckListedCommand)
-		secrets, secretsErr := b.hiddenFromCaller()
-		for i := range commands {
-			maskCommand(secrets, &commands[i])
+	return b.FindCommands(ctx, proto.CommandFilter{})
+}
+
+// FindCommands lists those of the commands that match filter.
+func (b *Sandbox) FindCommands(ctx context.Context, filter proto.CommandFilter) ([]proto.Command, error) {
+	return do(ctx, b, request{route: proto.RouteCommands, query: filter}, func(c *call) ([]proto.Command, error) { return c.listCommands(ctx, filter) })
+}
+
+// LookUpCommands is FindCommands for an API that names a command by its process or its tag. History has
+// no row for it, since it is only a step of the call that follows.
+func (b *Sandbox) LookUpCommands(ctx context.Context, filter proto.CommandFilter) ([]proto.Command, error) {
+	c, err := b.admit(request{route: proto.RouteCommands, query: filter})
+	if err != nil {
+		return nil, err
+	}
+	return c.listCommands(ctx, filter)
+}
+
+func (c *call) listCommands(ctx context.Context, filter proto.CommandFilter) ([]proto.Command, error) {
+	if c.private = filter.Invocation; c.private {
+		if err := c.caller.needFullAccess("see what commands were started with"); err != nil {
+			return nil, err
 		}
-		return commands, cmp.Or(err, secretsErr)
-	})
+	}
+	commands, err := askList(ctx, c, agentconn.CheckListedCommand)
+	commands = slices.DeleteFunc(commands, func(listed proto.Command) bool { return !filter.Matches(&listed) }) // An agent of release 0.1.0 ignores the filter.
+	secrets, secretsErr := c.hiddenFromCaller()
+	for i := range commands {
+		maskCommand(secrets, &commands[i])
+	}
+	return commands, cmp.Or(err, secretsErr)
 }
 
 // Command returns a command when it has ended, or as it stands after q.Wait.
@@ -51,6 +75,13 @@ func (b *Sandbox) Command(ctx context.Context, id string, q proto.CommandQuery) 
 func (b *Sandbox) Signal(ctx context.Context, id string, req proto.SignalRequest) (*proto.Command, error) {
 	r := request{route: proto.RouteSignal, param: id, commandID: id, body: req, about: "with " + req.Signal}
 	return do(ctx, b, r, func(c *call) (*proto.Command, error) { return c.askCommand(ctx, c.startingRequest(), 0) })
+}
+
+// Resize sets the size of a command's terminal.
+func (b *Sandbox) Resize(ctx context.Context, id string, size proto.WindowSize) error {
+	return doWithoutReply(ctx, b, request{route: proto.RouteResize, param: id, commandID: id, body: size}, func(c *call) error {
+		return c.tell(ctx, c.forAgent(agentconn.Forever, agentconn.ObjectLimit)) // The command may wait in a session's queue.
+	})
 }
 
 // Kill ends a command and all its descendants, and returns once they are gone.
@@ -101,8 +132,8 @@ func (b *Sandbox) SendInput(ctx context.Context, id string, req proto.InputReque
 	if err != nil {
 		return err
 	}
-	recorded := c.request
-	recorded.body, recorded.upload = proto.InputRequest{Close: req.Close}, b.history.Upload(data, !c.startingRequest().NoRecord)
+	recorded, started := c.request, c.startingRequest()
+	recorded.body, recorded.upload = proto.InputRequest{Close: req.Close}, b.history.Upload(data, keepsInput(&started))
 	return doWithoutReply(ctx, b, recorded, func(c *call) error {
 		c.body = req
 		return c.tell(ctx, c.forAgent(agentconn.Forever, agentconn.ObjectLimit))

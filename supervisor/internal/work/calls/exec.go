@@ -92,7 +92,7 @@ func (b *Sandbox) newLaunch(route proto.Route, req proto.ExecRequest) (l *launch
 }
 
 // keepsInput is false for a terminal too, since what is typed there may be a password.
-func (l *launch) keepsInput() bool { return l.req.Terminal == nil && !l.req.NoRecord }
+func keepsInput(req *proto.ExecRequest) bool { return req.Terminal == nil && !req.NoRecord }
 
 // run sends the command to the agent unless that could run it twice, and sees that history learns its end.
 //
@@ -186,7 +186,7 @@ func (l *launch) record(first bool) {
 	}
 	recorded := *l.call
 	if recorded.body = &kept; len(l.stdin) > 0 {
-		recorded.upload = l.history.Upload(l.stdin, l.keepsInput())
+		recorded.upload = l.history.Upload(l.stdin, keepsInput(&l.req))
 	}
 	row := recorded.row()
 	row.Summary = human.CommandText(&l.req)

@@ -15,9 +15,10 @@ func fileRequest(route proto.Route, q proto.FileQuery) request {
 	return request{route: route, query: q, about: cmp.Or(q.Path, ".")}
 }
 
-// noAgentRuns reports whether a read failed only because the sandbox is stopped or paused. The engine can then serve it.
-func noAgentRuns(err error) bool {
-	return notReached(err) && (errors.Is(err, proto.CodeSandboxNotRunning) || errors.Is(err, proto.CodeSandboxPaused))
+// engineCanServe reports whether a read failed only because the sandbox is stopped or paused, and asks for nothing that takes an agent.
+func engineCanServe(q proto.FileQuery, err error) bool {
+	needsAgent := q.Details || q.Depth > 1 || q.FromHome && !path.IsAbs(q.Path)
+	return !needsAgent && notReached(err) && (errors.Is(err, proto.CodeSandboxNotRunning) || errors.Is(err, proto.CodeSandboxPaused))
 }
 
 // ReadFile returns a file's content, which the caller must close.
@@ -38,7 +39,7 @@ func (b *Sandbox) read(ctx context.Context, route proto.Route, q proto.FileQuery
 			}
 		}
 		content, err := c.open(ctx, c.forAgent(0, 0))
-		if noAgentRuns(err) {
+		if engineCanServe(q, err) {
 			return fromEngine(ctx, b.id.ID, q)
 		}
 		return content, err
@@ -52,7 +53,7 @@ func mayBeEnvironment(name string) bool { return path.Base(path.Clean(name)) == 
 func (b *Sandbox) StatFile(ctx context.Context, q proto.FileQuery) (*proto.FileInfo, error) {
 	return do(ctx, b, fileRequest(proto.RouteStatFile, q), func(c *call) (*proto.FileInfo, error) {
 		info, err := ask(ctx, c, c.forAgent(0, agentconn.ObjectLimit), agentconn.CheckFile)
-		if noAgentRuns(err) {
+		if engineCanServe(q, err) {
 			info = new(proto.FileInfo)
 			*info, err = b.sandboxes.StatFile(ctx, b.id.ID, q)
 		}
@@ -64,7 +65,7 @@ func (b *Sandbox) StatFile(ctx context.Context, q proto.FileQuery) (*proto.FileI
 func (b *Sandbox) ListFiles(ctx context.Context, q proto.FileQuery) ([]proto.FileInfo, error) {
 	return do(ctx, b, fileRequest(proto.RouteListFiles, q), func(c *call) ([]proto.FileInfo, error) {
 		files, err := askList(ctx, c, agentconn.CheckListedFile)
-		if noAgentRuns(err) {
+		if engineCanServe(q, err) {
 			files, err = b.sandboxes.ListFiles(ctx, b.id.ID, q)
 		}
 		if files == nil {
@@ -95,6 +96,27 @@ func (b *Sandbox) Upload(ctx context.Context, q proto.FileQuery, archive io.Read
 			req.Upload = archive
 			return c.tell(ctx, req)
 		})
+	})
+}
+
+// MakeDirectory makes a directory and its parents.
+func (b *Sandbox) MakeDirectory(ctx context.Context, q proto.FileQuery) (*proto.FileInfo, error) {
+	return b.changeFile(ctx, fileRequest(proto.RouteMakeDirectory, q))
+}
+
+// MoveFile gives a file or a directory the path q.To.
+func (b *Sandbox) MoveFile(ctx context.Context, q proto.FileQuery) (*proto.FileInfo, error) {
+	return b.changeFile(ctx, request{route: proto.RouteMoveFile, query: q, about: q.Path + " to " + q.To})
+}
+
+// SetAttributes changes a file's extended attributes.
+func (b *Sandbox) SetAttributes(ctx context.Context, q proto.FileQuery, req proto.AttributesRequest) (*proto.FileInfo, error) {
+	return b.changeFile(ctx, request{route: proto.RouteSetAttributes, query: q, body: req, about: "of " + q.Path})
+}
+
+func (b *Sandbox) changeFile(ctx context.Context, r request) (*proto.FileInfo, error) {
+	return do(ctx, b, r, func(c *call) (*proto.FileInfo, error) {
+		return ask(ctx, c, c.forAgent(slowWorkTimeout, agentconn.ObjectLimit), agentconn.CheckFile)
 	})
 }
 

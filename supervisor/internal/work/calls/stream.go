@@ -37,7 +37,7 @@ func (b *Sandbox) Stream(ctx context.Context, req proto.ExecRequest, peer Peer) 
 	if err != nil {
 		return nil, err
 	}
-	l.transcript, l.input = b.history.Transcript(), &inputSpool{spool: b.history.Spool(l.keepsInput()), initial: l.stdin}
+	l.transcript, l.input = b.history.Transcript(), &inputSpool{spool: b.history.Spool(keepsInput(&l.req)), initial: l.stdin}
 	r := &relay{id: l.req.ID, peer: peer, input: l.input, transcript: l.transcript}
 	result, err := l.run(ctx, func(ctx context.Context, agent *agentconn.Agent) (*proto.Result, error) {
 		socket, err := b.limits.Dial(ctx, agent, l.forAgent(0, 0))
@@ -207,7 +207,9 @@ func (r *relay) finish(command *proto.Command, from proto.AttachQuery) (*proto.R
 	if r.heard {
 		return result, nil
 	}
-	command.Result = nil
+	if command.Result = nil; from.Live {
+		from.StdoutOffset, from.StderrOffset = stdout.Total, stderr.Total
+	}
 	return result, cmp.Or(
 		r.peer.Send(Message{Control: &proto.Control{Type: proto.ControlStarted, Started: command}}),
 		r.sendRecorded(proto.ChannelStdout, proto.Stdout, stdout, from.StdoutOffset),

@@ -92,9 +92,12 @@ class AsyncSandbox(AsyncRecords):
         """Name a command that was started earlier. The main command is "main"."""
         return AsyncCommand(self._transport, self.id, id)
 
-    async def commands(self) -> list[models.Command]:
-        """List the commands that run or ended recently."""
-        return await self._transport.call(routes.list_commands(self.id))
+    async def commands(
+        self, *, running: bool = False, pid: int | None = None, tag: str | None = None, invocation: bool = False
+    ) -> list[models.Command]:
+        """List the commands that run or ended recently. `invocation` adds what each running one was started with."""
+        request = routes.list_commands(self.id, running=running or None, pid=pid, tag=tag, invocation=invocation or None)
+        return await self._transport.call(request)
 
     async def session(
         self,

@@ -80,6 +80,11 @@ class Command:
             body = routes.InputRequest(data=to_base64(data[start:end]), encoding="base64", close=close and end >= len(data))
             self._transport.call(routes.send_input(self._sandbox, self.id, body))
 
+    def resize(self, rows: int, cols: int) -> None:
+        """Change the size of the command's terminal."""
+        request = routes.resize_terminal(self._sandbox, self.id, routes.WindowSize(rows=rows, cols=cols))
+        self._transport.call(repeatable(request))
+
     def expect(
         self, patterns: Strings = (), *, timeout: Duration = 30, offset: int = 0, stream: models.Stream = "stdout"
     ) -> models.ExpectReply:
@@ -89,9 +94,13 @@ class Command:
         )
         return self._transport.call(routes.expect_output(self._sandbox, self.id, body))
 
-    def attach(self, *, stdout_offset: int = 0, stderr_offset: int = 0) -> Stream:
-        """Follow the output from the given bytes on. Leaving this stream does not kill the command."""
-        return Stream(self._transport, self._sandbox, self.id, None, (stdout_offset, stderr_offset))
+    def attach(self, *, stdout_offset: int = 0, stderr_offset: int = 0, live: bool = False) -> Stream:
+        """Follow the output from the given bytes on. Leaving this stream does not kill the command.
+
+        A `live` stream starts at the present end instead. It gets every later byte, and the command waits for it.
+        It raises if its connection breaks, since it cannot go on where it was.
+        """
+        return Stream(self._transport, self._sandbox, self.id, None, (stdout_offset, stderr_offset), live)
 
     @contextmanager
     def _killed_if_interrupted(self) -> Iterator[None]:
@@ -134,14 +143,16 @@ class Stream(Command):
         id: str,
         start: routes.ExecRequest | None,
         offsets: tuple[int, int] = (0, 0),
+        live: bool = False,
     ) -> None:
         super().__init__(transport, sandbox, id)
         self._start, self._owns_command = start, start is not None
+        self._live = live
         self._offsets = {"stdout": offsets[0], "stderr": offsets[1]}
         self._decoders = {name: codecs.getincrementaldecoder("utf-8")("replace") for name in self._offsets}
         self._connection = ExitStack()
         self._socket: websocket.WebSocket | None = None
-        self._entered = False
+        self._entered = self._started = False
         self._result: models.Result | None = None
 
     @property
@@ -154,7 +165,7 @@ class Stream(Command):
     def __enter__(self) -> Stream:
         self._entered = True
         try:
-            while self._start and not self._result:
+            while not self._started and (self._start or self._live) and not self._result:
                 self._advance()
         except BaseException as error:
             self._leave(kill=not isinstance(error, BulkheadError))
@@ -195,6 +206,8 @@ class Stream(Command):
     def _request(self) -> Request[models.Control]:
         if self._start:
             return repeatable(routes.exec_stream(self._sandbox))
+        if self._live:
+            return routes.attach_command(self._sandbox, self.id, live=True)
         stdout, stderr = self._offsets.values()
         return repeatable(routes.attach_command(self._sandbox, self.id, stdout_offset=stdout, stderr_offset=stderr))
 
@@ -217,7 +230,7 @@ class Stream(Command):
                 return self._take(socket.receive())
             except BulkheadError as error:
                 self._disconnect()
-                if (delay := retries.delay_after(error, self._request())) is None:
+                if (self._live and self._started) or (delay := retries.delay_after(error, self._request())) is None:
                     raise
             sleep(delay)
 
@@ -232,7 +245,7 @@ class Stream(Command):
         if control.gap:
             return self._output(control.gap.stream, b"", control.gap.bytes)
         if control.started:
-            self._start = None
+            self._start, self._started = None, True
         self._result = control.result
         return None
 

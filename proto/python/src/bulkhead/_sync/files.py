@@ -6,17 +6,23 @@ from __future__ import annotations
 import builtins
 import os
 import tempfile
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from pathlib import Path
 
 from .. import _routes as routes
 from .. import _trees, models
 from .._options import StrPath, user_name
 from .._request import repeatable
-from ..errors import FileNotFound, NotDirectory
+from .._units import Duration, millis
+from ..errors import FileExists, FileNotFound, NotDirectory
 from . import transfers
 from .runtime import run_blocking
 from .transport import Transport
+from .watches import Watch
+
+
+def _octal(mode: int | None) -> str | None:
+    return None if mode is None else f"{mode:04o}"
 
 
 class Files:
@@ -25,8 +31,13 @@ class Files:
     def __init__(self, transport: Transport, sandbox: str) -> None:
         self._transport, self._sandbox = transport, sandbox
 
-    def read(self, path: StrPath, *, user: str | int | None = None) -> bytes:
-        return self._transport.read(routes.read_file(self._sandbox, path=os.fspath(path), user=user_name(user)))
+    def read(
+        self, path: StrPath, *, user: str | int | None = None, as_root: bool = False, from_home: bool = False
+    ) -> bytes:
+        request = routes.read_file(
+            self._sandbox, path=os.fspath(path), user=user_name(user), as_root=as_root or None, from_home=from_home or None
+        )
+        return self._transport.read(request)
 
     def read_text(self, path: StrPath, *, user: str | int | None = None, errors: str = "strict") -> str:
         """Read a file as UTF-8, with its line endings as they are."""
@@ -37,15 +48,36 @@ class Files:
         return self._transport.chunks(routes.read_file(self._sandbox, path=os.fspath(path), user=user_name(user)))
 
     def write(
-        self, path: StrPath, data: transfers.Data, *, mode: int | None = None, user: str | int | None = None
+        self,
+        path: StrPath,
+        data: transfers.Data,
+        *,
+        mode: int | None = None,
+        user: str | int | None = None,
+        as_root: bool = False,
+        from_home: bool = False,
     ) -> models.FileInfo:
-        """Write a file once all of the data has arrived, and make the directories above it."""
-        octal = None if mode is None else f"{mode:04o}"
-        request = routes.write_file(self._sandbox, path=os.fspath(path), mode=octal, user=user_name(user))
+        """Write a file once all of the data has arrived, and make the directories above it.
+
+        `as_root` writes with root's rights, for `user` to own. `from_home` starts a relative path in that user's home.
+        """
+        request = routes.write_file(
+            self._sandbox,
+            path=os.fspath(path),
+            mode=_octal(mode),
+            user=user_name(user),
+            as_root=as_root or None,
+            from_home=from_home or None,
+        )
         return transfers.send(self._transport, repeatable(request), data)
 
-    def stat(self, path: StrPath, *, follow_link: bool = True, user: str | int | None = None) -> models.FileInfo:
-        request = routes.stat_file(self._sandbox, path=os.fspath(path), follow_link=follow_link, user=user_name(user))
+    def stat(
+        self, path: StrPath, *, follow_link: bool = True, user: str | int | None = None, details: bool = False
+    ) -> models.FileInfo:
+        """Describe a file. `details` adds its owner's name, its extended attributes and where a link leads."""
+        request = routes.stat_file(
+            self._sandbox, path=os.fspath(path), follow_link=follow_link, user=user_name(user), details=details or None
+        )
         return self._transport.call(request)
 
     def exists(self, path: StrPath, *, user: str | int | None = None) -> bool:
@@ -55,8 +87,66 @@ class Files:
             return False
         return True
 
-    def list(self, path: StrPath = ".", *, user: str | int | None = None) -> builtins.list[models.FileInfo]:
-        return self._transport.call(routes.list_files(self._sandbox, path=os.fspath(path), user=user_name(user)))
+    def list(
+        self, path: StrPath = ".", *, user: str | int | None = None, depth: int | None = None, details: bool = False
+    ) -> builtins.list[models.FileInfo]:
+        """List a directory by name, and with `depth` that many levels of it."""
+        request = routes.list_files(
+            self._sandbox, path=os.fspath(path), user=user_name(user), depth=depth, details=details or None
+        )
+        return self._transport.call(request)
+
+    def mkdir(
+        self, path: StrPath, *, mode: int | None = None, exist_ok: bool = False, user: str | int | None = None
+    ) -> models.FileInfo:
+        """Make a directory and those above it."""
+        request = routes.make_directory(self._sandbox, path=os.fspath(path), mode=_octal(mode), user=user_name(user))
+        try:
+            return self._transport.call(repeatable(request) if exist_ok else request)
+        except FileExists:
+            if not exist_ok:
+                raise
+        return self.stat(path, user=user)
+
+    def move(self, path: StrPath, to: StrPath, *, user: str | int | None = None) -> models.FileInfo:
+        """Give a file or directory the path `to`, in place of any file there, and make the directories above that."""
+        request = routes.move_file(self._sandbox, path=os.fspath(path), to=os.fspath(to), user=user_name(user))
+        return self._transport.call(request)
+
+    def set_attributes(
+        self, path: StrPath, attributes: Mapping[str, str | None], *, user: str | int | None = None
+    ) -> models.FileInfo:
+        """Set extended attributes, whose names start with "user.". A value of None removes one."""
+        body = routes.AttributesRequest(
+            set={name: value for name, value in attributes.items() if value is not None},
+            remove=[name for name, value in attributes.items() if value is None],
+        )
+        request = routes.set_attributes(self._sandbox, body, path=os.fspath(path), user=user_name(user))
+        return self._transport.call(repeatable(request))
+
+    def watch(
+        self,
+        path: StrPath = ".",
+        *,
+        recursive: bool = False,
+        details: bool = False,
+        idle_timeout: Duration | None = None,
+        user: str | int | None = None,
+        as_root: bool = False,
+        from_home: bool = False,
+    ) -> Watch:
+        """Start to collect the changes in a directory. The watch ends once it has not been read for `idle_timeout`."""
+        request = routes.create_watch(
+            self._sandbox,
+            path=os.fspath(path),
+            recursive=recursive,
+            details=details,
+            idle_timeout_ms=millis(idle_timeout),
+            user=user_name(user),
+            as_root=as_root,
+            from_home=from_home,
+        )
+        return Watch(self._transport, self._sandbox, (self._transport.call(request)).id)
 
     def remove(self, path: StrPath, *, recursive: bool = False, user: str | int | None = None) -> None:
         request = routes.remove_file(self._sandbox, path=os.fspath(path), recursive=recursive, user=user_name(user))

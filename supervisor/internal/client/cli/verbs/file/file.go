@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"io"
+	"path"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,20 +20,23 @@ import (
 func (v Verbs) File() *cobra.Command {
 	return cmdline.Group(&cobra.Command{
 		Use:   "file",
-		Short: "List, read, write and remove a sandbox's files",
+		Short: "List, read, write, move, remove and watch a sandbox's files",
 		Long: `Work on a sandbox's files. None of this starts a process, so it needs no tools in the
 image and works at the PID limit. A relative path starts where commands do.`,
 		Example: `  bulkhead file ls box /workspace
   bulkhead file rm box --recursive /tmp/cache`,
-	}, v.fileLsCommand(), v.fileStatCommand(), v.fileReadCommand(), v.fileWriteCommand(), v.fileRmCommand())
+	}, v.fileLsCommand(), v.fileStatCommand(), v.fileReadCommand(), v.fileWriteCommand(), v.fileMkdirCommand(), v.fileMvCommand(), v.fileRmCommand(), v.fileWatchCommand())
 }
 
-// fileVerb completes a verb whose arguments are a sandbox and a path, which do finds in q.
+// fileVerb completes a verb whose arguments are a sandbox and one or two paths, which do finds in q.
 func (v Verbs) fileVerb(cmd *cobra.Command, q *proto.FileQuery, do func(context.Context, *client.Sandbox) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = cmdline.Takes(strings.Fields(cmd.Use)[1:]...), v.CompleteSandbox
 	cmd.RunE = v.SandboxAction(func(ctx context.Context, box *client.Sandbox, args []string) error {
 		if q.Path = "."; len(args) > 0 {
 			q.Path = args[0]
+		}
+		if len(args) > 1 {
+			q.To = args[1]
 		}
 		return do(ctx, box)
 	})
@@ -42,11 +46,11 @@ func (v Verbs) fileVerb(cmd *cobra.Command, q *proto.FileQuery, do func(context.
 
 func (v Verbs) fileLsCommand() *cobra.Command {
 	var q proto.FileQuery
-	return v.fileVerb(&cobra.Command{
+	cmd := v.fileVerb(&cobra.Command{
 		Use:     "ls NAME [PATH]",
 		Aliases: []string{"list"},
 		Short:   "List a directory",
-		Example: "  bulkhead file ls box /tmp",
+		Example: "  bulkhead file ls box /tmp\n  bulkhead file ls box src --depth 3",
 	}, &q, func(ctx context.Context, box *client.Sandbox) error {
 		files, err := box.ListFiles(ctx, q)
 		if errors.Is(err, proto.CodeNotDirectory) { // a file lists as itself
@@ -59,6 +63,9 @@ func (v Verbs) fileLsCommand() *cobra.Command {
 		}
 		return v.Print(files, func() error { return v.ShowFiles(files) })
 	})
+	cmd.Flags().IntVar(&q.Depth, "depth", 0, "how many `levels` to list (default 1)")
+	detailsFlag(cmd, &q.Details)
+	return cmd
 }
 
 func (v Verbs) fileStatCommand() *cobra.Command {
@@ -75,7 +82,16 @@ func (v Verbs) fileStatCommand() *cobra.Command {
 		return v.Print(file, func() error { return v.ShowFile(file) })
 	})
 	cmd.Flags().BoolVarP(&q.FollowLink, "follow-link", "L", false, "if PATH is a link, describe what it leads to")
+	detailsFlag(cmd, &q.Details)
 	return cmd
+}
+
+func detailsFlag(cmd *cobra.Command, details *bool) {
+	cmd.Flags().BoolVar(details, "details", false, "add owners' names, extended attributes and where links lead")
+}
+
+func asRootFlag(cmd *cobra.Command, q *proto.FileQuery) {
+	cmd.Flags().BoolVar(&q.AsRoot, "as-root", false, "act with root's rights, and give what is made or written to the user")
 }
 
 func (v Verbs) fileReadCommand() *cobra.Command {
@@ -127,6 +143,59 @@ func (v Verbs) fileWriteCommand() *cobra.Command {
 		return v.PrintQuietly(file)
 	})
 	cmd.Flags().StringVarP(&q.Mode, "mode", "m", "", "permissions in `octal` (default: the old file's, or 644)")
+	asRootFlag(cmd, &q)
+	return cmd
+}
+
+func (v Verbs) fileMkdirCommand() *cobra.Command {
+	var q proto.FileQuery
+	var existing bool
+	cmd := v.fileVerb(&cobra.Command{
+		Use:     "mkdir NAME PATH",
+		Short:   "Make a directory and those above it",
+		Example: "  bulkhead file mkdir box out/logs\n  bulkhead file mkdir box /data --as-root",
+	}, &q, func(ctx context.Context, box *client.Sandbox) error {
+		dir, err := box.MakeDirectory(ctx, q)
+		if errors.Is(err, proto.CodeFileExists) {
+			if !existing {
+				return proto.ErrorOf(err).WithHint("add --parents to accept that")
+			}
+			q.FollowLink = true
+			dir, err = box.StatFile(ctx, q)
+		}
+		if err != nil {
+			return err
+		}
+		return v.PrintQuietly(dir)
+	})
+	cmd.Flags().BoolVarP(&existing, "parents", "p", false, "succeed if it is there already; those above it are always made")
+	cmd.Flags().StringVarP(&q.Mode, "mode", "m", "", "permissions in `octal` (default 755)")
+	asRootFlag(cmd, &q)
+	return cmd
+}
+
+func (v Verbs) fileMvCommand() *cobra.Command {
+	var q proto.FileQuery
+	cmd := v.fileVerb(&cobra.Command{
+		Use:     "mv NAME PATH NEWPATH",
+		Aliases: []string{"move"},
+		Short:   "Move or rename a file or directory",
+		Long: `Give a file or directory the path NEWPATH, in place of any file there, and make the
+directories above it. If NEWPATH ends in a slash, the file goes into that directory.`,
+		Example: "  bulkhead file mv box /tmp/report.xml out/report.xml\n  bulkhead file mv box notes.md docs/",
+	}, &q, func(ctx context.Context, box *client.Sandbox) error {
+		if namesDirectory(q.To) || q.To == "." {
+			q.To = strings.TrimSuffix(q.To, "/") + "/" + path.Base(q.Path)
+		}
+		file, err := box.MoveFile(ctx, q)
+		if errors.Is(err, proto.CodeIsDirectory) || errors.Is(err, proto.CodeNotEmpty) {
+			return proto.ErrorOf(err).WithHint("end NEWPATH with a slash to move it into that directory")
+		} else if err != nil {
+			return err
+		}
+		return v.PrintQuietly(file)
+	})
+	asRootFlag(cmd, &q)
 	return cmd
 }
 
