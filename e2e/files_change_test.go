@@ -79,6 +79,7 @@ func TestFileChanges(t *testing.T) {
 			{Path: "moved/u", To: "/small/u"}: proto.CodeDiskFull, {Path: "/tmp/p", To: "/small/p"}: proto.CodeSpecialFile,
 			{Path: "absent", To: "never/x"}: proto.CodeFileNotFound, {Path: "moved", To: "moved/u/x"}: proto.CodeInvalidRequest,
 			{Path: "moved/u/big", To: "moved"}: proto.CodeNotEmpty, {Path: "moved"}: proto.CodeInvalidRequest,
+			{Path: "/etc/passwd", To: "/small/passwd"}: proto.CodePermissionDenied,
 		} {
 			_, err := box.MoveFile(harness.Context(t), q)
 			sessionRefused(t, err, code)

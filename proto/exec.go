@@ -36,8 +36,8 @@ type ExecRequest struct {
 	EmptyEnv bool `json:"empty_env,omitempty"`
 	// User is NAME, UID, NAME:GROUP or UID:GID. The default is the sandbox's user.
 	User string `json:"user,omitempty"`
-	// Login gives the command the user's HOME, USER and LOGNAME, and makes an empty or relative Cwd start
-	// in that home. It is not for a session.
+	// Login sets USER and LOGNAME to the user's name, and makes an empty or relative Cwd start in that
+	// user's home. It is not for a session.
 	Login bool `json:"login,omitempty"`
 	// Tag is a name to find the command by, of up to 256 bytes. Unlike an id, many commands may have it.
 	Tag string `json:"tag,omitempty"`

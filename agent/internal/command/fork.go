@@ -67,7 +67,7 @@ func tee(first, second io.Writer) io.Writer {
 func (f forker) environ(req *proto.ExecRequest, user *process.User) (env []string) {
 	given := req.Env
 	if req.Login {
-		given = map[string]string{"HOME": user.Home, "USER": user.Name, "LOGNAME": user.Name}
+		given = map[string]string{"USER": user.Name, "LOGNAME": user.Name}
 		maps.Copy(given, req.Env)
 	}
 	if req.EmptyEnv {

@@ -267,10 +267,11 @@ func (r *Registry) Commands() []*proto.Command { return slices.Collect(r.Find(pr
 // Find yields the commands that match one at a time, so that a slow reader does not hold a copy of them all.
 func (r *Registry) Find(filter proto.CommandFilter) iter.Seq[*proto.Command] {
 	r.mu.Lock()
-	all := slices.Collect(maps.Keys(r.running))
-	if !filter.Running {
-		all = slices.Collect(maps.Values(r.byID))
+	candidates := maps.Values(r.byID)
+	if filter.Running {
+		candidates = maps.Keys(r.running)
 	}
+	all := slices.Collect(candidates)
 	r.mu.Unlock()
 	slices.SortFunc(all, func(a, b *Command) int { return cmp.Compare(a.mark, b.mark) })
 	return func(yield func(*proto.Command) bool) {

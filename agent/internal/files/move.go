@@ -51,6 +51,10 @@ func move(from, to string) error {
 	if inside(parent, from) {
 		return errIntoItself
 	}
+	// Removing the source would say so too, but only after the copy.
+	if err := unix.Faccessat2(unix.AT_FDCWD, filepath.Dir(from), unix.W_OK, unix.AT_EACCESS); errors.Is(err, unix.EACCES) || errors.Is(err, unix.EROFS) {
+		return err
+	}
 	hidden := parent + archive.HiddenName()
 	if err = copyTree(from, hidden); err == nil {
 		err = rename(hidden, to)

@@ -76,7 +76,7 @@ class ExecOptions(TypedDict, total=False):
     empty_env: bool | None
     user: str | int | None
     login: bool | None
-    """Give the command the user's HOME, USER and LOGNAME, and start it, or a relative `cwd`, in that home."""
+    """Set USER and LOGNAME to the user's name, and start the command, or a relative `cwd`, in that user's home."""
     tag: str | None
     """A name to find the command by in `commands`. Unlike an id, many commands may have it."""
     timeout: Duration | None

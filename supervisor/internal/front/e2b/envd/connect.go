@@ -19,9 +19,8 @@ import (
 // A stream's message is a byte of flags, a length of four bytes and the JSON.
 
 const (
-	mediaJSON         = "application/json"
-	mediaStreamPrefix = "application/connect+"
-	mediaStream       = mediaStreamPrefix + "json"
+	mediaJSON   = "application/json"
+	mediaStream = "application/connect+json"
 
 	headSize = 5
 	// flagEnd marks a reply's last message, which says whether the call failed.
@@ -138,10 +137,15 @@ func (x *exchange) timeout() (proto.Millis, error) {
 }
 
 func (x *exchange) reply(status int, value any) error {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	x.w.Header().Set("Content-Length", strconv.Itoa(len(text)))
 	x.w.Header().Set("Content-Type", mediaJSON)
 	x.w.Header().Set("X-Content-Type-Options", "nosniff")
 	x.w.WriteHeader(status)
-	_ = json.NewEncoder(x.w).Encode(value) // It is one of this package's types, and a caller that has left needs no reply.
+	_, _ = x.w.Write(text) // A caller that has left needs no reply.
 	return nil
 }
 

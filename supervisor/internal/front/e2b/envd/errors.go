@@ -4,7 +4,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -103,11 +102,12 @@ func (s *server) fail(x *exchange, err error) {
 	case x.begun, streaming && deleted:
 		// A part of a file must not pass for the whole. On a stream that breaks, the SDKs ask /health and then blame the kill.
 		panic(http.ErrAbortHandler)
-	case streaming, x.stream != nil && k != unavailable:
+	case streaming, k != unavailable && x.protocol == streamCall:
 		x.stream.end(&callError{k.code, message})
-	case k != unavailable && strings.Contains(x.r.URL.Path, "."): // Only a Connect service has a dot in its name.
+	case k != unavailable && x.protocol == unaryCall:
 		_ = x.reply(k.status, callError{k.code, message})
 	default:
+		// E2B's proxy answers for a sandbox that is away, so that is never a Connect error.
 		_ = x.reply(k.status, statusError{k.status, message})
 	}
 }

@@ -43,6 +43,7 @@ type (
 		Owner       string            `json:"owner"`
 		Group       string            `json:"group"`
 		ModifiedAt  time.Time         `json:"modifiedTime"`
+		IsLink      bool              `json:"isSymlink,omitempty"`
 		LinkTarget  string            `json:"symlinkTarget,omitempty"`
 		Metadata    map[string]string `json:"metadata,omitempty"`
 	}
@@ -65,7 +66,7 @@ func entryOf(info *proto.FileInfo) *entry {
 		Name: info.Name, Path: info.Path, Type: entryTypes[cmp.Or(details.ResolvedType, info.Type)], Size: info.Size,
 		Mode: permissionBits(cmp.Or(details.ResolvedMode, info.Mode)), Permissions: (typeBits[info.Type] | permissionBits(info.Mode)).String(),
 		Owner: details.Owner, Group: details.Group, ModifiedAt: info.ModifiedAt,
-		LinkTarget: cmp.Or(details.ResolvedPath, info.LinkTarget), Metadata: metadataOf(info),
+		IsLink: info.Type == proto.FileSymlink, LinkTarget: cmp.Or(details.ResolvedPath, info.LinkTarget), Metadata: metadataOf(info),
 	}
 }
 

@@ -116,12 +116,13 @@ func (p *processEvents) Send(message calls.Message) error {
 	case control == nil:
 		return p.sendData(proto.Channel(message.Frame[0]), message.Frame[1:])
 	case control.Gap != nil:
-		return proto.CodeSandboxNotRunning.Errorf("%d bytes of the command's output were lost with its sandbox", control.Gap.Bytes)
+		return fmt.Errorf("cannot send all of the command's output: %d bytes are no longer kept", control.Gap.Bytes)
 	case control.Started == nil:
 		return nil
 	}
+	started := message.Control.Started
 	// A command whose sandbox ended before it was heard of has no process.
-	if p.pid, p.onTerminal = cmp.Or(p.pid, message.Control.Started.PID), message.Control.Started.Terminal; p.pid == 0 {
+	if p.pid, p.onTerminal = cmp.Or(p.pid, started.PID), started.Terminal; p.pid == 0 {
 		return nil
 	}
 	p.stream.keepAliveWith(processMessage{processEvent{Keepalive: &empty{}}})

@@ -53,18 +53,28 @@ type server struct {
 	log       *slog.Logger
 }
 
+// A protocol says how a route's failure is sent.
+type protocol int
+
+const (
+	plainHTTP protocol = iota
+	unaryCall
+	streamCall
+)
+
 // An exchange is one request and its reply.
 type exchange struct {
 	w http.ResponseWriter
 	r *http.Request
 	// ctx ends when the caller leaves or the supervisor stops.
-	ctx    context.Context
-	bodies *jsonbody.Budget
-	box    Sandbox
+	ctx      context.Context
+	protocol protocol
+	bodies   *jsonbody.Budget
+	box      Sandbox
 	// user is who the request acts as.
 	user string
 
-	// stream is set for a call whose reply is a stream of messages, and begun once a file's content is on its way.
+	// stream is set for a streamCall, and begun once a file's content is on its way.
 	stream *replyStream
 	begun  bool
 	// bodyRead is true once all of the request has been read.
@@ -79,14 +89,11 @@ func New(sandboxes Sandboxes, bodies *jsonbody.Budget, log *slog.Logger) http.Ha
 	s := &server{sandboxes: sandboxes, bodies: bodies, log: log}
 	mux := http.NewServeMux()
 	for method, handle := range map[string]handler{
-		"process.Process/Start":       serverStream(startProcess),
-		"process.Process/Connect":     serverStream(connectProcess),
-		"process.Process/StreamInput": streamInput,
-		"process.Process/List":        unary(listProcesses),
-		"process.Process/SendInput":   unary(sendInput),
-		"process.Process/CloseStdin":  unary(closeStdin),
-		"process.Process/SendSignal":  unary(sendSignal),
-		"process.Process/Update":      unary(resizeTerminal),
+		"process.Process/List":       unary(listProcesses),
+		"process.Process/SendInput":  unary(sendInput),
+		"process.Process/CloseStdin": unary(closeStdin),
+		"process.Process/SendSignal": unary(sendSignal),
+		"process.Process/Update":     unary(resizeTerminal),
 
 		"filesystem.Filesystem/Stat":    unary(stat),
 		"filesystem.Filesystem/ListDir": unary(listDirectory),
@@ -94,32 +101,39 @@ func New(sandboxes Sandboxes, bodies *jsonbody.Budget, log *slog.Logger) http.Ha
 		"filesystem.Filesystem/Move":    unary(move),
 		"filesystem.Filesystem/Remove":  unary(remove),
 
-		"filesystem.Filesystem/WatchDir":         serverStream(streamWatch),
 		"filesystem.Filesystem/CreateWatcher":    unary(createWatcher),
 		"filesystem.Filesystem/GetWatcherEvents": unary(readWatcher),
 		"filesystem.Filesystem/RemoveWatcher":    unary(removeWatcher),
 	} {
-		mux.Handle("POST /"+method, s.serve(s.admitCall, handle))
+		mux.Handle("POST /"+method, s.serve(unaryCall, s.admitCall, handle))
 	}
-	mux.Handle("GET /files", s.serve(s.admitTransfer, download))
-	mux.Handle("POST /files", s.serve(s.admitTransfer, upload))
-	mux.Handle("GET /health", s.serve(s.admitCall, func(x *exchange) error {
+	for method, handle := range map[string]handler{
+		"process.Process/Start":          serverStream(startProcess),
+		"process.Process/Connect":        serverStream(connectProcess),
+		"process.Process/StreamInput":    streamInput,
+		"filesystem.Filesystem/WatchDir": serverStream(streamWatch),
+	} {
+		mux.Handle("POST /"+method, s.serve(streamCall, s.admitCall, handle))
+	}
+	mux.Handle("GET /files", s.serve(plainHTTP, s.admitTransfer, download))
+	mux.Handle("POST /files", s.serve(plainHTTP, s.admitTransfer, upload))
+	mux.Handle("GET /health", s.serve(plainHTTP, s.admitCall, func(x *exchange) error {
 		x.w.WriteHeader(http.StatusNoContent)
 		return nil
 	}))
 	mux.HandleFunc("OPTIONS /", preflight)
-	mux.Handle("/", s.serve(s.admitCall, func(x *exchange) error {
+	mux.Handle("/", s.serve(unaryCall, s.admitCall, func(x *exchange) error {
 		return proto.CodeUnsupported.Errorf("cannot serve %s %.200q: Bulkhead does not offer that part of E2B's envd", x.r.Method, x.r.URL.Path)
 	}))
 	return mux
 }
 
-func (s *server) serve(admit, handle handler) http.HandlerFunc {
+func (s *server) serve(p protocol, admit, handle handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		x := &exchange{w: w, r: r, ctx: r.Context(), bodies: s.bodies, bodyRead: r.ContentLength == 0}
+		x := &exchange{w: w, r: r, ctx: r.Context(), protocol: p, bodies: s.bodies, bodyRead: r.ContentLength == 0}
 		// Access rests on a token or a signature, and never on a cookie, so a page of any origin may call.
 		w.Header().Set("Access-Control-Allow-Origin", "*")
-		if strings.HasPrefix(r.Header.Get("Content-Type"), mediaStreamPrefix) {
+		if p == streamCall {
 			x.stream = newReplyStream(w, r)
 			defer x.stream.close()
 		}
@@ -129,7 +143,7 @@ func (s *server) serve(admit, handle handler) http.HandlerFunc {
 		}
 		if err != nil {
 			s.fail(x, err)
-		} else if x.stream != nil {
+		} else if p == streamCall {
 			x.stream.end(nil)
 		}
 	}
