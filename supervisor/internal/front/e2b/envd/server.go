@@ -156,6 +156,10 @@ func (s *server) admitCall(x *exchange) error {
 }
 
 func (s *server) open(x *exchange, id, token, user string) (err error) {
+	if id == "" {
+		return proto.CodeUnauthorized.Errorf("cannot tell which sandbox the request is for").
+			WithHint("send the headers %s and %s, or use a signed URL", headerSandbox, headerToken)
+	}
 	x.box, err = s.sandboxes.Open(x.r, id, token)
 	x.user = cmp.Or(user, x.box.User)
 	return err
