@@ -124,8 +124,12 @@ func (x *exchange) wasDeleted() bool {
 // discardBody gives a caller that is still sending time to see the reply. Closing on unread
 // data would fail its next write, and it would report that in place of the reply.
 func (x *exchange) discardBody() {
-	control := http.NewResponseController(x.w)
-	if control.SetReadDeadline(time.Now().Add(linger)) == nil && control.Flush() == nil {
+	control, patience := http.NewResponseController(x.w), linger
+	// Python's clients read no reply until they have sent all of an upload.
+	if x.protocol == plainHTTP && x.box.Sandbox != nil {
+		patience = messageTimeout
+	}
+	if control.SetReadDeadline(time.Now().Add(patience)) == nil && control.Flush() == nil {
 		_, _ = io.Copy(io.Discard, x.r.Body) // It ends with the body, the caller or the deadline.
 	}
 }
