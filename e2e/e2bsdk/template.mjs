@@ -1,7 +1,7 @@
 // Builds templates, and prints the id of a build that it leaves running.
 import assert from 'node:assert/strict'
 import fs from 'node:fs'
-import { BuildError, Template } from 'e2b'
+import { BuildError, Template, waitForPort } from 'e2b'
 import { patient, server, step, until } from './support.mjs'
 
 fs.mkdirSync('context/task/bin', { recursive: true })
@@ -21,7 +21,7 @@ await step('two builds of one name share the work', async () => {
       .copy('server.py', '/srv/')
       .setEnvs({ PATH: '/task/work/bin:$PATH', MODE: 'a "$(b)"' })
       .runCmd('greet | tee built')
-      .setStartCmd('python3 /srv/server.py', 'curl --silent --fail http://127.0.0.1:8000/')
+      .setStartCmd('python3 /srv/server.py', waitForPort(8000))
     await Template.build(template, 'task__0123', { ...options, onBuildLogs: (entry) => log.push(entry.message) })
     return log.includes('hello from builder')
   }
@@ -39,8 +39,9 @@ await step('a failure names its step', async () => {
   assert.equal(await Template.exists('broken'), false)
 })
 
-await step('a build goes on without its client', async () => {
-  const build = await Template.buildInBackground(base().runCmd('echo begun; sleep 10000'), 'endless', options)
-  await until('the step', async () => (await Template.getBuildStatus(build)).logEntries.some((entry) => entry.message === 'begun'))
+await step('a template does not exist until its start command is ready', async () => {
+  const build = await Template.buildInBackground(base().setStartCmd('sleep 10000', 'sleep 10000'), 'endless', options)
+  await until('the start', async () => (await Template.getBuildStatus(build)).logEntries.some((entry) => /start command/.test(entry.message)))
+  assert.equal(await Template.exists('endless'), false)
   console.log(JSON.stringify(build))
 })

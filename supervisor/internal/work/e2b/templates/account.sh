@@ -2,7 +2,12 @@
 # This edits the files itself, because images differ in the tools that they have for it.
 set -e
 name=$1 PATH=$PATH:/usr/bin:/bin
-has() { while IFS=: read -r entry _ number _; do [ "$entry" != "$2" ] && [ "$number" != "$2" ] || return 0; done < "$1"; return 1; }
+has() {
+	while IFS=: read -r entry _ number _ || [ -n "$entry" ]; do
+		if [ "$entry" = "$2" ] || [ "$number" = "$2" ]; then return 0; fi
+	done < "$1"
+	return 1
+}
 append() { [ -z "$(tail -c 1 "$1")" ] || echo >> "$1"; echo "$2" >> "$1"; }
 : >> /etc/passwd >> /etc/group
 

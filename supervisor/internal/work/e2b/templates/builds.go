@@ -26,6 +26,8 @@ const (
 	keptBuilds = 256
 	buildLife  = 24 * time.Hour
 	sweepEvery = time.Minute
+
+	buildPrefix = "e2b-build-"
 )
 
 // A Status says how far a build has come. One that waits has no recipe yet.
@@ -65,7 +67,7 @@ type Build struct {
 }
 
 // sandbox is the name of the sandbox in which its steps run.
-func (b *Build) sandbox() string { return "e2b-build-" + b.ID[:13] }
+func (b *Build) sandbox() string { return buildPrefix + b.ID[:13] }
 
 func (b *Build) ended() bool { return b.Status == Ready || b.Status == Failed }
 

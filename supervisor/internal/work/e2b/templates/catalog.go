@@ -169,6 +169,9 @@ func (c *Catalog) Resolve(ctx context.Context, ref string) (Template, error) {
 	switch {
 	case snapshotRef != ref && (errors.Is(err, proto.CodeSnapshotNotFound) || err == nil && s.Name == ""):
 		return t, notFound(ref).WithHint("its snapshot was removed, so build it again")
+	case snapshotRef == ref && err == nil && strings.HasPrefix(s.Sandbox, buildPrefix):
+		// A build that has taken its snapshot may still fail, and the snapshot alone lacks the template's settings.
+		return t, notFound(ref).WithHint("a snapshot has that name, but no build that has ended leads to it")
 	case err == nil && len(s.Spec.Mounts) > 0:
 		return t, proto.CodeForbidden.Errorf("cannot use the snapshot %s as a template: it mounts a path of the host, which no E2B route may do", ref).
 			WithHint("take a snapshot of a sandbox that has no --mount")

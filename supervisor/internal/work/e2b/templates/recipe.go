@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
@@ -108,6 +110,20 @@ func (r Recipe) digest(from Template, limits proto.Limits) string {
 	text, _ := json.Marshal([]any{r, from, limits}) // Plain data always encodes.
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:])
+}
+
+// waitForPort matches the ready commands that the SDKs' helper of that name makes.
+var waitForPort = regexp.MustCompile(`^(?:\[ -n "\$\(ss -Htuln sport = :(\d{1,5})\)" \]|ss -tuln \| grep :(\d{1,5}))$`)
+
+// portable replaces a ready command that needs ss, which E2B installs in each image and most images lack.
+// In the kernel's tables a socket that listens has the state 0A for TCP, and 07 for UDP.
+func portable(ready string) string {
+	match := waitForPort.FindStringSubmatch(ready)
+	if match == nil {
+		return ready
+	}
+	port, _ := strconv.Atoi(match[1] + match[2]) // One is empty, and the other has only digits.
+	return fmt.Sprintf("grep -Eqs ':%04[1]X [0-9A-F:]+ 0A' /proc/net/tcp /proc/net/tcp6 || grep -Eqs ':%04[1]X [0-9A-F:]+ 07' /proc/net/udp /proc/net/udp6 # port %[1]d", port)
 }
 
 // copiedRoot returns the part of a COPY's source that comes before any pattern. The client has applied the pattern.

@@ -226,7 +226,7 @@ func (j *job) finish(ctx context.Context, r Recipe, v Version) error {
 		j.Start, r.Ready = j.inShell(ctx, enter+" || exit; "+r.Start), cmp.Or(r.Ready, defaultReady)
 	}
 	if r.Ready != "" {
-		j.Ready = j.inShell(ctx, r.Ready)
+		j.Ready = j.inShell(ctx, portable(r.Ready))
 	}
 	s, err := takeSnapshot(ctx, j.box, build.Name, build.Tags, build.ID)
 	if err != nil {

@@ -27,7 +27,9 @@ const (
 	Label = "e2b.template"
 
 	// ReadyTimeout is how long a ready command is tried.
-	ReadyTimeout  = 10 * time.Minute
+	ReadyTimeout = 10 * time.Minute
+	// installGrace is how long a start command may take to provide a program that the ready command uses.
+	installGrace  = time.Minute
 	scriptTimeout = 10 * time.Minute
 	maxReadyPause = time.Second
 	maxQuoted     = 1 << 10
@@ -137,7 +139,8 @@ func (s Settings) AwaitReady(ctx context.Context, box *calls.Sandbox, startID st
 	if s.Ready == nil {
 		return nil
 	}
-	deadline := time.Now().Add(ReadyTimeout)
+	began := time.Now()
+	deadline := began.Add(ReadyTimeout)
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, maxReadyPause) {
 		req := s.command(s.Ready...)
 		req.Timeout = proto.MillisOf(max(time.Until(deadline), time.Second))
@@ -148,6 +151,8 @@ func (s Settings) AwaitReady(ctx context.Context, box *calls.Sandbox, startID st
 		switch notReady := failure(result); {
 		case notReady == nil:
 			return nil
+		case strings.Contains(result.Stderr, ": command not found") && time.Since(began) > installGrace:
+			return fmt.Errorf("the ready command needs a program that the image lacks, so install it in a step: %w", notReady)
 		case time.Now().After(deadline):
 			return fmt.Errorf("the ready command did not succeed within %s: %w", human.Duration(ReadyTimeout), notReady)
 		case !wait.Sleep(ctx, pause):
