@@ -19,6 +19,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/recorder"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/e2b/templates"
 )
 
 // SystemFile is read, if it exists, when no other is named.
@@ -59,7 +60,7 @@ type Config struct {
 
 // E2BConfig is for E2B's API.
 type E2BConfig struct {
-	// BaseImage is the template "base". If it is empty, that is E2B's own image.
+	// BaseImage is the template "base".
 	BaseImage string
 	// Domain ends the host names of sandboxes' ports. If it is empty, each request tells it.
 	Domain string
@@ -135,6 +136,7 @@ func defaults(env Environment) *Config {
 		Sandbox:     sandbox.DefaultConfig(),
 		History:     history.DefaultConfig(),
 		Recorder:    recorder.DefaultConfig(),
+		E2B:         E2BConfig{BaseImage: templates.BaseImage},
 		Agent:       agentconn.Limits{Timeout: 30 * time.Second, MaxTransfer: 256 << 30},
 	}
 }

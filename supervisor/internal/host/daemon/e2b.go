@@ -1,7 +1,6 @@
 package daemon
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
@@ -17,7 +16,7 @@ import (
 // openE2B adds the parts that only E2B's API has to those in o, which it shares with the native one.
 func openE2B(ctx context.Context, c *config.Config, db *store.Store, manager *sandbox.Manager, o e2b.Options) (_ *e2b.Server, err error) {
 	internet := netpolicy.Internet(c.Sandbox.Defaults)
-	if o.Templates, err = templates.Open(ctx, templates.Options{Sandboxes: manager, Store: db, BaseImage: cmp.Or(c.E2B.BaseImage, templates.BaseImage), Log: o.Log}); err != nil {
+	if o.Templates, err = templates.Open(ctx, templates.Options{Sandboxes: manager, Store: db, BaseImage: c.E2B.BaseImage, Log: o.Log}); err != nil {
 		return nil, err
 	}
 	if o.Builder, err = templates.OpenBuilder(ctx, o.Templates, o.Calls, internet); err != nil {
