@@ -95,6 +95,7 @@ func BenchmarkBulkhead(b *testing.B) {
 	b.Run("agent", benchAgent)
 	b.Run("supervisor", benchSupervisor)
 	b.Run("python", benchPython)
+	b.Run("e2b", benchE2B)
 	b.Run("lifecycle", benchLifecycle)
 	b.Run("network", benchNetwork)
 	b.Run("snapshots", benchSnapshots)
