@@ -15,7 +15,7 @@ const (
 	// closeSamples is how many samples a sandbox stays closely watched after a sign of work.
 	closeSamples = 10
 	// idleIntervals is how many sample intervals pass between samples of an idle sandbox.
-	idleIntervals = 30
+	idleIntervals = 60
 	// heartbeat is the longest time between stored samples. In between, only changes are stored.
 	heartbeat = time.Minute
 	// busyPercent is the CPU use that is a sign of work. An agent that answers probes stays well below it.

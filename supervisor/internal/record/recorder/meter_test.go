@@ -73,12 +73,12 @@ func TestIdleSandboxIsSeldomReadAndSeldomStored(t *testing.T) {
 		r.samples.waiting = nil
 		return stored
 	}
-	if stored := pass(600); reads != 20 || len(stored) != 10 {
+	if stored := pass(600); reads != 10 || len(stored) != 10 {
 		t.Errorf("in ten idle minutes: %d reads and %d samples stored", reads, len(stored))
 	}
 
 	box.meter.probed(now, &proto.Resources{}, proto.DiskUse{Used: 900 * mib, Limit: 1000 * mib})
-	if stored := pass(60); reads != 22 || stored[len(stored)-1].Disk != 900*mib {
+	if stored := pass(60); reads != 11 || stored[len(stored)-1].Disk != 900*mib {
 		t.Errorf("after another sandbox wrote to their disk: %d reads, and the samples %+v", reads, stored)
 	}
 

@@ -1,15 +1,14 @@
 package docker
 
 import (
-	"bytes"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/containerd/cgroups/v3"
+	"golang.org/x/sys/unix"
 
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
@@ -41,8 +40,8 @@ func (*Driver) CPUUsed(c *driver.Container) (time.Duration, bool) {
 
 // Runnable implements [driver.IdleMeter]. A process that cgroup v1 has frozen is in the state D, and one that v2 has frozen seems to sleep.
 func (*Driver) Runnable(c *driver.Container) bool {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/stat", c.PID)) // A process that is gone has no state.
-	if state := stat[bytes.LastIndexByte(stat, ')')+1:]; !bytes.HasPrefix(state, []byte(" S")) {
+	stat := readKernelFile(fmt.Sprintf("/proc/%d/task/%[1]d/stat", c.PID))
+	if state := stat[strings.LastIndexByte(stat, ')')+1:]; !strings.HasPrefix(state, " S") {
 		return false
 	}
 	if cgroups.Mode() != cgroups.Unified {
@@ -57,12 +56,24 @@ func cgroupCounter(c *driver.Container, controller, file, key string) (int64, bo
 	if c.Cgroup == "" {
 		return 0, false
 	}
-	content, _ := os.ReadFile(filepath.Join("/sys/fs/cgroup", controller, c.Cgroup, file)) // A missing file has no such line.
-	for line := range strings.Lines(string(content)) {
+	for line := range strings.Lines(readKernelFile(filepath.Join("/sys/fs/cgroup", controller, c.Cgroup, file))) {
 		if text, ok := strings.CutPrefix(line, key); ok {
 			count, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
 			return count, err == nil
 		}
 	}
 	return 0, false
+}
+
+// readKernelFile returns the start of a file, or nothing if it is gone. It runs for each idle sandbox
+// every few seconds, and [os.ReadFile] would make three times as many system calls.
+func readKernelFile(path string) string {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return ""
+	}
+	defer unix.Close(fd)
+	var content [512]byte
+	n, _ := unix.Read(fd, content[:])
+	return string(content[:max(n, 0)])
 }
