@@ -3930,7 +3930,7 @@ components:
           description: User is NAME, UID, NAME:GROUP or UID:GID. The default is the sandbox's user.
           type: string
         login:
-          description: Login gives the command the user's HOME, USER and LOGNAME, and makes an empty or relative Cwd start in that home. It is not for a session.
+          description: Login sets USER and LOGNAME to the user's name, and makes an empty or relative Cwd start in that user's home. It is not for a session.
           type: boolean
         tag:
           description: Tag is a name to find the command by, of up to 256 bytes. Unlike an id, many commands may have it.

@@ -581,8 +581,8 @@ class ExecRequest(Model):
     user: str = ""
     """User is NAME, UID, NAME:GROUP or UID:GID. The default is the sandbox's user."""
     login: bool = False
-    """Login gives the command the user's HOME, USER and LOGNAME, and makes an empty or relative Cwd start in that
-    home. It is not for a session."""
+    """Login sets USER and LOGNAME to the user's name, and makes an empty or relative Cwd start in that user's home.
+    It is not for a session."""
     tag: str = ""
     """Tag is a name to find the command by, of up to 256 bytes. Unlike an id, many commands may have it."""
     stdin: str = ""

@@ -120,9 +120,9 @@ func eachFile(form *multipart.Reader, visit func(filename string, content io.Rea
 	for count := 0; ; {
 		part, err := form.NextRawPart()
 		switch {
-		case err == io.EOF && count > 0: //nolint:errorlint // A form that was cut short gives a wrapped one.
+		case err == io.EOF && count > 0: // A form that was cut short gives a wrapped io.EOF.
 			return nil
-		case err == io.EOF: //nolint:errorlint // as above
+		case err == io.EOF:
 			return proto.CodeInvalidRequest.Errorf(`cannot write a file: the form has no part named "file"`)
 		case err != nil:
 			return proto.CodeInvalidRequest.Errorf("cannot read the upload as a form: %.300s", err.Error())
