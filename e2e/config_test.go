@@ -60,7 +60,7 @@ func TestSettingsApplyAndDoctorIsClean(t *testing.T) {
 		names = append(names, check.Name)
 	}
 	if want := strings.Fields(`connection supervisor engine cgroups agent workspaces
-		sandbox restart memory-limit cpu-limit disk-limit process-limit capacity permissions access disk recording`); out.Code != 0 || !slices.Equal(names, want) {
+		sandbox restart process-limit cpu-limit disk-limit memory-limit capacity permissions access disk recording`); out.Code != 0 || !slices.Equal(names, want) {
 		t.Errorf("got %s", out)
 	}
 	for _, proof := range []string{"killed as oom_killed", "refused and named", "kept all its files"} {

@@ -15,6 +15,7 @@ import (
 )
 
 // Run does the job that args name: memory BYTES, processes COUNT, cpu MILLISECONDS or disk BYTES FILE.
+// The job cpu prints for how long it had a processor.
 func Run(args []string) error {
 	if len(args) < 2 {
 		return errUsage
@@ -28,8 +29,8 @@ func Run(args []string) error {
 	case job == "processes" && len(rest) == 0:
 		return fork(amount)
 	case job == "cpu" && len(rest) == 0:
-		spin(time.Duration(amount) * time.Millisecond)
-		return nil
+		_, err := fmt.Println(spin(time.Duration(amount) * time.Millisecond))
+		return err
 	case job == "disk" && len(rest) == 1:
 		return write(rest[0], amount)
 	}
@@ -78,10 +79,18 @@ func forkSleeper(lifetime *unix.Timespec) unix.Errno {
 	return errno
 }
 
-func spin(d time.Duration) {
-	for began := time.Now(); time.Since(began) < d; {
-		continue
+// spin adds up the time between its looks at the clock, less the gaps in which it did not run.
+// The kernel's own count would do, but gVisor's includes the time for which the host held it back.
+func spin(d time.Duration) (ran time.Duration) {
+	const gap = 2 * time.Millisecond
+	for began, last := time.Now(), time.Duration(0); last < d; {
+		now := time.Since(began)
+		if now-last < gap {
+			ran += now - last
+		}
+		last = now
 	}
+	return ran
 }
 
 func write(path string, size int) error {

@@ -128,7 +128,11 @@ func (t *trial) remove(ctx context.Context, removeImage func(context.Context) er
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	t.disconnect()
-	if err := t.removeSandboxes(ctx); err != nil || removeImage == nil {
+	err := t.removeSandboxes(ctx)
+	if err == nil && t.container == nil && t.ref.Sandbox != "" {
+		err = t.engine.RemoveVolume(ctx, t.ref.Sandbox) // A create that failed may have left what no list shows.
+	}
+	if err != nil || removeImage == nil {
 		return err
 	}
 	return removeImage(ctx)

@@ -16,7 +16,8 @@ import (
 )
 
 // trialLimits are those of the trial sandbox. No try asks for more than half as much again.
-var trialLimits = proto.Limits{Memory: 128 << 20, PIDs: 128, CPUs: 0.5, Disk: 64 << 20}
+// The memory has room for all the processes, also under gVisor, where each fork copies megabytes.
+var trialLimits = proto.Limits{Memory: 256 << 20, PIDs: 64, CPUs: 0.5, Disk: 64 << 20}
 
 func beyond(limit int64) int64 { return limit * 3 / 2 }
 
@@ -35,11 +36,12 @@ type try struct {
 }
 
 func (t *trial) tries() []try {
-	tries := []try{{"sandbox", t.commands}, {"restart", t.restart}, {"memory-limit", t.memory}, {"cpu-limit", t.cpu}, {"disk-limit", t.disk}}
+	tries := []try{{"sandbox", t.commands}, {"restart", t.restart}}
 	if t.engine.Capabilities().PIDLimit {
 		tries = append(tries, try{"process-limit", t.processes})
 	}
-	return tries
+	// Memory comes last, since gVisor goes on counting it for a while after it is freed.
+	return append(tries, try{"cpu-limit", t.cpu}, try{"disk-limit", t.disk}, try{"memory-limit", t.memory})
 }
 
 func passed(format string, args ...any) proto.Check {
@@ -128,6 +130,9 @@ func judgeMemory(result *proto.Result, err error) proto.Check {
 
 func (t *trial) processes(ctx context.Context) proto.Check {
 	result, err := t.strain(ctx, 0, "processes", beyond(trialLimits.PIDs))
+	if err == nil {
+		_, err = t.agent.Kill(ctx, result.ID, proto.KillRequest{}) // Its children hold every PID.
+	}
 	return judgeProcesses(result, err)
 }
 
@@ -145,7 +150,7 @@ func judgeProcesses(result *proto.Result, err error) proto.Check {
 		return verdict("", proto.CheckFailed, enableControllers, "a command started %d processes under a limit of %d", beyond(limit), limit)
 	}
 	return verdict("", proto.CheckWarning, "let containers read their own cgroup, by which the agent names a refused fork",
-		"a fork past %d processes was refused, but reported as %s", limit, ending(result))
+		"a command that went past %d processes was stopped, but reported as %s", limit, ending(result))
 }
 
 func (t *trial) cpu(ctx context.Context) proto.Check {
@@ -153,13 +158,17 @@ func (t *trial) cpu(ctx context.Context) proto.Check {
 	if err != nil {
 		return failed("", err)
 	}
-	return judgeCPU(result.Usage.CPU.Duration(), result.Duration.Duration())
+	ran, err := time.ParseDuration(strings.TrimSpace(result.Stdout))
+	if err != nil {
+		return failed("", fmt.Errorf("a busy loop ended as %s", ending(result)))
+	}
+	return judgeCPU(ran)
 }
 
 // judgeCPU cannot fail a limit on a host so busy that the loop got less anyway.
-func judgeCPU(used, took time.Duration) proto.Check {
-	cores := used.Seconds() / max(took, spinTime).Seconds()
-	if allowed := time.Duration(trialLimits.CPUs*float64(took)) + cpuSlack; used > allowed {
+func judgeCPU(ran time.Duration) proto.Check {
+	cores := ran.Seconds() / spinTime.Seconds()
+	if allowed := time.Duration(trialLimits.CPUs*float64(spinTime)) + cpuSlack; ran > allowed {
 		return verdict("", proto.CheckFailed, enableControllers, "a busy loop got %.2f cores under a limit of %g", cores, trialLimits.CPUs)
 	}
 	return passed("a busy loop got %.2f cores under a limit of %g", cores, trialLimits.CPUs)
