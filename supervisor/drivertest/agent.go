@@ -1,6 +1,7 @@
 package drivertest
 
 import (
+	"fmt"
 	"io"
 	"strings"
 	"testing"
@@ -35,7 +36,13 @@ func (s *suite) agent(t *testing.T) {
 
 	detached := must(agent.Detach(ctx, proto.ExecRequest{Argv: []string{"sleep", "600"}}))(t)
 	want(t, "a detached command", must(agent.Command(ctx, detached.ID, proto.CommandQuery{}))(t).State, proto.CommandRunning)
-	want(t, "commands that run", must(agent.Health(ctx))(t).Running, 1)
+	// The command that timed out counts until the agent's next scan of its processes.
+	eventually(t, func() error {
+		if running := must(agent.Health(ctx))(t).Running; running != 1 {
+			return fmt.Errorf("%d commands run, want 1", running)
+		}
+		return nil
+	})
 	must(agent.Kill(ctx, detached.ID, proto.KillRequest{}))(t)
 	want(t, "a killed command", must(agent.Wait(ctx, detached.ID))(t).Outcome, proto.OutcomeCanceled)
 
