@@ -84,7 +84,7 @@ func (g *Guest) Port(port int) client.Option {
 	})
 }
 
-// PowerOn returns once the guest has started its services. The emulator yields to other work, since it keeps a core busy.
+// PowerOn returns once the guest has started its services. The emulator keeps a core busy, so it yields to the other programs of its host.
 func (g *Guest) PowerOn(t testing.TB) {
 	t.Helper()
 	began := time.Now()

@@ -70,8 +70,9 @@ func (n guestNode) start(t testing.TB, program string, args ...string) {
 func (n guestNode) await(t testing.TB, what string, check func() error) { n.Await(t, what, check) }
 
 // TestCgroupV2 has the scenarios in which a node with cgroup v2 differs. It is part of make e2e-vm.
-func TestCgroupV2(t *testing.T) {
-	c := startClusterWith(t, bootGuestNode)
+func TestCgroupV2(t *testing.T) { startClusterWith(t, bootGuestNode).onCgroupV2(t) }
+
+func (c *cluster) onCgroupV2(t *testing.T) {
 	c.kubectl(t, "apply", "-f", manifest("outside.yaml"))
 	s := scene{c, c.runSupervisor(t, "BULKHEAD_LIFECYCLE_PENDING_DEADLINE=10m", "BULKHEAD_LIFECYCLE_PROBE_TIMEOUT=1m", "BULKHEAD_AGENT_REPLY_TIMEOUT=2m")}
 	t.Run("group OOM", s.groupOOM)

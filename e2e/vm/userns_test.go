@@ -17,7 +17,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 )
 
-// A tour takes one workspace from engine to engine, by its backups.
+// A tour takes one workspace by its backups from this machine through each engine of the guest, and back.
 type tour struct {
 	*machine
 	sup *harness.Supervisor
@@ -38,7 +38,12 @@ BULKHEAD_AGENT_REPLY_TIMEOUT=5m
 `
 
 // TestUserNamespaces installs the .rpm, and runs sandboxes on each engine that maps their users to others of the host.
-func TestUserNamespaces(t *testing.T) { newTour(t, startMachine(t, 1)).run(t) }
+func TestUserNamespaces(t *testing.T) {
+	r := newTour(t, startMachine(t, 1))
+	// The database of Debian's rpm has no systemd.
+	r.Sh(t, "rpm --install --nodeps --force bulkhead.rpm; systemctl is-active bulkhead; systemctl is-enabled bulkhead")
+	r.run(t)
+}
 
 func newTour(t *testing.T, m *machine) *tour {
 	token := rand.Text()
@@ -49,7 +54,9 @@ func newTour(t *testing.T, m *machine) *tour {
 }
 
 func (r *tour) run(t *testing.T) {
-	r.Sh(t, "rpm --install --nodeps --force bulkhead.rpm; systemctl is-active bulkhead; systemctl is-enabled bulkhead")
+	outside := harness.StartSupervisor(t, harness.Options{})
+	outside.Image(t, harness.Busybox)
+	t.Run("from this machine", func(t *testing.T) { r.ids(t, outside, "0") })
 	for _, engine := range []struct {
 		name  string
 		start func(*testing.T)
@@ -76,12 +83,11 @@ func (r *tour) run(t *testing.T) {
 				return err
 			})
 			t.Run("doctor", r.doctor)
-			t.Run("ids", func(t *testing.T) { r.ids(t, engine.hostRoot) })
-			t.Run("any driver", func(t *testing.T) {
-				anydriver.Run(t, r.sup, r.spec(t))
-			})
+			t.Run("ids", func(t *testing.T) { r.ids(t, r.sup, engine.hostRoot) })
+			t.Run("any driver", func(t *testing.T) { anydriver.Run(t, r.sup, r.spec(t, r.sup)) })
 		})
 	}
+	t.Run("back on this machine", func(t *testing.T) { r.ids(t, outside, "0") })
 	t.Run("rpm removal", func(t *testing.T) {
 		r.Sh(t, "rpm --erase bulkhead; test ! -e /usr/bin/bulkhead-supervisor; test -d /var/lib/bulkhead; test ! -e /etc/systemd/system/multi-user.target.wants/bulkhead.service")
 	})
@@ -111,11 +117,21 @@ func (r *tour) startUsersSupervisor(t *testing.T, namespace, env string) {
 	r.Sh(t, asDev+"systemd-run --user --collect --unit supervisor -p EnvironmentFile=/home/dev/environment env %s bulkhead-supervisor --namespace %[2]s --state-dir /home/dev/%[2]s", env, namespace)
 }
 
+// patientDockerd starts containerd itself, since dockerd gives one only seconds to come up.
+const patientDockerd = `#!/bin/sh -e
+printf 'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n' >"$HOME/containerd.toml"
+containerd --config "$HOME/containerd.toml" --root "$HOME/containerd" &
+until [ -S /run/containerd/containerd.sock ]; do sleep 2; done
+exec dockerd --containerd /run/containerd/containerd.sock
+`
+
 // startRootlessDocker leaves the engine to be found by its context, as Docker's setup tool does.
 func (r *tour) startRootlessDocker(t *testing.T) {
 	r.logIn(t)
-	r.Sh(t, `%[1]s systemd-run --user --collect --unit dockerd -p Delegate=yes -p Type=notify -p NotifyAccess=all -p TimeoutStartSec=15min \
-			-E PATH=/usr/bin:/usr/sbin /usr/share/docker.io/contrib/dockerd-rootless.sh
+	r.Put(t, "/usr/local/bin/patient-dockerd", strings.NewReader(patientDockerd))
+	r.Sh(t, `chmod 755 /usr/local/bin/patient-dockerd
+		%[1]s systemd-run --user --collect --unit dockerd -p Delegate=yes -p Type=notify -p NotifyAccess=all -p TimeoutStartSec=15min \
+			-E PATH=/usr/bin:/usr/sbin -E DOCKERD=/usr/local/bin/patient-dockerd /usr/share/docker.io/contrib/dockerd-rootless.sh
 		%[1]s docker context create rootless --docker host=unix:///run/user/%[2]s/docker.sock || true
 		%[1]s docker context use rootless
 		%[1]s docker load <image.tar`, asDev, rootlessUID)
@@ -124,6 +140,8 @@ func (r *tour) startRootlessDocker(t *testing.T) {
 
 func (r *tour) startRootlessPodman(t *testing.T) {
 	r.logIn(t)
+	// For each request about itself, Podman asks these for the packages of its helpers, which takes the guest too long.
+	r.Sh(t, "chmod o-x /usr/bin/rpm /usr/bin/dpkg /usr/bin/dpkg-query")
 	r.Sh(t, "%[1]s systemctl --user start podman.socket; %[1]s podman load <image.tar", asDev)
 	r.startUsersSupervisor(t, "podman", "DOCKER_HOST=unix:///run/user/"+rootlessUID+"/podman/podman.sock")
 }
@@ -137,24 +155,24 @@ func (r *tour) doctor(t *testing.T) {
 			t.Errorf("the check %s did not pass", check.Name)
 		}
 	}
-	if !slices.ContainsFunc(checks, func(c proto.Check) bool { return c.Name == "process-limit" }) {
+	if !slices.ContainsFunc(checks, func(c proto.Check) bool { return c.Name == "memory-limit" }) {
 		t.Error("not every limit was tried")
 	}
 }
 
 // spec describes a sandbox that goes with the test.
-func (r *tour) spec(t *testing.T) proto.Spec {
+func (r *tour) spec(t *testing.T, sup *harness.Supervisor) proto.Spec {
 	spec := proto.Spec{Name: harness.Name("box"), Image: r.image, Network: proto.NetworkNone}
-	t.Cleanup(func() { _, _ = r.sup.Client.Sandbox(spec.Name).Delete(harness.Context(t)) }) // It may never have been made.
+	t.Cleanup(func() { _, _ = sup.Client.Sandbox(spec.Name).Delete(harness.Context(t)) }) // It may never have been made.
 	return spec
 }
 
 // ids follows the owners of two files through a restore from another engine, a backup and a fork.
-func (r *tour) ids(t *testing.T, hostRoot string) {
+func (r *tour) ids(t *testing.T, sup *harness.Supervisor, hostRoot string) {
 	const look, owners = "stat -c '%n %u:%g' roots users", "roots 0:0\nusers 1000:1001\n"
-	spec := r.spec(t)
-	harness.Must(r.sup.Client.Create(t.Context(), spec))(t)
-	box := r.sup.Sandbox(t, spec.Name)
+	spec := r.spec(t, sup)
+	harness.Must(sup.Client.Create(t.Context(), spec))(t)
+	box := sup.Sandbox(t, spec.Name)
 	want := func(what, got, want string) {
 		t.Helper()
 		if got != want {
@@ -170,7 +188,7 @@ func (r *tour) ids(t *testing.T, hostRoot string) {
 	want("in the sandbox", box.Sh(t, look), owners)
 
 	box.Sh(t, "touch /outside; chown 1000:1001 /outside")
-	fork := r.sup.Sandbox(t, harness.Must(box.Fork(t.Context(), proto.ForkRequest{}))(t)[0].Name)
+	fork := sup.Sandbox(t, harness.Must(box.Fork(t.Context(), proto.ForkRequest{}))(t)[0].Name)
 	want("in a fork", fork.Sh(t, look+" /outside"), owners+"/outside 1000:1001\n")
 	harness.Must(fork.Delete(t.Context()))(t)
 
