@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"flag"
@@ -143,7 +142,7 @@ func TestBackupAndRestore(t *testing.T) {
 		host := harness.Dir(t)
 		image := "localhost/" + harness.Name("volume")
 		made := strings.TrimSpace(sup.Docker(t, "create", "--label", "bulkhead.namespace="+sup.Namespace, sup.Image(t, harness.Busybox), "true"))
-		sup.Docker(t, "commit", "--change", "VOLUME /workspace/cache", made, image)
+		sup.Docker(t, "commit", "--change", "VOLUME /workspace/cache", "--change", "WORKDIR /workspace", made, image)
 		sup.Docker(t, "rm", made)
 		box := sup.Create(t, harness.Busybox, proto.Spec{Image: image, Mounts: []proto.Mount{{Source: host, Target: "/workspace/in/host"}}})
 		box.Sh(t, "mkdir cache/d; echo cached >cache/d/f")
@@ -229,7 +228,7 @@ func TestCopiesWithoutOverlay(t *testing.T) {
 			}
 			body, err := io.ReadAll(reply.Body)
 			err = errors.Join(err, reply.Body.Close())
-			reply.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(`"overlay2"`), []byte(`"otherone"`))))
+			reply.Body = io.NopCloser(strings.NewReader(strings.NewReplacer(`"overlay2"`, `"otherone"`, `"overlay"`, `"another"`).Replace(string(body))))
 			return err
 		},
 	})

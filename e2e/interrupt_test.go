@@ -343,7 +343,7 @@ func TestSupervisorKilledAtEachStepOfASnapshotOrFork(t *testing.T) {
 			gate.arm(box.Name(), stepTrap{})
 			sup.Start(t)
 			if status := box.Info(t); status.State != proto.StateRunning || status.RecoveredVia != "" {
-				t.Fatalf("after %s, the source is %+v", steps[n-1], status)
+				t.Fatalf("after %s, the source is %+v: %+v", steps[n-1], status, status.StateReason)
 			}
 			harness.Eventually(t, "nothing left after "+steps[n-1], nothingIsLeft)
 		}

@@ -110,8 +110,12 @@ func TestPull(t *testing.T) {
 
 	spec := proto.Spec{Name: "box", Image: repository + ":1", Network: proto.NetworkNone}
 	operation := harness.Must(sup.Client.Create(harness.Context(t), spec, client.NoWait()))(t)
+	progress := " of 2"
+	if sup.IsPodman(t) {
+		progress = "pulling " + repository // It tells a size only while bytes arrive.
+	}
 	harness.Eventually(t, "the pull's progress", func() error {
-		if now := harness.Must(sup.Client.Operation(harness.Context(t), operation.ID, 0))(t); !strings.Contains(now.Progress, " of 2") {
+		if now := harness.Must(sup.Client.Operation(harness.Context(t), operation.ID, 0))(t); !strings.Contains(now.Progress, progress) {
 			return fmt.Errorf("%+v", now)
 		}
 		return nil

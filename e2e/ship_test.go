@@ -32,6 +32,10 @@ func TestBakedImage(t *testing.T) {
 		name, dir := harness.Name("alone"), harness.Dir(t)
 		engine.Docker(t, "run", "--detach", "--name", name, "--network", "none", "--health-interval", "500ms", "--volume", dir+":/run/bulkhead", baked)
 		harness.Eventually(t, "Docker's health check passes", func() error {
+			if engine.IsPodman(t) { // It runs checks by systemd's timers, which a test host lacks.
+				_, err := rig.Output(engine.Raw.Command(t.Context(), append([]string{"exec", name}, engine.Inspect(t, name).Config.Healthcheck.Test[1:]...)...))
+				return err
+			}
 			if health := engine.Inspect(t, name).State.Health; health.Status != "healthy" {
 				return fmt.Errorf("it is %s", health.Status)
 			}

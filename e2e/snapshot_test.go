@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,11 +21,13 @@ import (
 )
 
 // prepareTask changes system files and the repository in each way that a snapshot must keep.
+// Its times are whole seconds, since Podman rounds them as it fills a volume.
 const prepareTask = `echo tuned > /etc/task.conf && chown 7:8 /etc/task.conf && chmod 640 /etc/task.conf && rm /usr/bin/jq
 cd /testbed && rm test_stats.py && echo '# edit' >> stats.py
 mkdir -p deep/empty && echo x > deep/tool && chown 1000:1000 deep/tool && chmod 4751 deep/tool && ln deep/tool hard
 ln -s deep/tool soft && ln -s /absent dangling && mkfifo pipe && printf y > "$(printf 'odd \377\nname')"
 truncate -s 3m holes && chown -h 5:6 soft && chmod 2750 deep && chmod 751 .
+find . -newer .git/HEAD -exec touch -h -d '2002-03-04 05:06:07' {} +
 touch -h -d '2001-02-03 04:05:06' deep/tool soft deep/empty deep /etc/task.conf`
 
 // describeTask prints all that prepareTask changes.
@@ -311,7 +314,13 @@ func imageWithLayers(t *testing.T, sup *harness.Supervisor, layers int) string {
 	}
 	base := harness.Must(sup.Raw.API.ImageInspect(harness.Context(t), sup.Image(t, harness.Busybox)))(t)
 	name, digests, files := harness.Name("deep")+":1", base.RootFS.Layers, map[string][]byte{}
-	paths := slices.Repeat([]string{"present"}, len(digests)) // The engine does not open a layer that it has.
+	var saved bytes.Buffer
+	harness.Check(t, harness.Must(harness.Rig().Archive(harness.Busybox))(t).Write(&saved))
+	var paths []string
+	for in := tar.NewReader(&saved); len(paths) < len(digests); { // The layers come first.
+		path := harness.Must(in.Next())(t).Name
+		paths, files[path] = append(paths, path), harness.Must(io.ReadAll(in))(t)
+	}
 	for len(digests) < layers {
 		path := fmt.Sprint("layer-", len(digests))
 		files[path] = archiveOf(map[string][]byte{path: nil})

@@ -16,7 +16,8 @@ import (
 )
 
 // Run runs them all, most in one sandbox. Each sandbox is made from spec, whose image must be Busybox.
-func Run(t *testing.T, sup *harness.Supervisor, spec proto.Spec) {
+// The caller has a scenario of its own for each that it names in replaced.
+func Run(t *testing.T, sup *harness.Supervisor, spec proto.Spec, replaced ...string) {
 	spec.Limits.Memory = 128 << 20
 	t.Run("pool", func(t *testing.T) { Pool(t, sup, spec) })
 	// Kubernetes would expand the first in an argument or a plain value, and halve the second.
@@ -38,7 +39,9 @@ func Run(t *testing.T, sup *harness.Supervisor, spec proto.Spec) {
 		{"exec", exec}, {"caps", caps}, {"stream", stream}, {"session", session}, {"files", files}, {"signals", signals},
 		{"oom", oom}, {"history", history}, {"diagnose", diagnose}, {"stop", stop}, {"copies", copies},
 	} {
-		t.Run(s.name, func(t *testing.T) { s.run(t, box) })
+		if !slices.Contains(replaced, s.name) {
+			t.Run(s.name, func(t *testing.T) { s.run(t, box) })
+		}
 	}
 }
 
@@ -111,7 +114,7 @@ func signals(t *testing.T, box *harness.Sandbox) {
 }
 
 func oom(t *testing.T, box *harness.Sandbox) {
-	result := box.Do(t, proto.ExecRequest{ID: "hog", Argv: []string{"dd", "if=/dev/zero", "of=/dev/null", "bs=400M", "count=1"}})
+	result := box.Do(t, proto.ExecRequest{ID: "hog", Argv: []string{"tail", "/dev/zero"}})
 	want(t, result.Outcome, proto.OutcomeOOMKilled)
 	want(t, box.Run(t, "sh", "-c", "kill -9 $$").Outcome, proto.OutcomeSignaled)
 	want(t, box.Info(t).Restarts, 0)

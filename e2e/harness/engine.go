@@ -43,6 +43,12 @@ func (e *Engine) TryDocker(t testing.TB, args ...string) Output {
 	return Run(t, e.Raw.Command(Context(t), args...))
 }
 
+// IsPodman is for the few scenarios that look at what only Docker does.
+func (e *Engine) IsPodman(t testing.TB) bool {
+	t.Helper()
+	return strings.Contains(e.Docker(t, "version"), "Podman Engine")
+}
+
 // Inspect describes a container.
 func (e *Engine) Inspect(t testing.TB, name string) container.InspectResponse {
 	t.Helper()

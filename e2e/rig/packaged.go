@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strings"
 )
 
 // A Release is a Debian release, with the packages that test hosts take from it.
@@ -56,10 +57,14 @@ func (r *Rig) root(release Release) (string, error) {
 
 // enterRelease shows a program the release's /usr and /etc. All else stays the host's, so that an engine
 // and a supervisor have the same paths for volumes, sockets and the agent.
+// Podman is told to trust a registry on loopback, as Docker does, and not to rotate its events, since 5.4.2 has crashed on a rotated file.
 const enterRelease = `root=$1; shift
 changes=$(mktemp -d -p /run); mkdir $changes/files $changes/work
 echo '127.0.0.1 localhost' > $changes/files/hosts
 cp -L /etc/resolv.conf $changes/files/ || :
+mkdir $changes/files/containers
+printf '[[registry]]\nlocation = "127.0.0.1"\ninsecure = true\n' > $changes/files/containers/registries.conf
+printf '[engine]\nevents_logfile_max_size = "0"\n' > $changes/files/containers/containers.conf
 mount -t overlay etc -o lowerdir=$root/etc,upperdir=$changes/files,workdir=$changes/work /etc
 mount --bind -o ro $root/usr /usr
 mount --make-rshared /
@@ -85,5 +90,9 @@ func (h *Host) StartPackagedEngine(packaged PackagedEngine, engine *Engine, flag
 	if err := errors.Join(configErr, err); err != nil {
 		return nil, err
 	}
-	return h.startEngine(engine, cmd)
+	daemon, err := h.startEngine(engine, cmd)
+	if err != nil {
+		return nil, err
+	}
+	return daemon, os.Chmod(strings.TrimPrefix(engine.Address, "unix://"), 0o660) // Podman's unit does that.
 }

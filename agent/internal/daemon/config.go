@@ -121,6 +121,7 @@ func ParseFlags(args []string, help io.Writer) (Config, error) {
 	c.Sessions.NoTerminal = flags.Bool("no-terminal", false, "give sessions pipes instead of a terminal, unless they ask for one")
 	flags.StringVar(&c.Sandbox, "sandbox", "", "the sandbox's `NAME`, for the logs; the agent then outlives its main command")
 	flags.StringVar(&c.RunID, "run-id", "", "the sandbox's run `ID`, for the logs")
+	flags.String("memo", "", "ignore `TEXT`, which a supervisor keeps here for itself")
 	flags.StringVar(&c.LogDir, "log-dir", c.LogDir, "write the logs in `DIR` (default "+DefaultLogDir+" as PID 1, else memory only)")
 	flags.Func("log-budget", "let the logs take `SIZE` in all (default "+human.Size(c.LogBudget)+")", c.setLogBudget)
 	flags.Func("pressure", fmt.Sprint("warn at `PERCENT` of a limit (default ", c.Threshold, ")"), c.setThreshold)

@@ -92,6 +92,7 @@ func assemble(config Config) (*agent, error) {
 	gateway := network.New(budget)
 	spawner, err := process.NewSpawner(children, process.Defaults{
 		Env: env, NetworkEnv: gateway.Env, Dir: config.Workdir, Workspace: config.Workspace, User: config.User,
+		ProcessLimit: monitor.OpenProcessLimit(config.linkDir()),
 	}, budget)
 	if err != nil {
 		return nil, err

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +14,6 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/process"
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/threads"
 	"github.com/bulkhead-sandbox/bulkhead/internal/link"
-	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 const (
@@ -28,11 +26,9 @@ const (
 )
 
 // An enforcer does what the host's kernel does for other sandboxes, where a supervisor has put limits beside
-// the link. gVisor counts memory and does not limit it, and limits PIDs and does not count the refusals.
+// the link. gVisor counts memory and does not limit it, and counts no refused fork.
 type enforcer struct {
 	memoryLimit, pidLimit *threads.KernelFile
-	// pidsMax is the path by which gVisor takes the PID limit.
-	pidsMax string
 
 	kills, timesAtPIDLimit atomic.Int64
 	atPIDLimit             atomic.Bool
@@ -46,7 +42,6 @@ func openEnforcer(linkDir string) *enforcer {
 	e := &enforcer{
 		memoryLimit: threads.OpenKernelFile(filepath.Join(linkDir, link.MemoryLimitFile)),
 		pidLimit:    threads.OpenKernelFile(filepath.Join(linkDir, link.PIDLimitFile)),
-		pidsMax:     "/sys/fs/cgroup/pids/pids.max",
 	}
 	if e.memoryLimit == nil {
 		return nil
@@ -54,22 +49,19 @@ func openEnforcer(linkDir string) *enforcer {
 	return e
 }
 
+// OpenProcessLimit returns a function that reads the RLIMIT_NPROC to give commands, or zero where a cgroup limits
+// them. gVisor applies that limit to root too, and a fork bomb gets past the pids.max that it offers.
+func OpenProcessLimit(linkDir string) func() int64 {
+	e := cmp.Or(openEnforcer(linkDir), &enforcer{})
+	return func() int64 { return e.pidLimit.Number("") }
+}
+
 // enforceWith makes c read the limits that e enforces, and what e has counted.
 func (c *cgroup) enforceWith(e *enforcer) {
 	if e != nil {
-		c.enforcer, c.memoryLimit = e, e.memoryLimit
+		c.enforcer, c.memoryLimit, c.pidLimit = e, e.memoryLimit, e.pidLimit
+		_ = os.Remove(link.TmpPlaceholder) // It has done its work, and may not be there.
 	}
-}
-
-// applyPIDLimit follows an update, and undoes a command's own change of the limit.
-func (c *cgroup) applyPIDLimit() error {
-	limit := c.enforcer.pidLimit.Number("")
-	if limit == 0 || limit == c.pidLimit.Number("") {
-		return nil
-	}
-	threads.Brief.Lock()
-	defer threads.Brief.Unlock()
-	return os.WriteFile(c.enforcer.pidsMax, strconv.AppendInt(nil, limit, 10), 0)
 }
 
 // notePIDs counts each arrival at the PID limit, and each command that fails while the sandbox is there.
@@ -83,23 +75,11 @@ func (c *cgroup) notePIDs(commandFailed bool) {
 	}
 }
 
-// startEnforcing sets the PID limit before any command runs.
-func (m *Monitor) startEnforcing() {
-	if m.cgroup.enforcer == nil {
-		return
-	}
-	_ = os.Remove(link.TmpPlaceholder) // It has done its work, and may not be there.
-	if err := m.cgroup.applyPIDLimit(); err != nil {
-		m.journal.Printf(proto.LevelWarn, "cannot set the PID limit inside gVisor, so a fork storm ends the sandbox: %v", err)
-	}
-}
-
 // Enforce holds the sandbox to its limits until ctx ends. It returns at once where the kernel does that.
 func (m *Monitor) Enforce(ctx context.Context) {
 	c := m.cgroup
 	// allowed is above the limit while files in a tmpfs, which no kill frees, keep the use there.
 	for allowed := int64(0); c.enforcer != nil; {
-		_ = c.applyPIDLimit() // A failure was logged at boot.
 		c.notePIDs(false)
 		pause := mostLookPause
 		if limit, used := c.limitOfMemory(), c.memoryUsed.Number(""); limit > 0 {

@@ -96,7 +96,6 @@ func New(config Config, tree *process.Tree, log *journal.Journal, labels *Labels
 	}
 	m.cgroup.parentPIDLimit = config.PIDLimit
 	m.cgroup.enforceWith(openEnforcer(config.LinkDir))
-	m.startEnforcing()
 	m.pauses.cgroup, m.oom.timesReached = m.cgroup, m.cgroup.timesAtMemoryLimit()
 	m.announced = m.readCounters()
 	m.sample(false)

@@ -38,6 +38,8 @@ type Defaults struct {
 	Workspace string
 	// User is the sandbox's user. Empty means the agent's own.
 	User string
+	// ProcessLimit, if set, returns the number of processes that a command's user may have, or zero for any.
+	ProcessLimit func() int64
 }
 
 // A Spawner starts processes.
@@ -45,14 +47,15 @@ type Spawner struct {
 	// Tree holds what the spawner started, and all that those started.
 	Tree *Tree
 
-	reaper      *reaper.Reaper
-	env         []string
-	networkEnv  func() map[string]string
-	dir         string
-	user        *User
-	agentHome   string
-	descriptors descriptorBudget
-	pipes       *pipeSizer
+	reaper       *reaper.Reaper
+	env          []string
+	networkEnv   func() map[string]string
+	processLimit func() int64
+	dir          string
+	user         *User
+	agentHome    string
+	descriptors  descriptorBudget
+	pipes        *pipeSizer
 	// gate lets one goroutine at a time block in a fork or a lookup, which bounds the threads that they need.
 	gate *threads.Gate
 }
@@ -63,7 +66,7 @@ func NewSpawner(r *reaper.Reaper, defaults Defaults, budget memory.Size) (*Spawn
 	if err != nil {
 		return nil, err
 	}
-	s := &Spawner{reaper: r, env: defaults.Env, networkEnv: defaults.NetworkEnv, user: self, agentHome: self.Home, gate: threads.NewGate(1), pipes: &pipeSizer{budget: budget}}
+	s := &Spawner{reaper: r, env: defaults.Env, networkEnv: defaults.NetworkEnv, processLimit: defaults.ProcessLimit, user: self, agentHome: self.Home, gate: threads.NewGate(1), pipes: &pipeSizer{budget: budget}}
 	if defaults.User != "" {
 		if s.user, err = lookupUser(defaults.User); err != nil {
 			return nil, err
@@ -201,6 +204,11 @@ func (s *Spawner) fork(child *Child, path, dir string, spec *Spec) error {
 		Foreground: spec.Console, Terminal: spec.Terminal, Idle: s.Tree.cpuScarce.Load(),
 		// The child has the mark before its exec, so not even its first fork can escape it.
 		Limits: map[int]unix.Rlimit{markResource: spec.Mark.limit()},
+	}
+	if s.processLimit != nil {
+		if limit := uint64(s.processLimit()); limit > 0 {
+			attr.Limits[unix.RLIMIT_NPROC] = unix.Rlimit{Cur: limit, Max: limit}
+		}
 	}
 	for _, file := range spec.Files {
 		attr.Files = append(attr.Files, int(cmp.Or(file, s.Tree.null).Fd()))

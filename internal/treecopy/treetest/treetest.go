@@ -95,7 +95,11 @@ func (m *maker) fill(dir string, depth int) {
 		case unix.S_IFLNK:
 			m.check(os.Symlink(pick(m, targets...), path))
 		default:
-			m.check(unix.Mknod(path, kind|0o600, int(unix.Mkdev(1, 3))))
+			err := unix.Mknod(path, kind|0o600, int(unix.Mkdev(1, 3)))
+			if errors.Is(err, unix.EPERM) { // Podman lets no container make a device.
+				err = unix.Mkfifo(path, 0o600)
+			}
+			m.check(err)
 		}
 		// GNU tar does not keep the hard links of a pipe or device.
 		if m.decorate(path, kind); kind == unix.S_IFREG || kind != unix.S_IFDIR && !m.ForGNUTar {

@@ -82,6 +82,8 @@ type Container struct {
 	Token string
 	// Cgroup is its path below a cgroup mount, if it runs and this host can see it.
 	Cgroup string
+	// GuestKernel is true if that cgroup also holds a kernel, so that its memory, PIDs and their limits are not the sandbox's.
+	GuestKernel bool
 	// PID is its first process on this host. It is valid only if Cgroup is set.
 	PID int
 }

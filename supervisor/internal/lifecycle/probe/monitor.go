@@ -157,8 +157,12 @@ func (m *Monitor) Start(ctx context.Context, c *driver.Container, limits proto.L
 }
 
 func (m *Monitor) connect(ctx context.Context, c *driver.Container) *run {
+	cgroup := c.Cgroup
+	if c.GuestKernel {
+		cgroup = "" // Its use is then recorded as the agent reports it.
+	}
 	agent := agentconn.New(ctx, agentconn.Target{
-		Identity: m.id, Container: c.ID, Cgroup: c.Cgroup, Token: c.Token,
+		Identity: m.id, Container: c.ID, Cgroup: cgroup, Token: c.Token,
 		Dial: func(ctx context.Context) (net.Conn, error) { return m.engine.Dial(ctx, c.Ref) },
 	})
 	meter, _ := m.engine.(driver.DiskMeter) // An engine without one reports no soft limit.

@@ -136,8 +136,9 @@ func (r *Record) causedFromInside(in *incident, commands []*command) bool {
 		return false
 	}
 	exit := in.change.Exit
-	if exit != nil && exit.Code == killed && reasonCode(in.change) != proto.ReasonAgentUnresponsive {
-		return false // the kernel ignores a SIGKILL for PID 1 that comes from inside
+	// Linux ignores a SIGKILL for PID 1 that comes from inside, and a runtime with a kernel of its own may not.
+	if exit != nil && exit.Code == killed && reasonCode(in.change) != proto.ReasonAgentUnresponsive && r.Sandbox.Spec.Runtime == "" {
+		return false
 	}
 	return in.gotStopSignal() || len(r.nearLimits(in.at)) > 0 ||
 		slices.ContainsFunc(byText(in, commands, endsAgent), func(s suspect) bool { return s.started() && s.overlaps(in.at.Add(-slack), in.at) })

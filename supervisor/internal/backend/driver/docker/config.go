@@ -2,6 +2,7 @@ package docker
 
 import (
 	"cmp"
+	"encoding/base64"
 	"encoding/json"
 	"maps"
 	"math"
@@ -64,6 +65,17 @@ func (n names) containerConfig(s driver.Settings, image imageInfo) *container.Co
 		Healthcheck: &container.HealthConfig{Test: check},
 		StopSignal:  strconv.Itoa(driver.StopSignal),
 		StopTimeout: new(int(driver.StopGrace.Seconds())),
+	}
+}
+
+// memoFlag is one that the agent ignores.
+const memoFlag = "--memo"
+
+// keepHealthCommand keeps it for adoption among the agent's arguments. It is encoded, or a command
+// such as `pgrep -f server` would always find the agent.
+func keepHealthCommand(config *container.Config, command string) {
+	if command != "" {
+		config.Cmd = slices.Insert(config.Cmd, 0, memoFlag, base64.StdEncoding.EncodeToString([]byte(command)))
 	}
 }
 

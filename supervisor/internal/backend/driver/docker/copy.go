@@ -41,8 +41,14 @@ func (d *Driver) Copy(ctx context.Context, ref driver.Ref, job treecopy.Job, arc
 		output, err = d.runHelper(ctx, ref, raw, mounts, job.Request(archive))
 	}
 	noHelper := errors.Is(err, proto.CodeUnsupported) || errors.Is(err, proto.CodeStartFailed)
-	if !noHelper || !raw.State.Running || raw.State.Paused {
+	if !noHelper {
 		return output, err
+	}
+	if !raw.State.Running || raw.State.Paused {
+		if facts, _ := d.facts(ctx); facts.ArchivesLackOwners { // If the engine is gone, the caller's next call says so.
+			err = proto.ErrorOf(err).Code.Errorf("%s; the archives of %s also make root the owner of every file", err, facts.Product)
+		}
+		return nil, err
 	}
 	conn, err := d.Dial(ctx, ref)
 	if err != nil {
@@ -124,8 +130,8 @@ func (d *Driver) layersOf(ctx context.Context, raw container.InspectResponse, re
 	if err != nil {
 		return m, err
 	}
-	if facts.Rootless && facts.Daemonless {
-		return m, proto.CodeUnsupported.Errorf("rootless %s cannot mount the files of a stopped container a second time", facts.Product)
+	if facts.Rootless && facts.Daemonless && !slices.Contains(facts.Info.DriverStatus, [2]string{"Native Overlay Diff", "true"}) {
+		return m, proto.CodeUnsupported.Errorf("the engine does not use the kernel's overlay")
 	}
 	if facts.ShortMountOptions && takesLayersOneByOne(facts.Info.KernelVersion) {
 		options = append(options, "lowerdir+="+strings.ReplaceAll(lower, ":", ",lowerdir+="))

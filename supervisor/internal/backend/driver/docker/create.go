@@ -69,6 +69,14 @@ func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, err
 	create := func(quota bool) (client.ContainerCreateResult, error) {
 		config, host := d.names.containerConfig(s, image), d.names.hostConfig(s, d.agent.copy, link, quota)
 		runtime.apply(config, host, s.Spec.Limits)
+		if facts.DropsHealthchecks {
+			keepHealthCommand(config, s.Spec.HealthCommand)
+		}
+		if facts.OmitsResolver && s.Spec.HasRules() {
+			if err := mountResolver(host, link); err != nil {
+				return client.ContainerCreateResult{}, err
+			}
+		}
 		if facts.DropsMountLabels {
 			if err := d.makeVolumes(ctx, ref.Sandbox, host.Mounts, logVolume); err != nil {
 				return client.ContainerCreateResult{}, err

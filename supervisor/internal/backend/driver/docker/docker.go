@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -128,6 +130,24 @@ func (*Driver) Capabilities() driver.Capabilities {
 func (d *Driver) Close() error {
 	d.links.closeAll()
 	return d.engine.Close()
+}
+
+// getAnew asks the engine for a path on a connection of its own.
+func (d *Driver) getAnew(ctx context.Context, path string) ([]byte, error) {
+	dial := func(context.Context, string, string) (net.Conn, error) { return d.engine.Dialer()(ctx) }
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://engine"+path, nil)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("the engine answered %s with %s", path, reply.Status)
+	}
+	return io.ReadAll(io.LimitReader(reply.Body, maxDocument))
 }
 
 // failure gives an error of the engine a code. The code is otherwise if no more specific one applies.

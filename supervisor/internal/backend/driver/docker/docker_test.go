@@ -123,6 +123,10 @@ func TestJudge(t *testing.T) {
 		"engine restart unseen": {ending{engineStartedAt: at(1003)}, 0, false, driver.End{EngineRestarted: true}},
 		"engine killed":         {ending{hostBootedAt: at(1)}, 255, false, driver.End{EngineRestarted: true}},
 		"power cut":             {ending{hostBootedAt: at(990)}, 255, false, driver.End{HostRebooted: true, EngineRestarted: true}},
+		"terse kill":            {ending{daemonless: true, terseEvents: true, history: history{signaledAt: at(1000)}}, 137, true, driver.End{Signal: 9}},
+		"terse stop":            {ending{daemonless: true, terseEvents: true, engineLostAt: at(1001)}, 0, false, driver.End{}},
+		"terse, old flag":       {ending{daemonless: true, terseEvents: true, kernelLogRead: true}, 137, true, driver.End{Unasked: true}},
+		"terse, only the flag":  {ending{daemonless: true, terseEvents: true}, 137, true, driver.End{OOM: true, Unasked: true}},
 		"crash, then reboot":    {ending{hostBootedAt: at(2000), engineStartedAt: at(2010)}, 2, false, driver.End{}},
 	} {
 		c.state = container.State{StartedAt: at(100).Format(time.RFC3339), FinishedAt: at(1000).Format(time.RFC3339), ExitCode: c.code, OOMKilled: c.oomFlag}

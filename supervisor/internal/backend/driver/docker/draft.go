@@ -40,11 +40,11 @@ type draft struct {
 
 // newDraft returns a draft with no files yet. It must be discarded.
 func (d *Driver) newDraft(ctx context.Context, raw container.InspectResponse) (*draft, error) {
-	parent, err := d.engine.ImageInspect(ctx, raw.Image)
+	parent, err := d.describeImage(ctx, raw.Image)
 	if err != nil {
 		return nil, d.failure("inspect the sandbox's image", proto.CodeInternal, err)
 	}
-	f := &draft{d: d, key: rand.Text(), container: raw.ID, parent: parent.InspectResponse}
+	f := &draft{d: d, key: rand.Text(), container: raw.ID, parent: parent}
 	d.drafts.Store(f.key, nil)
 	return f, nil
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"net"
-	"net/http"
 	"os"
 	"strings"
 	"time"
@@ -121,16 +119,8 @@ func (d *Driver) endOf(ctx context.Context, raw container.InspectResponse, facts
 func (d *Driver) pingAnew(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
 	defer cancel()
-	dial := func(context.Context, string, string) (net.Conn, error) { return d.engine.Dialer()(ctx) }
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://engine/_ping", nil)
-	if err != nil {
-		return err
-	}
-	reply, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(request)
-	if err != nil {
-		return err
-	}
-	return reply.Body.Close()
+	_, err := d.getAnew(ctx, "/_ping")
+	return err
 }
 
 // dateEngine returns a time before which the engine's present run has done nothing. Its events begin

@@ -37,6 +37,14 @@ type engineFacts struct {
 	MakesMountSources bool
 	// ShortMountOptions is true if it may pass a volume's options one by one, each in 255 bytes at most.
 	ShortMountOptions bool
+	// DropsHealthchecks is true if only its own API tells an image's HEALTHCHECK, and it keeps nothing of one that is turned off.
+	DropsHealthchecks bool
+	// OmitsResolver is true if a container with no network gets no /etc/resolv.conf.
+	OmitsResolver bool
+	// UpdatesCPUQuota is true if an update takes a CPU limit only as a quota and a period.
+	UpdatesCPUQuota bool
+	// ArchivesLackOwners is true if the engine's archives, in both directions, make root the owner of every file.
+	ArchivesLackOwners bool
 	// IgnoresRuntime is true if every container gets the default runtime, whichever it asks for.
 	IgnoresRuntime bool
 	// Daemonless is true if containers and past events outlive the process that serves the API.
@@ -91,7 +99,8 @@ func factsOf(info system.Info, components []system.ComponentVersion) engineFacts
 	if slices.ContainsFunc(components, func(c system.ComponentVersion) bool { return c.Name == "Podman Engine" }) {
 		f.Product = "Podman " + info.ServerVersion
 		f.DropsMountLabels, f.IgnoresRuntime, f.Daemonless, f.TerseEvents = true, true, true, true
-		f.MakesMountSources, f.ShortMountOptions = true, true
+		f.ArchivesLackOwners, f.UserXattr = true, f.Rootless
+		f.MakesMountSources, f.ShortMountOptions, f.DropsHealthchecks, f.OmitsResolver, f.UpdatesCPUQuota = true, true, true, true, true
 	}
 	return f
 }

@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/containerd/errdefs"
 	"github.com/distribution/reference"
 	imagespec "github.com/moby/docker-image-spec/specs-go/v1"
+	"github.com/moby/moby/api/types/image"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -25,7 +27,7 @@ type imageInfo struct {
 }
 
 func (d *Driver) inspectImage(ctx context.Context, name string) (imageInfo, error) {
-	reply, err := d.engine.ImageInspect(ctx, name)
+	reply, err := d.describeImage(ctx, name)
 	switch {
 	case errdefs.IsNotFound(err):
 		return imageInfo{}, proto.CodeImageNotFound.Errorf("cannot find the image %s on this host", name).
@@ -41,6 +43,25 @@ func (d *Driver) inspectImage(ctx context.Context, name string) (imageInfo, erro
 		image.Entrypoint = nil // This is how a Dockerfile removes the entrypoint of its base.
 	}
 	return image, nil
+}
+
+// describeImage is the engine's description of an image, with its HEALTHCHECK. Its error is the engine's.
+func (d *Driver) describeImage(ctx context.Context, name string) (image.InspectResponse, error) {
+	reply, err := d.engine.ImageInspect(ctx, name)
+	if err != nil || reply.Config == nil {
+		return reply.InspectResponse, err
+	}
+	facts, err := d.facts(ctx)
+	if err != nil || !facts.DropsHealthchecks {
+		return reply.InspectResponse, err
+	}
+	var own struct{ Healthcheck *imagespec.HealthcheckConfig }
+	text, err := d.getAnew(ctx, "/v4.0.0/libpod/images/"+strings.TrimPrefix(reply.ID, "sha256:")+"/json")
+	if err == nil {
+		err = json.Unmarshal(text, &own)
+	}
+	reply.Config.Healthcheck = own.Healthcheck
+	return reply.InspectResponse, err
 }
 
 // digestOf prefers the repository that the image was asked for by.

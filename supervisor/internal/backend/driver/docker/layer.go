@@ -42,7 +42,7 @@ type keptVolume struct {
 }
 
 // keptVolumes returns a container's volumes, each after any that it is mounted in. Archives must be excluded.
-func (d *Driver) keptVolumes(ctx context.Context, raw container.InspectResponse, root owner) (volumes []keptVolume, err error) {
+func (d *Driver) keptVolumes(ctx context.Context, raw container.InspectResponse, facts engineFacts) (volumes []keptVolume, err error) {
 	for _, point := range raw.Mounts {
 		if point.Type != mount.TypeVolume || point.Destination == driver.LogDir {
 			continue
@@ -52,11 +52,10 @@ func (d *Driver) keptVolumes(ctx context.Context, raw container.InspectResponse,
 			return nil, err
 		}
 		for parent := path.Dir(v.dir); parent != "/"; parent = path.Dir(parent) {
-			header, err := d.headerOf(ctx, raw.ID, parent)
+			header, err := d.headerOf(ctx, raw.ID, parent, facts)
 			if err != nil {
 				return nil, d.failure("look at "+parent, proto.CodeBackupFailed, err)
 			}
-			root.unmap(header)
 			v.parents = slices.Insert(v.parents, 0, header)
 		}
 		volumes = append(volumes, v)
@@ -82,7 +81,10 @@ func (d *Driver) realPath(ctx context.Context, id, dir string) (string, error) {
 }
 
 // headerOf describes a directory of a container. Only an archive tells its owner.
-func (d *Driver) headerOf(ctx context.Context, id, dir string) (*tar.Header, error) {
+func (d *Driver) headerOf(ctx context.Context, id, dir string, facts engineFacts) (*tar.Header, error) {
+	if facts.ArchivesLackOwners {
+		return d.headerByHelper(ctx, id, dir)
+	}
 	reply, err := d.engine.CopyFromContainer(ctx, id, client.CopyFromContainerOptions{SourcePath: dir})
 	if err != nil {
 		return nil, err
@@ -93,7 +95,26 @@ func (d *Driver) headerOf(ctx context.Context, id, dir string) (*tar.Header, err
 		return nil, err
 	}
 	header.Name, header.ModTime, header.Format = dir[1:]+"/", reply.Stat.Mtime, tar.FormatPAX
+	facts.Remap.unmap(header)
 	return header, nil
+}
+
+// headerByHelper is headerOf from the first entry of a copy.
+func (d *Driver) headerByHelper(ctx context.Context, id, dir string) (*tar.Header, error) {
+	raw, err := d.inspect(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	archive, err := d.Copy(ctx, driver.Ref{Sandbox: raw.Config.Labels[driver.LabelSandbox], ID: id}, treecopy.Job{Action: treecopy.Save, Dir: dir}, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer archive.Close()
+	header, err := tar.NewReader(archive).Next()
+	if err != nil {
+		return nil, err
+	}
+	return layerEntry(header, dir, dir+"/"), nil
 }
 
 // A layerFile is an image layer in a file that has no name, so that a crash leaves nothing behind.

@@ -1,6 +1,7 @@
 package docker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -84,7 +85,7 @@ func (d *Driver) restoreMounts(ctx context.Context, ref driver.Ref) (container.I
 		}
 	}
 	if link := sourceOf(raw, linkDir); link != "" {
-		err = makeLinkDir(link)
+		err = cmp.Or(makeLinkDir(link), restoreResolver(raw))
 	}
 	return raw, err
 }

@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -24,6 +25,8 @@ const (
 	observeTimeout = 30 * time.Second
 	// parallelInspections is how many containers one List inspects at a time.
 	parallelInspections = 8
+	// cpuPeriod is the kernel's default period of a CPU limit, in microseconds.
+	cpuPeriod = 100_000
 )
 
 // Observe implements [driver.Engine].
@@ -147,19 +150,24 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 		return nil, err
 	}
 	c := &driver.Container{
-		Warnings:  swapWarnings(raw.HostConfig),
-		Ref:       driver.Ref{Sandbox: sandbox, ID: raw.ID},
-		Name:      strings.TrimPrefix(raw.Name, "/"),
-		State:     stateOf(raw.State.Status),
-		StartedAt: timeOf(raw.State.StartedAt),
-		ParkedAt:  parkedAt,
-		Settings:  settingsOf(sandbox, raw.Config),
-		IP:        addressOf(raw.NetworkSettings),
-		Cgroup:    cgroupOf(raw.State.Pid, raw.ID),
-		PID:       raw.State.Pid,
+		GuestKernel: underGVisor(raw.Config),
+		Warnings:    swapWarnings(raw.HostConfig),
+		Ref:         driver.Ref{Sandbox: sandbox, ID: raw.ID},
+		Name:        strings.TrimPrefix(raw.Name, "/"),
+		State:       stateOf(raw.State.Status),
+		StartedAt:   timeOf(raw.State.StartedAt),
+		ParkedAt:    parkedAt,
+		Settings:    settingsOf(sandbox, raw.Config),
+		IP:          addressOf(raw.NetworkSettings),
+		Cgroup:      cgroupOf(raw.State.Pid, raw.ID),
+		PID:         raw.State.Pid,
 	}
 	c.Limits = limitsOf(raw, c.Settings.Spec.Limits)
 	c.WorkDir = cmp.Or(raw.Config.WorkingDir, c.Settings.Spec.WorkspacePath())
+	// Some engines show "/" for an image that has no WORKDIR.
+	if i := slices.Index(raw.Config.Cmd, "--workdir"); c.WorkDir == "/" && i >= 0 && i+1 < len(raw.Config.Cmd) {
+		c.WorkDir = raw.Config.Cmd[i+1]
+	}
 	c.ImageEntrypoint, c.ImageCmd = listIn(raw.Config.Labels[labelEntrypoint]), listIn(raw.Config.Labels[labelCmd])
 	c.ImageID, c.ImageDigest = raw.Image, raw.Config.Labels[labelDigest]
 	c.ImageHealthCommand = raw.Config.Labels[labelHealthcheck]
@@ -186,8 +194,7 @@ func limitsOf(raw container.InspectResponse, limits proto.Limits) proto.Limits {
 	host := raw.HostConfig
 	limits.Memory, limits.CPUs, limits.PIDs = host.Memory, float64(host.NanoCPUs)/1e9, 0
 	if host.CPUQuota > 0 {
-		const defaultPeriod = 100_000
-		limits.CPUs = float64(host.CPUQuota) / float64(cmp.Or(host.CPUPeriod, defaultPeriod))
+		limits.CPUs = float64(host.CPUQuota) / float64(cmp.Or(host.CPUPeriod, cpuPeriod))
 	}
 	if host.PidsLimit != nil {
 		limits.PIDs = max(*host.PidsLimit, 0)
@@ -238,6 +245,10 @@ func settingsOf(sandbox string, config *container.Config) driver.Settings {
 	}
 	if check := config.Healthcheck; check != nil && len(check.Test) > 1 {
 		s.Spec.HealthCommand = check.Test[1]
+	}
+	if len(config.Cmd) > 1 && config.Cmd[0] == memoFlag {
+		command, _ := base64.StdEncoding.DecodeString(config.Cmd[1]) // A damaged one is no command.
+		s.Spec.HealthCommand = string(command)
 	}
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/containerd/errdefs"
@@ -62,7 +63,7 @@ func (d *Driver) createWithAgent(ctx context.Context, options client.ContainerCr
 	host := *options.HostConfig
 	host.SecurityOpt, host.Mounts = slices.Concat(host.SecurityOpt, d.security), slices.Clone(host.Mounts)
 	for i, m := range host.Mounts {
-		if m.Source == d.agent.copy || m.Target == linkDir {
+		if m.Source == d.agent.copy || strings.HasPrefix(m.Source, d.links.root+"/") {
 			host.Mounts[i].Source = own.forEngine(m.Source)
 		}
 	}
@@ -93,7 +94,7 @@ func (m ownMounts) translate(path string, ends func(container.MountPoint) (from,
 // localize gives a sandbox's agent and link the paths by which the supervisor reaches them.
 func (m ownMounts) localize(points []container.MountPoint) {
 	for i, point := range points {
-		if point.Destination == driver.AgentPath || point.Destination == linkDir {
+		if point.Destination == driver.AgentPath || point.Destination == linkDir || point.Destination == resolvConf {
 			points[i].Source = m.fromEngine(point.Source)
 		}
 	}

@@ -79,7 +79,7 @@ func (d *Driver) capture(ctx context.Context, ref driver.Ref, raw container.Insp
 	if err != nil {
 		return nil, err
 	}
-	volumes, err := d.keptVolumes(ctx, raw, facts.Remap)
+	volumes, err := d.keptVolumes(ctx, raw, facts)
 	if err != nil {
 		return nil, err
 	}

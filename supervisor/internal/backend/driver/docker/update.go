@@ -2,15 +2,20 @@ package docker
 
 import (
 	"context"
+	"errors"
+	"math"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/containerd/errdefs"
+	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/volume"
 	"github.com/moby/moby/client"
 	"golang.org/x/sys/unix"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
@@ -47,14 +52,48 @@ func (d *Driver) Update(ctx context.Context, ref driver.Ref, settings driver.Set
 		return driver.NeedsRebuild(ref.Sandbox, "the disk limit", "it is a quota, which Docker fixes when it makes the container", proto.Limits{Disk: wanted.Disk})
 	}
 	if limitsOf(raw, wanted) != wanted {
-		if _, err := d.engine.ContainerUpdate(ctx, ref.ID, client.ContainerUpdateOptions{Resources: new(resources(runtimeOf(raw.Config).onHost(wanted)))}); err != nil {
-			return explainUpdate(d.failure("change the container's limits", proto.CodeInvalidRequest, err))
+		if err := d.updateLimits(ctx, ref, raw, facts, wanted); err != nil {
+			return err
 		}
 	}
 	if err := tellLimits(raw, wanted); err != nil {
 		return err
 	}
 	return d.recordUpdate(ctx, ref, made.Updated(settings))
+}
+
+func (d *Driver) updateLimits(ctx context.Context, ref driver.Ref, raw container.InspectResponse, facts engineFacts, wanted proto.Limits) error {
+	limits := resources(runtimeOf(raw.Config).onHost(wanted))
+	if facts.UpdatesCPUQuota && wanted.CPUs > 0 {
+		limits.NanoCPUs, limits.CPUPeriod, limits.CPUQuota = 0, cpuPeriod, int64(math.Round(wanted.CPUs*cpuPeriod))
+	}
+	_, err := d.engine.ContainerUpdate(ctx, ref.ID, client.ContainerUpdateOptions{Resources: &limits})
+	failure, changes := d.failure("change the container's limits", proto.CodeInvalidRequest, err), changed(limitsOf(raw, wanted), wanted)
+	switch {
+	case errdefs.IsNotFound(err) && !errors.Is(failure, proto.CodeSandboxMissing):
+		return driver.NeedsRebuild(ref.Sandbox, "the limits", facts.Product+" has no call for that", changes)
+	case err != nil && strings.Contains(err.Error(), "Usage: runsc"):
+		update := proto.Step{Action: proto.ActionUpdate, Sandbox: ref.Sandbox, Limits: changes, Then: &proto.Step{Action: proto.ActionStart, Sandbox: ref.Sandbox}}
+		return hint.With(proto.CodeUnsupported.Errorf("cannot change the limits of %s while it runs: this release of gVisor cannot", ref.Sandbox),
+			proto.Step{Action: proto.ActionStop, Sandbox: ref.Sandbox, Then: &update, Note: "that ends its processes and keeps its files"})
+	case err != nil:
+		return explainUpdate(failure)
+	}
+	return nil
+}
+
+// changed returns those of the wanted limits that differ from the present ones.
+func changed(present, wanted proto.Limits) (changes proto.Limits) {
+	if wanted.Memory != present.Memory {
+		changes.Memory = wanted.Memory
+	}
+	if wanted.PIDs != present.PIDs {
+		changes.PIDs = wanted.PIDs
+	}
+	if wanted.CPUs != present.CPUs {
+		changes.CPUs = wanted.CPUs
+	}
+	return changes
 }
 
 func explainUpdate(err error) error {

@@ -20,9 +20,14 @@ const (
 // Watch implements [driver.Engine].
 func (d *Driver) Watch(ctx context.Context, changed func(sandbox string)) {
 	for ctx.Err() == nil {
-		if _, err := d.engine.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err == nil {
+		var facts engineFacts
+		_, err := d.engine.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true})
+		if err == nil {
+			facts, err = d.facts(ctx)
+		}
+		if err == nil {
 			d.sweepHelpers(ctx)
-			d.follow(ctx, changed)
+			d.follow(ctx, facts, changed)
 		}
 		select {
 		case <-time.After(rewatchPause):
@@ -31,11 +36,15 @@ func (d *Driver) Watch(ctx context.Context, changed func(sandbox string)) {
 	}
 }
 
-func (d *Driver) follow(ctx context.Context, changed func(sandbox string)) {
+func (d *Driver) follow(ctx context.Context, facts engineFacts, changed func(sandbox string)) {
 	filter := d.names.filter("").Add("type", string(events.ContainerEventType)).
 		Add("event", "create", "start", "kill", "oom", "die", "pause", "unpause", "rename", "update", "destroy").
 		Add("event", "died", "remove") // These are Podman's.
-	stream := d.engine.Events(ctx, client.EventsListOptions{Since: sinceStart, Filters: filter})
+	options := client.EventsListOptions{Since: sinceStart, Filters: filter}
+	if facts.Daemonless {
+		options.Since = time.Now().Add(-shutdownTime).Format(time.RFC3339) // Its events may go back for months.
+	}
+	stream := d.engine.Events(ctx, options)
 	d.events.setWatching(true)
 	changed("")
 	for {

@@ -1,0 +1,61 @@
+package hosts
+
+import (
+	"cmp"
+	"flag"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
+	"github.com/bulkhead-sandbox/bulkhead/e2e/rig"
+)
+
+var chosenScenarios = flag.String("scenarios", "", "run only the scenarios of ./e2e that match this `pattern`")
+
+// engineScenarios are those that depend most on the engine's API and its store.
+const engineScenarios = "^Test(DockerContainer|DockerRefusals|BackupAndRestore|RebuildKeep|ImageCommand|ImageWorkspace|Workspace|Rollouts|ForkOf)"
+
+// TestScenarios runs the scenarios of make e2e inside a host, with that host's engine as the shared one.
+// A scenario that boots a host of its own still has the machine's dockerd there.
+func TestScenarios(t *testing.T) {
+	for _, c := range []struct {
+		engine  rig.PackagedEngine
+		pattern string
+	}{{rig.Podman5, "."}, {rig.Podman4, engineScenarios}} {
+		t.Run(c.engine.Name, func(t *testing.T) {
+			runInside(t, harness.StartHostWith(t, c.engine), "e2e", cmp.Or(*chosenScenarios, c.pattern))
+		})
+	}
+}
+
+func TestContract(t *testing.T) {
+	t.Parallel()
+	for _, engine := range []rig.PackagedEngine{rig.Podman5, rig.Podman4, rig.Docker26Containerd} {
+		t.Run(engine.Name, func(t *testing.T) { runInside(t, harness.StartHostWith(t, engine), "e2e/contract", ".") })
+	}
+}
+
+// runInside builds a package's tests outside, since a host has no network, and fails if one fails or skips.
+func runInside(t *testing.T, host *harness.Host, pkg, pattern string) {
+	run := harness.Rig()
+	tests := filepath.Join(harness.Dir(t), "tests")
+	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-o", tests, "./"+pkg)
+	build.Dir = run.Root
+	harness.Run(t, build).OK(t)
+	for _, image := range []harness.Image{harness.Busybox, harness.Debian, harness.SWEBench, harness.TerminalBench} {
+		harness.Must(run.Archive(image))(t)
+	}
+
+	cmd := exec.CommandContext(t.Context(), tests, "-test.v", "-test.parallel", "3", "-test.run", pattern)
+	cmd.Dir = filepath.Join(run.Root, pkg)
+	cmd.Env = append(os.Environ(), "DOCKER_HOST="+host.Raw.Address, rig.BinVariable+"="+harness.Must(run.ProgramDir())(t))
+	out := host.Run(t, cmd)
+	passed := strings.Count(out.Stdout, "\n--- PASS")
+	if out.Code != 0 || passed == 0 || strings.Contains(out.Stdout, "--- SKIP") {
+		t.Errorf("status %d:\n%s\n%s", out.Code, out.Stdout, out.Stderr)
+	}
+	t.Logf("%d tests passed", passed)
+}
