@@ -15,7 +15,7 @@ func TestTriesAreJudgedByWhatHappened(t *testing.T) {
 	for want, checks := range map[proto.CheckStatus][]proto.Check{
 		proto.CheckOK: {
 			judgeMemory(&proto.Result{Outcome: proto.OutcomeOOMKilled}, nil), judgeProcesses(exited(1, proto.LimitPIDs), nil),
-			judgeCPU(spinTime/2+50*time.Millisecond), judgeCPU(spinTime/10),
+			judgeCPU(spinTime/2 + 50*time.Millisecond), judgeCPU(spinTime / 10),
 		},
 		proto.CheckWarning: {judgeMemory(nil, errEnded), judgeMemory(exited(1), nil), judgeProcesses(nil, errEnded), judgeProcesses(exited(1), nil)},
 		proto.CheckFailed: {
