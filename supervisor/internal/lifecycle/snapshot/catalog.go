@@ -23,6 +23,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/spec"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
 )
 
 const idPrefix = "snap"
@@ -102,13 +103,13 @@ type Catalog struct {
 	entries map[string]*entry
 	// synced is true once the engine's snapshots have been listed.
 	synced bool
-	// forking has a channel for each fork under way that has an id, which is closed at its end.
-	forking map[forkKey]chan struct{}
+	// forking makes a retry wait for the fork with its id that is under way.
+	forking wait.Locks[forkKey]
 }
 
 // Open loads the catalog. A snapshot or fork that was under way is given up, and [Catalog.Sweep] undoes it.
 func Open(ctx context.Context, engine driver.Driver, sandboxes Sandboxes, db *store.Store, log *slog.Logger) (*Catalog, error) {
-	c := &Catalog{sandboxes: sandboxes, db: db, log: log, syncing: make(chan struct{}, 1), entries: map[string]*entry{}, forking: map[forkKey]chan struct{}{}}
+	c := &Catalog{sandboxes: sandboxes, db: db, log: log, syncing: make(chan struct{}, 1), entries: map[string]*entry{}}
 	c.engine, _ = engine.(Engine)
 	bodies, err := db.Snapshots(ctx)
 	for _, body := range bodies {

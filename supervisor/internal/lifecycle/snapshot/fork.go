@@ -62,7 +62,7 @@ func (c *Catalog) Fork(ctx context.Context, parent proto.Sandbox, req proto.Fork
 	}
 	if req.ID != "" {
 		key := forkKey{parent.ID, req.ID}
-		unlock, err := c.lockFork(ctx, key)
+		unlock, err := c.forking.Lock(ctx, key)
 		if err != nil {
 			return nil, err
 		}
@@ -138,31 +138,6 @@ func forkNames(parent, snapshotID string, count int) []string {
 		names[i] = fmt.Sprintf("%s-%d", stem, i+1)
 	}
 	return names
-}
-
-// lockFork waits until no other request with the same id is under way.
-func (c *Catalog) lockFork(ctx context.Context, key forkKey) (unlock func(), err error) {
-	for {
-		c.mu.Lock()
-		other, ended := c.forking[key], make(chan struct{})
-		if other == nil {
-			c.forking[key] = ended
-		}
-		c.mu.Unlock()
-		if other == nil {
-			return func() {
-				c.mu.Lock()
-				defer c.mu.Unlock()
-				delete(c.forking, key)
-				close(ended)
-			}, nil
-		}
-		select {
-		case <-other:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
 }
 
 func (c *Catalog) madeFork(key forkKey) *fork {

@@ -75,15 +75,15 @@ type Service struct {
 	pools []*pool
 	// claimed has the names of the members that someone is taking or discarding. Nobody else touches those.
 	claimed map[string]bool
-	// takes has a channel for each take with an id that is under way. It is closed when that ends.
-	takes map[takeKey]chan struct{}
+	// takes makes a retry wait for the take with its id that is under way.
+	takes wait.Locks[takeKey]
 	// yielding is true while other work keeps the pools from being refilled.
 	yielding bool
 }
 
 // Open loads the pools.
 func Open(ctx context.Context, options Options) (*Service, error) {
-	s := &Service{Options: options, wake: wait.NewSignal(), storing: make(chan struct{}, 1), claimed: map[string]bool{}, takes: map[takeKey]chan struct{}{}}
+	s := &Service{Options: options, wake: wait.NewSignal(), storing: make(chan struct{}, 1), claimed: map[string]bool{}}
 	bodies, err := s.Store.Pools(ctx)
 	for _, body := range bodies {
 		p := new(pool)

@@ -28,7 +28,7 @@ func (s *Service) Take(ctx context.Context, by sandbox.Caller, ref string, req p
 		if err := ident.Check("the id of a take", req.ID); err != nil {
 			return "", err
 		}
-		done, err := s.excludeRetries(ctx, takeKey{p.ID, req.ID})
+		done, err := s.takes.Lock(ctx, takeKey{p.ID, req.ID})
 		if err != nil {
 			return "", err
 		}
@@ -52,33 +52,6 @@ func (s *Service) Take(ctx context.Context, by sandbox.Caller, ref string, req p
 
 func isUnfit(err error) bool {
 	return errors.Is(err, proto.CodeSandboxNotRunning) || errors.Is(err, proto.CodeSandboxNotFound) || errors.Is(err, proto.CodeSandboxMissing)
-}
-
-// excludeRetries waits until no other take with the same id is under way, and keeps them out until done.
-func (s *Service) excludeRetries(ctx context.Context, key takeKey) (done func(), err error) {
-	ended := make(chan struct{})
-	for {
-		s.mu.Lock()
-		other := s.takes[key]
-		if other == nil {
-			s.takes[key] = ended
-		}
-		s.mu.Unlock()
-		if other == nil {
-			break
-		}
-		select {
-		case <-other:
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
-	return func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.takes, key)
-		close(ended)
-	}, nil
 }
 
 // claim returns the best member to take. If there is none, it returns a starting one that has only a name yet.

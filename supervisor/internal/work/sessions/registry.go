@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
 )
 
 // A Store keeps the records.
@@ -53,8 +54,7 @@ type Registry struct {
 	mu sync.Mutex
 	// records is keyed by sandbox id, and then by name.
 	records map[string]map[string]record
-	// locks has a channel for each session that a call is changing. It is closed when that call is done.
-	locks map[key]chan struct{}
+	locks   wait.Locks[key]
 }
 
 // Open reads the stored sessions.
@@ -63,7 +63,7 @@ func Open(ctx context.Context, store Store, log *slog.Logger) (*Registry, error)
 	if err != nil {
 		return nil, err
 	}
-	r := &Registry{store: store, log: log, records: map[string]map[string]record{}, locks: map[key]chan struct{}{}}
+	r := &Registry{store: store, log: log, records: map[string]map[string]record{}}
 	for _, body := range bodies {
 		var session record
 		if err := json.Unmarshal(body, &session); err != nil {
@@ -85,29 +85,10 @@ func (r *Registry) Forget(sandboxID string) {
 // lock lets one call at a time change a session. It is held across calls to the agent, so that
 // no command reaches the agent, and makes a plain session there, while the session is being made again.
 func (r *Registry) lock(ctx context.Context, sandboxID, name string) (unlock func(), err error) {
-	k := key{sandboxID, name}
-	for {
-		r.mu.Lock()
-		done, taken := r.locks[k]
-		if !taken {
-			done = make(chan struct{})
-			r.locks[k] = done
-		}
-		r.mu.Unlock()
-		if !taken {
-			return func() {
-				r.mu.Lock()
-				defer r.mu.Unlock()
-				delete(r.locks, k)
-				close(done)
-			}, nil
-		}
-		select {
-		case <-done:
-		case <-ctx.Done():
-			return nil, fmt.Errorf("cannot wait for session %.140q to start: %w", name, context.Cause(ctx))
-		}
+	if unlock, err = r.locks.Lock(ctx, key{sandboxID, name}); err != nil {
+		return nil, fmt.Errorf("cannot wait for session %.140q to start: %w", name, err)
 	}
+	return unlock, nil
 }
 
 func (r *Registry) get(sandboxID, name string) (session record, known bool) {

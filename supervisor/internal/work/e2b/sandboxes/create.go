@@ -42,9 +42,9 @@ func (g *Registry) Create(ctx context.Context, client calls.Client, req Request)
 		return Sandbox{}, err
 	}
 	if req.Key != "" {
-		release, err := g.claim(ctx, req.Key)
+		release, err := g.creating.Lock(ctx, req.Key)
 		if err != nil {
-			return Sandbox{}, err
+			return Sandbox{}, calls.Interrupted(ctx, ctx.Err())
 		}
 		defer release()
 		for _, b := range g.List() {
@@ -54,31 +54,6 @@ func (g *Registry) Create(ctx context.Context, client calls.Client, req Request)
 		}
 	}
 	return g.create(ctx, client, req, network)
-}
-
-// claim waits until no other create with the same key is under way.
-func (g *Registry) claim(ctx context.Context, key string) (release func(), err error) {
-	for {
-		g.mu.Lock()
-		other, ended := g.creating[key], make(chan struct{})
-		if other == nil {
-			g.creating[key] = ended
-		}
-		g.mu.Unlock()
-		if other == nil {
-			return func() {
-				g.mu.Lock()
-				defer g.mu.Unlock()
-				delete(g.creating, key)
-				close(ended)
-			}, nil
-		}
-		select {
-		case <-other:
-		case <-ctx.Done():
-			return nil, calls.Interrupted(ctx, ctx.Err())
-		}
-	}
 }
 
 func (g *Registry) create(ctx context.Context, client calls.Client, req Request, network netpolicy.Network) (Sandbox, error) {

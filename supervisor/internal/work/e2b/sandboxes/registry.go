@@ -18,6 +18,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/calls"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/e2b/netpolicy"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/work/e2b/templates"
@@ -113,13 +114,13 @@ type Registry struct {
 	Options
 	mu      sync.Mutex
 	entries map[string]*entry
-	// creating has a channel for the key of each create under way, which is closed at its end.
-	creating map[string]chan struct{}
+	// creating makes a retry wait for the create with its key that is under way.
+	creating wait.Locks[string]
 }
 
 // Open loads the records.
 func Open(ctx context.Context, options Options) (*Registry, error) {
-	g := &Registry{Options: options, entries: map[string]*entry{}, creating: map[string]chan struct{}{}}
+	g := &Registry{Options: options, entries: map[string]*entry{}}
 	records, err := store.E2BRecords[Record](ctx, g.Store, store.E2BSandbox)
 	for _, r := range records {
 		g.entries[r.Name] = &entry{record: r, turn: make(chan struct{}, 1)}
