@@ -40,7 +40,7 @@ func (c Call) CreateSession(ctx context.Context, body *Body) (*SessionReply, err
 		req.StartupTimeout = 0
 	}
 	session, err := c.createSession(ctx, req)
-	if errors.Is(err, proto.CodeInvalidRequest) { // an agent of release 0.1.0 refuses this field
+	if errors.Is(err, proto.CodeUnsupported) { // an agent of release 0.1.0 refuses this field
 		req.Bashrc = false
 		session, err = c.createSession(ctx, req)
 	}

@@ -3,6 +3,7 @@ package driver
 import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"slices"
 )
 
 // Updated returns s with the parts of update that an [Updater] changes.
@@ -18,4 +19,9 @@ func (s Settings) Updated(update Settings) Settings {
 func NeedsRebuild(sandbox, what, why string, limits proto.Limits) error {
 	return hint.With(proto.CodeUnsupported.Errorf("cannot change %s of %s in place: %s", what, sandbox, why),
 		proto.Step{Action: proto.ActionRebuild, Sandbox: sandbox, Limits: limits})
+}
+
+// WorkspaceIsTmpfs reports whether each stop empties the workspace, on any engine.
+func WorkspaceIsTmpfs(s proto.Spec) bool {
+	return slices.ContainsFunc(s.Tmpfs, func(t proto.Tmpfs) bool { return t.Path == s.WorkspacePath() })
 }

@@ -266,12 +266,7 @@ func (r *Record) IsDeleted() bool { return !r.DeletedAt.IsZero() }
 
 // Volatile reports whether the workspace is lost each time that the container stops.
 func (r *Record) Volatile() bool {
-	for _, tmpfs := range r.Spec.Tmpfs {
-		if tmpfs.Path == r.Spec.WorkspacePath() {
-			return true
-		}
-	}
-	return r.inContainer() && !r.policy.KeepsFiles
+	return driver.WorkspaceIsTmpfs(r.Spec) || r.inContainer() && !r.policy.KeepsFiles
 }
 
 // inContainer reports whether the workspace is neither a volume nor a directory of the host.

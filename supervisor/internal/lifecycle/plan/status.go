@@ -187,3 +187,12 @@ var phraseOf = map[proto.State]string{
 	proto.StateUnknown:  "is in an unknown state",
 	proto.StateDeleting: "is being deleted",
 }
+
+// RestartHint is the step that starts the sandbox afresh and loses least. purpose begins its note.
+func (r *Record) RestartHint(purpose string) proto.Step {
+	if r.Volatile() || !r.policy.KeepsFiles {
+		return hint.Rebuild(r.Spec, r.WorkDir, purpose)
+	}
+	start := proto.Step{Action: proto.ActionStart, Sandbox: r.Spec.Name}
+	return proto.Step{Action: proto.ActionStop, Sandbox: r.Spec.Name, Then: &start, Note: purpose + ". It keeps all files but those in a tmpfs, and no process"}
+}

@@ -33,11 +33,11 @@ func (m *Manager) SetNetwork(ctx context.Context, by Caller, ref string, req pro
 }
 
 // lostNetwork says why a running sandbox has lost the network that it shared with another container, and how it gets it back.
-func lostNetwork(box *proto.Sandbox, change driver.OwnerChange) (*proto.Reason, proto.Step) {
+func lostNetwork(record *plan.Record, change driver.OwnerChange) (*proto.Reason, proto.Step) {
 	reason := &proto.Reason{Code: proto.ReasonNetworkLost, Message: fmt.Sprintf("it has no network, because the container whose network it joined has %s", change)}
-	step := proto.Step{Action: proto.ActionStop, Sandbox: box.Name, Then: &proto.Step{Action: proto.ActionStart, Sandbox: box.Name}, Note: "that joins the network again, and keeps all files"}
+	step := record.RestartHint("that joins the network again")
 	if change == driver.OwnerRemoved {
-		step = hint.Rebuild(box.Spec, box.WorkDir, "that joins the container that has the name now")
+		step = hint.Rebuild(record.Spec, record.WorkDir, "that joins the container that has the name now")
 	}
 	if change == driver.OwnerStopped {
 		step.Note = "start that container first; " + step.Note

@@ -76,6 +76,15 @@ func (m *Manager) HasImage(ctx context.Context, image string) bool {
 	return has
 }
 
+// UpgradeHint is the step that gives a sandbox the current agent.
+func (m *Manager) UpgradeHint(id string) proto.Step {
+	h, err := m.find(id)
+	if err != nil {
+		return proto.Step{Action: proto.ActionList}
+	}
+	return h.view.Get().record.RestartHint("that brings the current agent")
+}
+
 func (h *handle) status() proto.Sandbox {
 	probed, v := h.probes.Latest.Get(), h.view.Get()
 	record, status := &v.record, v.status
@@ -111,7 +120,7 @@ func (h *handle) status() proto.Sandbox {
 		status = status.WithHint(proto.Step{Action: proto.ActionDiagnose, Sandbox: h.Name})
 	}
 	if c := v.facts.Current(); c != nil && c.NetworkOwner != "" && s.Health == proto.Healthy {
-		reason, step := lostNetwork(&s, c.NetworkOwner)
+		reason, step := lostNetwork(record, c.NetworkOwner)
 		s.Health, s.StateReason, status = proto.Degraded, reason, status.WithHint(step)
 	}
 	s.Hint, s.Step = status.Hint, status.Step

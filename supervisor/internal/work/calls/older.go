@@ -13,15 +13,12 @@ import (
 // The supervisor has written the request itself, so such an agent is of an earlier release.
 func (c *call) explainOlderAgent(err error) error {
 	refused, is := errors.AsType[*agentconn.RefusedError](err)
-	req, isExec := c.body.(*proto.ExecRequest)
-	// Callers have their own way around an agent that lacks a setting of sessions.
-	if !is || c.route.Kind == proto.CallSession || isExec && req.Session != "" || !isUnknown(refused.Reason) {
+	if !is || !isUnknown(refused.Reason) {
 		return err
 	}
-	start := proto.Step{Action: proto.ActionStart, Sandbox: c.id.Name}
 	return &agentconn.RefusedError{Reason: hint.With(
 		proto.CodeUnsupported.Errorf("cannot make this call: the agent of %s is of an earlier release (%s)", c.id.Name, refused.Reason.Message),
-		proto.Step{Action: proto.ActionStop, Sandbox: c.id.Name, Then: &start, Note: "a restart brings the current agent, and ends the sandbox's processes"},
+		c.sandboxes.UpgradeHint(c.id.ID),
 	)}
 }
 

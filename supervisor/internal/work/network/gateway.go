@@ -190,8 +190,7 @@ func (g *gateway) describe(box *proto.Sandbox) {
 	warn := func(warning string) { box.Warnings = append(slices.Clip(box.Warnings), warning) }
 	switch {
 	case errors.Is(g.failure, proto.CodeRouteNotFound):
-		restart := proto.Step{Action: proto.ActionStop, Sandbox: box.Name, Then: &proto.Step{Action: proto.ActionStart, Sandbox: box.Name}}
-		warn("its agent is of a release without network rules, so nothing is reachable until it restarts: " + hint.Sentence(restart))
+		warn("its agent is of a release without network rules, so nothing is reachable until it restarts: " + hint.Sentence(g.service.Sandboxes.UpgradeHint(box.ID)))
 	case g.failure != nil:
 		warn("nothing is reachable, because its agent does not serve the network: " + g.failure.Error())
 	}

@@ -73,6 +73,9 @@ func (d *Driver) updateLimits(ctx context.Context, ref driver.Ref, raw container
 	case errdefs.IsNotFound(err) && !errors.Is(failure, proto.CodeSandboxMissing):
 		return driver.NeedsRebuild(ref.Sandbox, "the limits", facts.Product+" has no call for that", changes)
 	case err != nil && strings.Contains(err.Error(), "Usage: runsc"):
+		if driver.WorkspaceIsTmpfs(settingsOf(ref.Sandbox, raw.Config).Spec) {
+			return driver.NeedsRebuild(ref.Sandbox, "the limits", "this release of gVisor cannot, and a stop would empty the workspace", changes)
+		}
 		update := proto.Step{Action: proto.ActionUpdate, Sandbox: ref.Sandbox, Limits: changes, Then: &proto.Step{Action: proto.ActionStart, Sandbox: ref.Sandbox}}
 		return hint.With(proto.CodeUnsupported.Errorf("cannot change the limits of %s while it runs: this release of gVisor cannot", ref.Sandbox),
 			proto.Step{Action: proto.ActionStop, Sandbox: ref.Sandbox, Then: &update, Note: "that ends its processes and keeps its files"})
