@@ -47,9 +47,11 @@ type Origin struct {
 	Snapshot   string `json:"snapshot,omitempty"`
 	SnapshotID string `json:"snapshot_id"`
 	// Sandbox and SandboxID are those of the sandbox that the snapshot was taken from.
-	Sandbox   string    `json:"sandbox"`
-	SandboxID string    `json:"sandbox_id"`
-	TakenAt   time.Time `json:"taken_at"`
+	Sandbox           string    `json:"sandbox"`
+	SandboxID         string    `json:"sandbox_id"`
+	SnapshotCreatedAt time.Time `json:"snapshot_created_at"`
+	// Image is the image that the first of its ancestors was made from. A report has it in place of the snapshot's.
+	Image string `json:"image,omitempty"`
 }
 
 // MaxForks is the most sandboxes that one fork makes.

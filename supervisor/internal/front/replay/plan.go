@@ -65,6 +65,10 @@ func newPlan(export *Export, q proto.ReplayQuery, now time.Time) (*plan, error) 
 	}
 	p.startFrom(rows)
 	p.spec.ReplayOf = cmp.Or(export.Spec.Name, "an export")
+	// The original's client may have deferred its deadlines, and none does that for a replay. It still must not stay for ever.
+	if s := &p.spec; cmp.Or(s.TTL, s.IdleTimeout, s.OrphanTimeout) != 0 {
+		s.TTL, s.OrphanTimeout, s.IdleTimeout = 0, 0, max(s.TTL, s.OrphanTimeout, s.IdleTimeout, proto.MillisOf(time.Hour))
+	}
 	if p.spec.Name = q.Into; q.Into == "" {
 		p.spec.Name = freshName(export.Spec.Name)
 	}

@@ -36,9 +36,6 @@ func (m *Manager) prepareFrom(ctx context.Context, given proto.Spec) (record sto
 	if err == nil {
 		// The snapshot's settings had the defaults of their time, which today's must not change.
 		// Deadlines are the exception, or the sandboxes of an older snapshot would never expire.
-		if cmp.Or(s.TTL, s.IdleTimeout, s.OrphanTimeout) == 0 && s.OnExpiry == proto.ExpiryStop {
-			s.OnExpiry = given.OnExpiry
-		}
 		s, err = spec.Prepare(s, spec.Defaults{Expiry: m.config.Expiry})
 	}
 	if err != nil {
@@ -59,6 +56,10 @@ func (m *Manager) Reset(ctx context.Context, by Caller, ref string, req proto.Re
 		return proto.Operation{}, err
 	}
 	defer held.Release()
+	if own, its := h.view.Get().record.Spec.WorkspacePath(), held.Spec.WorkspacePath(); own != its {
+		return proto.Operation{}, proto.CodeInvalidRequest.Errorf("cannot reset %s: its workspace is %s, so no backup or rebuild would keep the snapshot's, which is %s", h.Name, own, its).
+			WithHint("make a new sandbox from the snapshot, with `bulkhead create NAME --from SNAPSHOT`")
+	}
 	return h.submit(ctx, by, plan.Request{Kind: proto.OpReset, Reset: &held.Origin}, held.Warnings)
 }
 
@@ -77,7 +78,11 @@ func (m *Manager) Capture(ctx context.Context, id string, take func(context.Cont
 		}
 		ctx, cancel := h.watchdog.WithTimeout(ctx, imageTimeout)
 		defer cancel()
-		return take(ctx, snapshot.Source{Container: c, Settings: driver.Settings{ID: h.ID, RunID: h.RunID, CreatedAt: record.CreatedAt, Spec: record.Spec}})
+		settings := driver.Settings{ID: h.ID, RunID: h.RunID, CreatedAt: record.CreatedAt, Spec: record.Spec, Origin: record.Origin}
+		if record.AtTimeout != "" {
+			settings.Spec.TTL = 0 // It is only the latest of the timeouts that a client renews.
+		}
+		return take(ctx, snapshot.Source{Container: c, Settings: settings})
 	}})
 }
 

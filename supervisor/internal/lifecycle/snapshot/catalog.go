@@ -286,7 +286,7 @@ func (c *Catalog) Hold(ctx context.Context, verb, ref string) (Held, error) {
 	}
 	e.holds++
 	held := Held{
-		Origin: proto.Origin{Snapshot: e.Name, SnapshotID: e.ID, Sandbox: e.Source.Spec.Name, SandboxID: e.Source.ID, TakenAt: e.CreatedAt},
+		Origin: e.origin(),
 		Spec:   e.spec(), Warnings: slices.Clip(e.Warnings), Release: func() { c.release(e) },
 	}
 	c.mu.Unlock()
@@ -304,6 +304,17 @@ func (c *Catalog) release(e *entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e.holds--
+}
+
+func (r *row) origin() proto.Origin {
+	source := r.Source
+	origin := proto.Origin{
+		Snapshot: r.Name, SnapshotID: r.ID, SnapshotCreatedAt: r.CreatedAt, Sandbox: source.Spec.Name, SandboxID: source.ID, Image: source.Spec.Image,
+	}
+	if source.Spec.From != "" && source.Origin != nil {
+		origin.Image = source.Origin.Image
+	}
+	return origin
 }
 
 func (r *row) spec() proto.Spec {

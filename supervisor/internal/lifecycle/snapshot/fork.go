@@ -73,8 +73,10 @@ func (c *Catalog) Fork(ctx context.Context, parent proto.Sandbox, req proto.Fork
 	}
 	id := ident.New(idPrefix)
 	given := proto.Spec{From: id, Labels: req.Labels, Storage: req.Storage, OrphanTimeout: req.OrphanTimeout}
-	if req.OrphanTimeout != 0 && parent.Spec.OrphanTimeout == 0 {
-		given.OnExpiry = proto.ExpiryDelete
+	if req.OrphanTimeout != 0 {
+		if given.OnExpiry = proto.ExpiryDelete; parent.Spec.OrphanTimeout != 0 {
+			given.OnExpiry = parent.Spec.OnExpiry
+		}
 	}
 	return c.makeForks(ctx, parent, &fork{Request: req.ID, Names: forkNames(parent.Name, id, req.Count), Phase: forkMaking}, given, create)
 }

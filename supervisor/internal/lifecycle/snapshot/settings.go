@@ -19,9 +19,15 @@ func Inherit(base, given proto.Spec) (proto.Spec, error) {
 	}
 	s := given
 	if given.ReplayOf != "" {
-		base.Mounts = nil // A replay reaches the host's files only if it is asked to.
+		// A replay reaches the host's files only if it is asked to, and no TTL may cut it short.
+		base.Mounts, base.TTL = nil, 0
 	}
-	s.ReplayOf = cmp.Or(s.ReplayOf, base.ReplayOf) // It gets the labels of the replayed run too, and must stay out of that report.
+	if base.ReplayOf != "" {
+		base.Labels = nil // They are those of the replayed run, in whose report this sandbox must not count.
+	}
+	if base.TTL == 0 && base.IdleTimeout == 0 {
+		base.OnExpiry = "" // It was chosen for no deadline that is inherited.
+	}
 	s.Image, s.From = base.Image, base.From
 	if len(s.Command) == 0 {
 		s.Command = base.Command
@@ -69,16 +75,21 @@ func mountTargets(s proto.Spec) (targets []string) {
 
 // check refuses a sandbox whose work a snapshot would drop, and names what else it leaves out.
 func check(s proto.Spec) (warnings []string, err error) {
+	if driver.WorkspaceIsTmpfs(s) {
+		return nil, proto.CodeUnsupported.Errorf("cannot take a snapshot of %s: its workspace is a tmpfs, of which a snapshot holds nothing", s.Name).
+			WithHint("prepare the state in a sandbox without that tmpfs; `bulkhead backup` and `bulkhead restore` move the workspace there")
+	}
 	for _, tmpfs := range s.Tmpfs {
-		if tmpfs.Path == s.WorkspacePath() {
-			return nil, proto.CodeUnsupported.Errorf("cannot take a snapshot of %s: its workspace is a tmpfs, of which a snapshot holds nothing", s.Name).
-				WithHint("prepare the state in a sandbox without that tmpfs; `bulkhead backup` and `bulkhead restore` move the workspace there")
-		}
 		warnings = append(warnings, "the snapshot holds nothing of the tmpfs at "+tmpfs.Path+", which starts empty")
 	}
 	for _, mount := range s.Mounts {
 		if !mount.ReadOnly {
 			warnings = append(warnings, "the snapshot holds nothing of the mount at "+mount.Target+", so all its sandboxes share the host's "+mount.Source)
+		}
+	}
+	for _, rule := range s.Allow {
+		if strings.Contains(rule, "=sandbox/") {
+			warnings = append(warnings, "the snapshot holds nothing of the service in the rule "+rule+", so all its sandboxes share that")
 		}
 	}
 	return warnings, nil

@@ -36,6 +36,7 @@ func fill(v reflect.Value) {
 func TestEverySettingIsInherited(t *testing.T) {
 	var base proto.Spec
 	fill(reflect.ValueOf(&base).Elem())
+	base.ReplayOf = ""
 	got, err := Inherit(base, proto.Spec{Name: base.Name, From: "name"})
 	base.OrphanTimeout = 0 // It belongs to the client that made the sandbox.
 	if diff := cmp.Diff(base, got); diff != "" || err != nil {
@@ -52,6 +53,12 @@ func TestGivenSettingsOverride(t *testing.T) {
 		"rules replace a network":    {proto.Spec{Network: "bridge"}, proto.Spec{Allow: rules}, proto.Spec{Allow: rules}},
 		"limits change one by one":   {proto.Spec{Limits: proto.Limits{Memory: 1, PIDs: 2}}, proto.Spec{Limits: proto.Limits{PIDs: 3}}, proto.Spec{Limits: proto.Limits{Memory: 1, PIDs: 3}}},
 		"variables are added to its": {proto.Spec{Env: map[string]string{"A": "1", "B": "1"}}, proto.Spec{Env: map[string]string{"B": "2"}}, proto.Spec{Env: map[string]string{"A": "1", "B": "2"}}},
+		"a replay's fork is in a run of its own": {
+			proto.Spec{ReplayOf: "box", Labels: map[string]string{"run": "1", "task": "a"}}, proto.Spec{Labels: map[string]string{"run": "2"}},
+			proto.Spec{Labels: map[string]string{"run": "2"}},
+		},
+		"a replay has no TTL":             {proto.Spec{TTL: 1}, proto.Spec{ReplayOf: "box"}, proto.Spec{ReplayOf: "box"}},
+		"a delete goes with its deadline": {proto.Spec{OrphanTimeout: 1, OnExpiry: proto.ExpiryDelete}, proto.Spec{TTL: 1}, proto.Spec{TTL: 1}},
 		"a mount replaces what is at its path": {
 			proto.Spec{Tmpfs: []proto.Tmpfs{{Path: "/a"}, {Path: "/b"}}}, proto.Spec{Mounts: []proto.Mount{{Target: "/a/"}}},
 			proto.Spec{Tmpfs: []proto.Tmpfs{{Path: "/b"}}, Mounts: []proto.Mount{{Target: "/a/"}}},

@@ -1,6 +1,7 @@
 package report
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -25,6 +26,10 @@ func Row(box *proto.Sandbox, verdict diagnose.Verdict, use Use) proto.ReportRow 
 		Name: box.Name, ID: box.ID, Image: box.Image, Labels: box.Spec.Labels, State: box.State, CreatedAt: box.CreatedAt.UTC(),
 		Fault: verdict.Fault, Cause: verdict.Cause, At: verdict.At.UTC(), Summary: verdict.Summary, Command: verdict.Command,
 		Limits: box.Resources.Limits, Peak: use.Peak, LimitsHit: use.RanOut,
+	}
+	// Each fork call makes an image, by which no failures could be grouped.
+	if box.Spec.From != "" && box.Origin != nil {
+		row.Image = cmp.Or(box.Origin.Image, row.Image)
 	}
 	if box.State == proto.StateDeleted {
 		row.DeletedAt = box.ChangedAt.UTC()

@@ -43,5 +43,5 @@ func originText(origin *proto.Origin) string {
 	if origin == nil {
 		return ""
 	}
-	return fmt.Sprintf("snapshot %s of %s, taken %s", cmp.Or(origin.Snapshot, origin.SnapshotID), origin.Sandbox, localTime(origin.TakenAt))
+	return fmt.Sprintf("snapshot %s of %s, taken %s", cmp.Or(origin.Snapshot, origin.SnapshotID), origin.Sandbox, localTime(origin.SnapshotCreatedAt))
 }

@@ -106,7 +106,8 @@ func (j *job) begin(ctx context.Context, from Template) error {
 	maps.Copy(j.Env, from.Env)
 	from.Name, from.Start, from.Env = j.build.Name, nil, nil
 	spec := j.builder.catalog.Spec(from, j.build.sandbox(), j.builder.internet)
-	spec.Limits, spec.TTL, spec.OnExpiry = j.build.Limits, proto.MillisOf(buildTimeout), proto.ExpiryDelete
+	// Unlike a TTL, an orphan timeout does not pass to what is made from the build's snapshot.
+	spec.Limits, spec.OrphanTimeout, spec.OnExpiry = j.build.Limits, proto.MillisOf(buildTimeout), proto.ExpiryDelete
 	op, err := j.build.client.Create(ctx, spec, proto.OperationQuery{})
 	if err != nil {
 		return err
