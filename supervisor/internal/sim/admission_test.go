@@ -79,3 +79,15 @@ func TestAdmissionEndsAtItsDeadlineOrADelete(t *testing.T) {
 		s.wantError(err, proto.CodeInvalidRequest)
 	})
 }
+
+func TestAGroupThatCanNeverFitIsRefusedAtOnce(t *testing.T) {
+	scripted(t, func(s *script) {
+		s.admitting()
+		limits := proto.Limits{Memory: gib, PIDs: 100}
+		s.wantError(errorOf(s.client.CreatePool(s.Context(), proto.PoolRequest{Name: "warm", Size: 5, Spec: proto.Spec{Image: fake.Image, Limits: limits}})), proto.CodeInvalidRequest)
+		box := s.create(proto.Spec{Name: "box", Limits: limits})
+		s.wantError(errorOf(box.Fork(s.Context(), proto.ForkRequest{Count: 4})), proto.CodeInvalidRequest)
+		s.within(time.Minute, box.Stop)
+		want(s, "forks of a stopped sandbox", len(must(box.Fork(s.Context(), proto.ForkRequest{Count: 4}))(s.T)), 4)
+	})
+}

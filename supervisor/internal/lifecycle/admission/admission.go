@@ -46,6 +46,18 @@ func (budget Share) Refuse(name string, need Share) error {
 	return nil
 }
 
+// RefuseGroup returns an error if count sandboxes could never run together. Their creates would hold up all later ones until the deadline.
+func (budget Share) RefuseGroup(verb string, count int, each Share) error {
+	const advice = "ask for fewer or smaller sandboxes, or raise the budget under [admission] in the supervisor's settings"
+	switch memory, pids := int64(count)*each.Memory, int64(count)*each.PIDs; {
+	case budget.Memory > 0 && memory > budget.Memory:
+		return proto.CodeInvalidRequest.Errorf("cannot %s: %d sandboxes need %s of memory, and the host admits %s", verb, count, human.Size(memory), human.Size(budget.Memory)).WithHint(advice)
+	case budget.PIDs > 0 && pids > budget.PIDs:
+		return proto.CodeInvalidRequest.Errorf("cannot %s: %d sandboxes need %d PIDs, and the host admits %d", verb, count, pids, budget.PIDs).WithHint(advice)
+	}
+	return nil
+}
+
 // A Queue holds the shares that sandboxes have, and the creates that wait for one. Sandboxes are known by id.
 type Queue struct {
 	budget Share

@@ -18,7 +18,7 @@ func (r *Record) admissionDeadline() time.Time { return r.CreatedAt.Add(r.policy
 // turnAway undoes a create that was not admitted in time, so that its name is free.
 func (r *Record) turnAway(f Facts) {
 	err := proto.CodeDeadline.Errorf("cannot create %s: it was not admitted in %s: %s", r.Spec.Name, human.Duration(r.policy.AdmissionDeadline), f.Unadmitted)
-	r.Failure = hint.With(err, proto.Step{Action: proto.ActionList, Note: "stop or delete some of those, or create fewer at once"})
+	r.Failure = hint.With(err, proto.Step{Action: proto.ActionList, Note: "stop or delete some of those, or a pool, whose waiting sandboxes count too; or create fewer at once"})
 	r.Goal, r.Why = Deleted, proto.Reason{Code: proto.ReasonUnschedulable, Message: err.Message}
 }
 

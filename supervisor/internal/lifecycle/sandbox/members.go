@@ -69,8 +69,8 @@ func (m *Manager) Membership(id string) *proto.Membership {
 	return h.view.Get().record.Pool
 }
 
-// CheckMember refuses a spec as CreateMember would, and makes nothing.
-func (m *Manager) CheckMember(ctx context.Context, s proto.Spec) (warnings []string, err error) {
+// CheckMembers refuses a spec as CreateMember would, or a count that the host could never admit. It makes nothing.
+func (m *Manager) CheckMembers(ctx context.Context, s proto.Spec, count int) (warnings []string, err error) {
 	if _, ok := m.engine.(driver.Updater); !ok {
 		return nil, proto.CodeUnsupported.Errorf("cannot keep a pool: the engine cannot mark a sandbox as taken")
 	}
@@ -79,8 +79,8 @@ func (m *Manager) CheckMember(ctx context.Context, s proto.Spec) (warnings []str
 		return nil, err
 	}
 	defer release()
-	warnings, err = validate(m.engine, record.Spec)
-	return append(warnings, record.Warnings...), err
+	warnings, err = m.check(record.Spec)
+	return append(warnings, record.Warnings...), cmp.Or(err, m.CheckGroup("keep the pool", count, record.Spec.Limits))
 }
 
 // CreateMember is Create for a sandbox that waits in a pool. Until it is taken, no list shows it and it has no deadline.

@@ -56,8 +56,8 @@ func (m *Manager) prepare(ctx context.Context, s proto.Spec) (record stored, rel
 // create takes a record that has a prepared spec, and no ids yet.
 func (m *Manager) create(ctx context.Context, by Caller, record stored) (proto.Operation, error) {
 	s := record.Spec
-	warnings, err := validate(m.engine, s)
-	if err = cmp.Or(err, m.config.Admission.Refuse(s.Name, admission.ShareOf(s.Limits))); err != nil {
+	warnings, err := m.check(s)
+	if err != nil {
 		return proto.Operation{}, err
 	}
 	// What an earlier store left under this name is adopted first, so that a failed create never removes it.
@@ -81,6 +81,17 @@ func (m *Manager) create(ctx context.Context, by Caller, record stored) (proto.O
 	}
 	m.launch(h)
 	return op, nil
+}
+
+// check refuses a new sandbox that the engine or the host could never run.
+func (m *Manager) check(s proto.Spec) (warnings []string, err error) {
+	warnings, err = validate(m.engine, s)
+	return warnings, cmp.Or(err, m.config.Admission.Refuse(s.Name, admission.ShareOf(s.Limits)))
+}
+
+// CheckGroup implements [snapshot.Sandboxes].
+func (m *Manager) CheckGroup(verb string, count int, each proto.Limits) error {
+	return m.config.Admission.RefuseGroup(verb, count, admission.ShareOf(each))
 }
 
 // validate refuses a spec that the engine cannot honour, and warns of what may surprise its author.

@@ -46,6 +46,8 @@ type Sandboxes interface {
 	SnapshotUsers() (users map[string][]string, ok bool)
 	// Capture has a sandbox's loop call take, with a container that is not replaced meanwhile.
 	Capture(ctx context.Context, sandboxID string, take func(context.Context, Source) error) error
+	// CheckGroup refuses a number of sandboxes that the host could never run together. verb completes "cannot".
+	CheckGroup(verb string, count int, each proto.Limits) error
 	// Discard begins the deletion of a sandbox.
 	Discard(ctx context.Context, name string, why proto.Reason) (proto.Operation, error)
 	Operation(ctx context.Context, id string) (proto.Operation, error)

@@ -93,6 +93,13 @@ func (c *Catalog) ForkAs(ctx context.Context, parent proto.Sandbox, names []stri
 // makeForks gives the new snapshot the id in given.From.
 func (c *Catalog) makeForks(ctx context.Context, parent proto.Sandbox, f *fork, given proto.Spec, create Creator) ([]proto.Sandbox, error) {
 	id, names := given.From, f.Names
+	verb, together := "fork "+parent.Name, len(names)
+	if parent.State == proto.StateRunning || parent.State == proto.StatePaused {
+		verb, together = verb+" and keep it up", together+1
+	}
+	if err := c.sandboxes.CheckGroup(verb, together, spec.Override(parent.Spec.Limits, given.Limits)); err != nil {
+		return nil, err
+	}
 	e, err := c.take(ctx, parent.ID, row{Snapshot: driver.Snapshot{ID: id}, Fork: f})
 	if err != nil {
 		return nil, err

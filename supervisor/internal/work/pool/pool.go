@@ -141,7 +141,7 @@ func (s *Service) define(ctx context.Context, req proto.PoolRequest) (d definiti
 		}
 		d.Spec.From = snapshot.ID
 	}
-	d.Warnings, err = s.Sandboxes.CheckMember(ctx, d.newMember())
+	d.Warnings, err = s.Sandboxes.CheckMembers(ctx, d.newMember(), d.Size)
 	return d, err
 }
 
