@@ -50,6 +50,9 @@ func TestEarlierReleases(t *testing.T) {
 			host, sup := restoreRelease(t, dir)
 			expectSameAnswers(t, dir, answersOf(t, sup, then.Until))
 			host.StartEngine(t)
+			if features := readFeatures(t, dir); features != nil {
+				features.expectToWork(t, sup, dir)
+			}
 			expectStoryGoesOn(t, sup, dir)
 			harness.Run(t, exec.Command(harness.Program(t, rig.Supervisor), "--check", "--config", filepath.Join(dir, "config.toml"))).OK(t)
 		})
@@ -128,6 +131,9 @@ func expectStoryGoesOn(t *testing.T, sup *harness.Supervisor, dir string) {
 
 	t.Log("its containers alone give the settings back")
 	specs := map[string]proto.Spec{"running": {}, "paused": {}, "stopped": {}}
+	if features := readFeatures(t, dir); features != nil {
+		specs["task"], specs[features.Fork], specs[features.Taken] = proto.Spec{}, proto.Spec{}, proto.Spec{}
+	}
 	for name := range specs {
 		specs[name] = sup.Sandbox(t, name).Info(t).Spec
 	}
@@ -135,7 +141,11 @@ func expectStoryGoesOn(t *testing.T, sup *harness.Supervisor, dir string) {
 	sup.Options.Host.Sh(t, "rm "+sup.StateDir+"/lifecycle.db*")
 	sup.Start(t)
 	for name, want := range specs {
-		if diff := cmp.Diff(want, sup.Sandbox(t, name).AwaitState(t, proto.State(name)).Spec); diff != "" {
+		state := proto.State(name)
+		if state != proto.StatePaused && state != proto.StateStopped {
+			state = proto.StateRunning
+		}
+		if diff := cmp.Diff(want, sup.Sandbox(t, name).AwaitState(t, state).Spec); diff != "" {
 			t.Errorf("%s was adopted with other settings:\n%s", name, diff)
 		}
 	}
@@ -145,31 +155,37 @@ func expectStoryGoesOn(t *testing.T, sup *harness.Supervisor, dir string) {
 type answers struct {
 	Until     time.Time                  `json:"until"`
 	Sandboxes map[string]*sandboxAnswers `json:"sandboxes"`
+	Snapshots []proto.Snapshot           `json:"snapshots"`
 }
 
 type sandboxAnswers struct {
-	ID         string             `json:"id"`
-	RunID      string             `json:"run_id"`
-	CreatedAt  time.Time          `json:"created_at"`
-	Spec       proto.Spec         `json:"spec"`
-	Container  string             `json:"container"`
-	Restarts   int                `json:"restarts"`
-	Operations []*proto.Operation `json:"operations"`
-	Events     []proto.Event      `json:"events"`
-	History    []proto.Call       `json:"history"`
-	Samples    []proto.Sample     `json:"samples"`
-	Logs       []proto.LogMatch   `json:"logs"`
-	Uploads    []*proto.Upload    `json:"uploads"`
+	ID         string               `json:"id"`
+	RunID      string               `json:"run_id"`
+	CreatedAt  time.Time            `json:"created_at"`
+	Spec       proto.Spec           `json:"spec"`
+	Container  string               `json:"container"`
+	Restarts   int                  `json:"restarts"`
+	Operations []*proto.Operation   `json:"operations"`
+	Events     []proto.Event        `json:"events"`
+	History    []proto.Call         `json:"history"`
+	Samples    []proto.Sample       `json:"samples"`
+	Logs       []proto.LogMatch     `json:"logs"`
+	Uploads    []*proto.Upload      `json:"uploads"`
+	Origin     *proto.Origin        `json:"origin"`
+	Pool       *proto.Membership    `json:"pool"`
+	Network    []proto.NetworkEntry `json:"network"`
+	Peak       proto.PeakUse        `json:"peak"`
 }
 
 func answersOf(t *testing.T, sup *harness.Supervisor, until time.Time) answers {
-	all, ctx, past := answers{until, map[string]*sandboxAnswers{}}, harness.Context(t), proto.TimelineQuery{Until: until}
+	all, ctx, past := answers{Until: until, Sandboxes: map[string]*sandboxAnswers{}}, harness.Context(t), proto.TimelineQuery{Until: until}
 	for _, s := range harness.Must(sup.Client.Sandboxes(ctx, proto.SandboxQuery{All: true}))(t) {
 		box := sup.Client.Sandbox(s.ID)
 		a := &sandboxAnswers{
 			ID: s.ID, RunID: s.RunID, CreatedAt: s.CreatedAt, Spec: s.Spec, Container: s.Container, Restarts: s.Restarts,
 			Events: harness.Must(box.Events(ctx, past))(t), Samples: harness.Must(box.Samples(ctx, past))(t),
 			History: harness.Must(box.History(ctx, proto.TimelineQuery{Until: until, WithSecrets: true}))(t),
+			Origin:  s.Origin, Pool: s.Pool, Network: harness.Must(box.NetworkLog(ctx))(t),
 		}
 		for _, event := range a.Events {
 			if event.Type == proto.EventOperationStarted {
@@ -187,6 +203,10 @@ func answersOf(t *testing.T, sup *harness.Supervisor, until time.Time) answers {
 			}
 		}
 		all.Sandboxes[s.Name] = a
+	}
+	all.Snapshots = harness.Must(sup.Client.Snapshots(ctx))(t)
+	for _, row := range harness.Must(sup.Client.Report(ctx, proto.ReportQuery{}))(t).Sandboxes {
+		all.Sandboxes[row.Name].Peak = row.Peak
 	}
 	return all
 }
@@ -254,6 +274,7 @@ func saveRelease(t *testing.T, dir string) {
 	host, sup := releaseHost(t)
 	sup.Start(t)
 	tellStory(t, sup)
+	saveFeatures(t, sup, dir)
 	harness.Check(t, os.WriteFile(filepath.Join(dir, "history.jsonl"), exportOf(t, sup, "running"), 0o644))
 	var containers []savedContainer
 	for id := range strings.FieldsSeq(host.Docker(t, "ps", "--all", "--quiet")) {
@@ -268,7 +289,7 @@ func saveRelease(t *testing.T, dir string) {
 
 	_, sup = restoreRelease(t, dir)
 	all := answersOf(t, sup, until)
-	if a := all.Sandboxes["running"]; len(all.Sandboxes) != 6 || min(len(a.Operations), len(a.Events), len(a.History), len(a.Samples), len(a.Logs), len(a.Uploads)) == 0 {
+	if a := all.Sandboxes["running"]; len(all.Sandboxes) != 10 || len(all.Sandboxes["task"].Network) == 0 || min(len(a.Operations), len(a.Events), len(a.History), len(a.Samples), len(a.Logs), len(a.Uploads)) == 0 {
 		t.Fatalf("a part of the story is missing from %+v", a)
 	}
 	writeJSON(t, filepath.Join(dir, "answers.json"), all)
@@ -278,6 +299,9 @@ func saveRelease(t *testing.T, dir string) {
 func restoreRelease(t *testing.T, dir string) (*harness.Host, *harness.Supervisor) {
 	host, sup := releaseHost(t)
 	host.Sh(t, fmt.Sprintf("cp -r %s %[2]s && mkdir %[2]s/agent && touch %[2]s/agent/bulkhead-agent", filepath.Join(dir, "state"), sup.StateDir))
+	if features := readFeatures(t, dir); features != nil {
+		features.restore(t, host)
+	}
 	var containers []savedContainer
 	readJSON(t, filepath.Join(dir, "containers.json"), &containers)
 	for _, c := range containers {
