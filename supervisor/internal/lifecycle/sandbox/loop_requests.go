@@ -79,11 +79,12 @@ func (l *loop) begin(ctx context.Context, r *inbox.Request) {
 func (l *loop) finish(ctx context.Context, r *inbox.Request, failure *proto.Error) {
 	op := r.Operation()
 	op.State, op.Progress, op.Error, op.EndedAt = proto.OpSucceeded, "", failure, time.Now()
-	if failure != nil {
+	switch {
+	case failure != nil:
 		op.State = proto.OpFailed
-	} else if op.Kind == proto.OpCreate || op.Kind == proto.OpStart || op.Kind == proto.OpRebuild || op.Kind == proto.OpReset {
+	case op.Kind == proto.OpCreate || op.Kind == proto.OpStart || op.Kind == proto.OpRebuild || op.Kind == proto.OpReset:
 		op.Warnings = slices.Concat(op.Warnings, l.startWarnings(), l.engineWarnings())
-	} else if op.Kind == proto.OpUpdate {
+	case op.Kind == proto.OpUpdate:
 		op.Warnings = slices.Concat(op.Warnings, l.engineWarnings())
 	}
 	if op.Kind == proto.OpRebuild || op.Kind == proto.OpUpdate {

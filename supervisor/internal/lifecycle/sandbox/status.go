@@ -120,7 +120,7 @@ func (h *handle) status() proto.Sandbox {
 		status = status.WithHint(proto.Step{Action: proto.ActionDiagnose, Sandbox: h.Name})
 	}
 	if c := v.facts.Current(); c != nil && c.NetworkOwner != "" && s.Health == proto.Healthy {
-		reason, step := lostNetwork(record, c.NetworkOwner)
+		reason, step := lostNetwork(&record.Record, c.NetworkOwner)
 		s.Health, s.StateReason, status = proto.Degraded, reason, status.WithHint(step)
 	}
 	s.Hint, s.Step = status.Hint, status.Step

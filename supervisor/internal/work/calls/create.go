@@ -6,6 +6,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
 )
 
 // createOnce begins a create. If a request with the same id made the sandbox that has the
@@ -13,7 +14,7 @@ import (
 func (c Client) createOnce(ctx context.Context, spec proto.Spec) (proto.Operation, error) {
 	// A retry must not look for the first request's operation before that has been stored.
 	for !c.service.tracker.claim(spec.Name, c.RequestID) {
-		if !sleep(ctx, repeatInterval) {
+		if !wait.Sleep(ctx, repeatInterval) {
 			return proto.Operation{}, Interrupted(ctx, ctx.Err())
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/internal/ident"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 )
 
@@ -104,7 +105,7 @@ func (l *launch) run(ctx context.Context, send sendFunc) (*proto.Result, error) 
 		if !errors.Is(err, errFirstUnderWay) {
 			return result, err
 		}
-		sleep(ctx, repeatInterval) // The next attempt fails if ctx has ended.
+		wait.Sleep(ctx, repeatInterval) // The next attempt fails if ctx has ended.
 	}
 }
 
@@ -259,13 +260,4 @@ func decodeData(text string, encoding proto.Encoding) ([]byte, error) {
 		return nil, proto.CodeInvalidRequest.Errorf("cannot read the input as base64: %w", err)
 	}
 	return data, nil
-}
-
-// sleep reports whether ctx is still alive.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/agentconn"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/sandbox"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/record/history"
 )
 
@@ -144,7 +145,7 @@ func (u *unattended) awaitResult(ctx context.Context, agent *agentconn.Agent) *p
 				return u.lost(err.Error())
 			}
 		}
-		if !sleep(ctx, pollInterval) {
+		if !wait.Sleep(ctx, pollInterval) {
 			break
 		}
 	}

@@ -44,34 +44,42 @@ type ending struct {
 	hostBootedAt, engineStartedAt, engineLostAt time.Time
 }
 
+// within reports whether at falls in the run, and in the window before its end.
+func (e ending) within(at time.Time, window time.Duration) bool {
+	return at.After(timeOf(e.state.StartedAt)) && timeOf(e.state.FinishedAt).Sub(at) < window
+}
+
+// judgeOOM says whether a SIGKILL that the engine did not send was for memory, and for whose.
+func (e ending) judgeOOM(witnessed bool) (bool, driver.OOMSource) {
+	if e.within(e.oomKill.at, shutdownTime) {
+		return true, e.oomKill.source
+	}
+	if e.terseEvents && e.kernelLogRead {
+		return false, driver.OOMOfUnknown // The engine's flag may be from any earlier run, and no event dates it.
+	}
+	// The flag is set by any kill of the run. It tells of this one only if no
+	// earlier one was seen, and the event for this one has yet to come.
+	oom := e.within(e.oomAt, justBefore) || e.state.OOMKilled && witnessed && !e.oomAt.After(timeOf(e.state.StartedAt))
+	if oom && e.unlimited {
+		return true, driver.OOMOfHost
+	}
+	return oom, driver.OOMOfUnknown
+}
+
 func (e ending) judge() *driver.End {
 	started, ended := timeOf(e.state.StartedAt), timeOf(e.state.FinishedAt)
-	within := func(at time.Time, window time.Duration) bool {
-		return at.After(started) && ended.Sub(at) < window
-	}
 	end := &driver.End{At: ended, ExitCode: e.state.ExitCode, Message: e.state.Error}
-	end.Stopped = within(e.stopAskedAt, shutdownTime)
-	if e.terseEvents && end.ExitCode == exitKilled && within(e.signaledAt, justBefore) {
+	end.Stopped = e.within(e.stopAskedAt, shutdownTime)
+	if e.terseEvents && end.ExitCode == exitKilled && e.within(e.signaledAt, justBefore) {
 		e.signal = int(unix.SIGKILL)
 	}
-	if within(e.signaledAt, justBefore) || end.Stopped {
+	if e.within(e.signaledAt, justBefore) || end.Stopped {
 		end.Signal = e.signal
 	}
 	witnessed := e.diedAt.After(started) || e.daemonless
 	end.Unasked = witnessed && end.Signal == 0 && (!e.terseEvents || end.ExitCode != 0)
 	if end.ExitCode == exitKilled && end.Signal == 0 {
-		// The engine's flag is set by any kill of the run. It tells of this one only if no
-		// earlier one was seen, and the event for this one has yet to come.
-		end.OOM = within(e.oomAt, justBefore) || e.state.OOMKilled && witnessed && !e.oomAt.After(started)
-		if e.terseEvents && e.kernelLogRead {
-			end.OOM = false // The flag may be from any earlier run, and no event dates it.
-		}
-		switch {
-		case within(e.oomKill.at, shutdownTime):
-			end.OOM, end.OOMSource = true, e.oomKill.source
-		case end.OOM && e.unlimited:
-			end.OOMSource = driver.OOMOfHost
-		}
+		end.OOM, end.OOMSource = e.judgeOOM(witnessed)
 	}
 
 	// An engine that shuts down in order stops its containers first. Its events go with it.
