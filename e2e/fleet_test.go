@@ -38,6 +38,7 @@ func TestVerbsByLabel(t *testing.T) {
 		"the 2 sandboxes with the label": {"rm", "--label", "run=" + run},
 		"not both":                       {"rm", "--yes", "--label", "run=" + run, bystander.Name()},
 		"has no key":                     {"rm", "--yes", "--label", ""},
+		"has no value":                   {"rm", "--yes", "--label", "run="},
 	} {
 		if out := sup.CLI(t, args...); out.Code == 0 || !strings.Contains(out.Stderr, want) {
 			t.Errorf("want %q: %s", want, out)

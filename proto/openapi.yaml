@@ -4723,7 +4723,7 @@ components:
     Origin:
       description: An Origin is the snapshot that a sandbox was made from, or last reset to.
       type: object
-      required: [snapshot_id, sandbox, sandbox_id, taken_at]
+      required: [snapshot_id, sandbox, sandbox_id, snapshot_created_at]
       properties:
         snapshot:
           description: Snapshot is empty for a fork.
@@ -4735,9 +4735,12 @@ components:
           type: string
         sandbox_id:
           type: string
-        taken_at:
+        snapshot_created_at:
           type: string
           format: date-time
+        image:
+          description: Image is the image that the first of its ancestors was made from. A report has it in place of the snapshot's.
+          type: string
     Outcome:
       description: An Outcome says how a command ended.
       type: string

@@ -160,6 +160,9 @@ func (s *System) Remove(ctx context.Context, q proto.FileQuery) (err error) {
 	if q.Path, err = checkNamed("remove", q.Path); err != nil {
 		return err
 	}
+	if q.Depth != 0 {
+		return proto.CodeInvalidRequest.Errorf("cannot remove only some levels of a directory").WithHint("leave out depth, which is for a listing")
+	}
 	return s.do(ctx, "remove", q, func(_ *actor, path string) error {
 		err := os.Remove(path)
 		if q.Recursive && errors.Is(err, syscall.ENOTEMPTY) {

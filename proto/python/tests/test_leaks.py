@@ -22,7 +22,7 @@ def test_an_exception_removes_the_sandbox(client, images):
 def test_a_client_removes_only_what_it_owns(supervisor, client, images):
     labels = {"test": "owners"}
     with bulkhead.Client(supervisor.address) as other:
-        kept = other.create(images.busybox, network="none", labels=labels, keep=True)
+        kept = other.create(images.busybox, network="none", labels=labels, owned=False)
         with other.create(images.busybox, network="none", labels=labels) as disowned:
             disowned.disown()
         disowned.fork(1)
@@ -39,12 +39,13 @@ def test_a_copy_expires_by_who_made_it_and_not_by_its_source(client, images):
         spec = box.status().spec
         return spec.orphan_timeout_ms, spec.on_expiry
 
-    with client.create(images.busybox, network="none", keep=True) as kept:
+    with client.create(images.busybox, network="none", owned=False) as kept:
         [fork] = kept.fork()
     snapshot = fork.snapshot().name
-    client.create_pool("kept", images.busybox, size=1, network="none", keep=True)
+    client.create_pool("kept", images.busybox, size=1, network="none")
+    assert not client.get_pool("kept").spec.orphan_timeout_ms
     assert expiry(fork) == expiry(client.take("kept")) == (300_000, "delete")
-    with client.create(snapshot=snapshot, keep=True) as copy:
+    with client.create(snapshot=snapshot, owned=False) as copy:
         assert copy.status().expires_at is None
     client.remove_pool("kept")
     client.remove_snapshot(snapshot)

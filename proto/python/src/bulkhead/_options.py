@@ -29,10 +29,10 @@ class LimitOptions(TypedDict, total=False):
 
 
 class CreateOptions(LimitOptions, total=False):
-    """The settings of a sandbox. Each is the flag of `bulkhead create` that has its name."""
+    """The settings of a sandbox. Each is the flag of `bulkhead create` that has its name, unless it says otherwise."""
 
     snapshot: str | None
-    """The snapshot to start from, in place of an image."""
+    """The snapshot to start from in place of an image, as `--from`."""
     command: CommandLine | None
     """The main command, run each time the sandbox starts."""
     image_command: bool | None
@@ -54,6 +54,7 @@ class CreateOptions(LimitOptions, total=False):
     source: Strings | None
     no_terminal: bool | None
     health_command: str | None
+    """As `--health-cmd`."""
     wait_healthy: bool | None
     pull: models.Pull | None
     recover: models.Recover | None
@@ -62,10 +63,10 @@ class CreateOptions(LimitOptions, total=False):
     orphan_timeout: Duration | None
     """How long it outlives this process. The default is five minutes."""
     on_expiry: models.OnExpiry | None
-    """The default is "delete", unless `keep` is set."""
+    """The default is "delete", unless `owned` is false."""
     delete_after: Duration | None
-    keep: bool
-    """Leave it alone when the client closes or this process dies."""
+    owned: bool
+    """If this is false, it stays when the client closes or this process dies."""
 
 
 class ExecOptions(TypedDict, total=False):
@@ -141,7 +142,7 @@ def limits(options: LimitOptions) -> routes.Limits:
 
 def spec(name: str | None, image: str | None, options: CreateOptions) -> routes.Spec:
     refuse_unknown(options, CreateOptions.__optional_keys__)
-    keep, command = options.get("keep"), options.get("command")
+    owned, command = options.get("owned", True), options.get("command")
     return routes.Spec(
         name=name,
         image=image,
@@ -168,8 +169,8 @@ def spec(name: str | None, image: str | None, options: CreateOptions) -> routes.
         recover=options.get("recover"),
         ttl_ms=millis(options.get("ttl")),
         idle_timeout_ms=millis(options.get("idle_timeout")),
-        orphan_timeout_ms=millis(options.get("orphan_timeout") or (None if keep else ORPHAN_TIMEOUT)),
-        on_expiry=options.get("on_expiry") or (None if keep else "delete"),
+        orphan_timeout_ms=millis(options.get("orphan_timeout") or (ORPHAN_TIMEOUT if owned else None)),
+        on_expiry=options.get("on_expiry") or ("delete" if owned else None),
         delete_after_ms=millis(options.get("delete_after")),
     )
 

@@ -996,7 +996,10 @@ class Origin(Model):
     sandbox: str = ""
     """Sandbox and SandboxID are those of the sandbox that the snapshot was taken from."""
     sandbox_id: str = ""
-    taken_at: datetime
+    snapshot_created_at: datetime
+    image: str = ""
+    """Image is the image that the first of its ancestors was made from. A report has it in place of the
+    snapshot's."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -189,12 +189,7 @@ func startupFiles(field *[]string) parser {
 
 func networkRules(field *[]string) parser {
 	return parser{list: true, set: func(_ pathBase, values []string) (err error) {
-		switch {
-		case len(values) == 0:
-			*field = nil
-		case len(values) == 1 && values[0] == proto.NetworkNone:
-			*field = []string{}
-		default:
+		if *field = nil; len(values) > 0 {
 			*field, err = spec.ParseRules(values)
 		}
 		return err

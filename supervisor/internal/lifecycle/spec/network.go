@@ -2,6 +2,8 @@ package spec
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/netrule"
@@ -9,7 +11,8 @@ import (
 
 // ParseRules returns network rules in their canonical spelling. The list is never nil.
 func ParseRules(texts []string) ([]string, error) {
-	rules, err := netrule.Parse(texts)
+	isNone := func(text string) bool { return strings.TrimSpace(text) == proto.NetworkNone }
+	rules, err := netrule.Parse(slices.DeleteFunc(slices.Clone(texts), isNone))
 	return rules.Strings(), err
 }
 

@@ -85,7 +85,7 @@ class AsyncClient:
         """Make a sandbox, and return once it takes commands. It is made once, even if the supervisor restarts."""
         spec = _options.spec(name or new_id("py"), image, options)
         operation = await self._acquire(routes.create_sandbox(spec, no_wait=True), lambda operation: [operation.sandbox_id])
-        if not options.get("keep"):
+        if options.get("owned", True):
             self._owned.add(operation.sandbox_id, spec.orphan_timeout_ms)
         try:
             await self._finish(operation)
@@ -128,15 +128,18 @@ class AsyncClient:
         self, name: str, image: str | None = None, *, size: int, **options: Unpack[CreateOptions]
     ) -> models.Pool:
         """Keep `size` started sandboxes waiting for `take`, until `remove_pool`. The pool fills in the background."""
+        options["owned"] = False  # A sandbox belongs to whoever takes it, which may be another kind of client.
         request = repeatable(
             routes.create_pool(routes.PoolRequest(name=name, size=size, spec=_options.spec(None, image, options)))
         )
         try:
-            return await self._transport.call(request)
+            pool = await self._transport.call(request)
         except PoolExists:
-            if request.maybe_done:
-                return await self.get_pool(name)
-            raise
+            if not request.maybe_done:
+                raise
+            pool = await self.get_pool(name)
+        self._warn(name, pool.warnings)
+        return pool
 
     async def take(self, pool: str, *, labels: Mapping[str, object] | None = None) -> AsyncSandbox:
         """Take a running sandbox out of a pool."""
@@ -216,9 +219,13 @@ class AsyncClient:
             operation = await self.operation(operation.id, wait=LONGEST_WAIT)
         if operation.error:
             raise error_from(operation.error)
-        for warning in operation.warnings:
-            log.warning("%s: %s", operation.sandbox, warning)
+        self._warn(operation.sandbox, operation.warnings)
         return operation
+
+    @staticmethod
+    def _warn(subject: str, warnings: list[str]) -> None:
+        for warning in warnings:
+            log.warning("%s: %s", subject, warning)
 
     async def _acquire(self, request: Request[T], ids_in: Callable[[T], list[str]]) -> T:
         """Send a request that yields sandboxes. If the caller is interrupted, remove them."""

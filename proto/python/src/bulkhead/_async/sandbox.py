@@ -204,7 +204,9 @@ class AsyncSandbox(AsyncRecords):
     async def set_network(self, allow: Strings = ()) -> models.Sandbox:
         """Replace the network rules. With none, nothing is reachable."""
         body = routes.NetworkRequest(allow=strings(allow))
-        return await self._transport.call(repeatable(routes.set_network(self.id, body)))
+        status = await self._transport.call(repeatable(routes.set_network(self.id, body)))
+        self._client._warn(self.name, status.warnings)
+        return status
 
     async def rebuild(
         self, *, image: str | None = None, keep: Strings | None = None, force: bool = False, **limits: Unpack[LimitOptions]
@@ -230,6 +232,7 @@ class AsyncSandbox(AsyncRecords):
             orphan_timeout_ms=self._orphan_timeout_ms or millis(_options.ORPHAN_TIMEOUT),
         )
         forks = await self._client._acquire(routes.fork_sandbox(self.id, body), lambda forks: [fork.id for fork in forks])
+        self._client._warn(self.name, forks[0].warnings)  # Each fork has the same.
         return [self._client._own(fork) for fork in forks]
 
     async def snapshot(self, name: str | None = None) -> models.Snapshot:

@@ -86,7 +86,7 @@ class Client:
         """Make a sandbox, and return once it takes commands. It is made once, even if the supervisor restarts."""
         spec = _options.spec(name or new_id("py"), image, options)
         operation = self._acquire(routes.create_sandbox(spec, no_wait=True), lambda operation: [operation.sandbox_id])
-        if not options.get("keep"):
+        if options.get("owned", True):
             self._owned.add(operation.sandbox_id, spec.orphan_timeout_ms)
         try:
             self._finish(operation)
@@ -129,15 +129,18 @@ class Client:
         self, name: str, image: str | None = None, *, size: int, **options: Unpack[CreateOptions]
     ) -> models.Pool:
         """Keep `size` started sandboxes waiting for `take`, until `remove_pool`. The pool fills in the background."""
+        options["owned"] = False  # A sandbox belongs to whoever takes it, which may be another kind of client.
         request = repeatable(
             routes.create_pool(routes.PoolRequest(name=name, size=size, spec=_options.spec(None, image, options)))
         )
         try:
-            return self._transport.call(request)
+            pool = self._transport.call(request)
         except PoolExists:
-            if request.maybe_done:
-                return self.get_pool(name)
-            raise
+            if not request.maybe_done:
+                raise
+            pool = self.get_pool(name)
+        self._warn(name, pool.warnings)
+        return pool
 
     def take(self, pool: str, *, labels: Mapping[str, object] | None = None) -> Sandbox:
         """Take a running sandbox out of a pool."""
@@ -217,9 +220,13 @@ class Client:
             operation = self.operation(operation.id, wait=LONGEST_WAIT)
         if operation.error:
             raise error_from(operation.error)
-        for warning in operation.warnings:
-            log.warning("%s: %s", operation.sandbox, warning)
+        self._warn(operation.sandbox, operation.warnings)
         return operation
+
+    @staticmethod
+    def _warn(subject: str, warnings: list[str]) -> None:
+        for warning in warnings:
+            log.warning("%s: %s", subject, warning)
 
     def _acquire(self, request: Request[T], ids_in: Callable[[T], list[str]]) -> T:
         """Send a request that yields sandboxes. If the caller is interrupted, remove them."""

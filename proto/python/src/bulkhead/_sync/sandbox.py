@@ -205,7 +205,9 @@ class Sandbox(Records):
     def set_network(self, allow: Strings = ()) -> models.Sandbox:
         """Replace the network rules. With none, nothing is reachable."""
         body = routes.NetworkRequest(allow=strings(allow))
-        return self._transport.call(repeatable(routes.set_network(self.id, body)))
+        status = self._transport.call(repeatable(routes.set_network(self.id, body)))
+        self._client._warn(self.name, status.warnings)
+        return status
 
     def rebuild(
         self, *, image: str | None = None, keep: Strings | None = None, force: bool = False, **limits: Unpack[LimitOptions]
@@ -231,6 +233,7 @@ class Sandbox(Records):
             orphan_timeout_ms=self._orphan_timeout_ms or millis(_options.ORPHAN_TIMEOUT),
         )
         forks = self._client._acquire(routes.fork_sandbox(self.id, body), lambda forks: [fork.id for fork in forks])
+        self._client._warn(self.name, forks[0].warnings)  # Each fork has the same.
         return [self._client._own(fork) for fork in forks]
 
     def snapshot(self, name: str | None = None) -> models.Snapshot:

@@ -77,9 +77,7 @@ func ShmFlag(cmd *cobra.Command, limits *proto.Limits) {
 // AllowFlag adds the flag for network rules. No rule holds a comma, so one flag may give several.
 func AllowFlag(cmd *cobra.Command, allow *[]string) {
 	cmd.Flags().Var(parsed{kind: "rule", set: func(text string) error {
-		if *allow = append([]string{}, *allow...); strings.TrimSpace(text) != proto.NetworkNone {
-			*allow = append(*allow, strings.Split(text, ",")...)
-		}
+		*allow = append(*allow, strings.Split(text, ",")...)
 		return nil
 	}}, "allow", "reach this and nothing else, or \"none\"; see 'bulkhead network set --help' (repeatable)")
 }

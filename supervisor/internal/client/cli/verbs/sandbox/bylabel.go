@@ -31,6 +31,9 @@ func (v Verbs) fleetCommand(cmd *cobra.Command, ch *change) *cobra.Command {
 			if key, _, _ := strings.Cut(label, "="); strings.TrimSpace(key) == "" {
 				return cmdline.UsageErrorf(cmd, "--label: %q has no key", label).WithHint("write it like --label run=42")
 			}
+			if strings.HasSuffix(strings.TrimSpace(label), "=") && strings.Count(label, "=") == 1 {
+				return cmdline.UsageErrorf(cmd, "--label: %q has no value", label).WithHint("write it like --label run=42, or give the key alone for any value")
+			}
 		}
 		return nil
 	}

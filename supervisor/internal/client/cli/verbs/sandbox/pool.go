@@ -144,7 +144,7 @@ func (v Verbs) poolLsCommand() *cobra.Command {
 func (v Verbs) poolRmCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:               "rm POOL",
-		Aliases:           []string{"delete"},
+		Aliases:           []string{"delete", "remove"},
 		Short:             "Remove a pool and the sandboxes that wait in it",
 		Long:              "Remove a pool and the sandboxes that wait in it. Those that were taken stay.",
 		Example:           "  bulkhead pool rm warm",

@@ -82,7 +82,7 @@ was taken from. One with no name is a fork's, or was removed, and goes with its 
 func (v Verbs) snapshotRm() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "rm SNAPSHOT...",
-		Aliases: []string{"remove"},
+		Aliases: []string{"delete", "remove"},
 		Short:   "Remove snapshots",
 		Long: `Remove snapshots. A name is free at once. Sandboxes that were made from a snapshot
 keep working, and its files go with the last of them.`,
