@@ -22,3 +22,5 @@ install -D -m 644 .build/share/bulkhead.fish "$to/share/fish/vendor_completions.
 install -D -m 644 -t "$to/share/man/man1" .build/share/man1/*
 install -D -m 644 -t "$to/share/man/man8" "$here"/man/*.8
 install -D -m 644 -t "$to/share/doc/bulkhead" LICENSE docs/*.md "$here/config.toml"
+install -D -m 644 -t "$to/share/doc/bulkhead/guides" docs/guides/*.md
+install -D -m 644 -t "$to/share/doc/bulkhead/guides/task" docs/guides/task/*

@@ -32,7 +32,9 @@ the new ones do not allow. With no --allow, nothing is reachable. A rule is one 
   CIDR, *                       every port of those addresses, or of all public ones
   any of those with :PORT       that port alone
   HOST:PORT=ADDR:PORT           that name, served by an address as the supervisor sees it
-  HOST:PORT=sandbox/NAME:PORT   that name, served by another sandbox`,
+  HOST:PORT=sandbox/NAME:PORT   that name, served by another sandbox
+  HOST=sandbox/NAME             the same for every port
+  !CIDR                         not those addresses, whatever else allows them`,
 		Example: `  bulkhead network set box --allow '*'
   bulkhead network set box --allow '*.example.com' --allow db:5432=sandbox/db:5432
   bulkhead network set box`,
