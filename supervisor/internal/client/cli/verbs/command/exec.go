@@ -13,7 +13,7 @@ import (
 )
 
 const exitStatusHelp = `It exits with the command's status: 128+N after signal N, 126 or 127 as a shell
-does, 124 for a timeout, and 125 for a failure of Bulkhead's own.`
+does, 124 for a timeout, 130 if it was canceled, and 125 for a failure of Bulkhead's own.`
 
 // execOptions are the flags that exec and run share.
 type execOptions struct {
