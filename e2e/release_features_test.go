@@ -1,11 +1,7 @@
 package e2e
 
 import (
-	"context"
-	"encoding/json"
 	"io"
-	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -64,9 +60,9 @@ func saveFeatures(t *testing.T, sup *harness.Supervisor, dir string) {
 	harness.Must(task.Snapshot(ctx, "prepared"))(t)
 
 	saved := savedFeatures{Fork: harness.Must(task.Fork(ctx, proto.ForkRequest{ID: "group"}))(t)[0].Name}
-	saved.E2B = callE2B[e2bSandbox](t, sup, "POST", "/sandboxes", `{"templateID":"`+releaseImage+`","metadata":{"run":"e2b"},"timeout":3600}`)
-	callE2B[struct{}](t, sup, "POST", "/sandboxes/"+saved.E2B.SandboxID+"/snapshots", `{"name":"template"}`)
-	callE2B[struct{}](t, sup, "POST", "/sandboxes/"+saved.E2B.SandboxID+"/pause", `{}`)
+	saved.E2B = harness.CallE2B[e2bSandbox](t, sup, "POST", "/sandboxes", `{"templateID":"`+releaseImage+`","metadata":{"run":"e2b"},"timeout":3600}`)
+	harness.CallE2B[struct{}](t, sup, "POST", "/sandboxes/"+saved.E2B.SandboxID+"/snapshots", `{"name":"template"}`)
+	harness.CallE2B[struct{}](t, sup, "POST", "/sandboxes/"+saved.E2B.SandboxID+"/pause", `{}`)
 	sup.CLI(t, "pool", "create", "warm", "--size", "1", "--image", releaseImage, "--network", "none").OK(t)
 	saved.Taken = harness.Must(sup.Client.Take(ctx, "warm", releaseTake))(t).Name
 	harness.Eventually(t, "the pool to refill", func() error {
@@ -129,29 +125,11 @@ func (saved *savedFeatures) expectToWork(t *testing.T, sup *harness.Supervisor, 
 		"the snapshot":    {sup.Sandbox(t, "later").Info(t).Resources.Memory, int64(96 << 20)},
 		"a repeated fork": {harness.Must(task.Fork(ctx, proto.ForkRequest{ID: "group"}))(t)[0].Name, saved.Fork},
 		"a repeated take": {harness.Must(sup.Client.Take(ctx, "warm", releaseTake))(t).Name, saved.Taken},
-		"E2B's sandbox":   {callE2B[e2bSandbox](t, sup, "GET", "/sandboxes/"+saved.E2B.SandboxID, ""), saved.E2B},
-		"E2B's template":  {callE2B[e2bSandbox](t, sup, "POST", "/sandboxes", `{"templateID":"template"}`).SandboxID != "", true},
+		"E2B's sandbox":   {harness.CallE2B[e2bSandbox](t, sup, "GET", "/sandboxes/"+saved.E2B.SandboxID, ""), saved.E2B},
+		"E2B's template":  {harness.CallE2B[e2bSandbox](t, sup, "POST", "/sandboxes", `{"templateID":"template"}`).SandboxID != "", true},
 	} {
 		if diff := cmp.Diff(pair[1], pair[0]); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", what, diff)
 		}
 	}
-}
-
-// callE2B calls E2B's control plane on the supervisor's socket, which takes no key.
-func callE2B[T any](t *testing.T, sup *harness.Supervisor, method, path, body string) (reply T) {
-	t.Helper()
-	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return new(net.Dialer).DialContext(ctx, "unix", strings.TrimPrefix(sup.Address, "unix://"))
-	}}
-	request := harness.Must(http.NewRequestWithContext(harness.Context(t), method, "http://localhost"+path, strings.NewReader(body)))(t)
-	request.Header.Set("Content-Type", "application/json")
-	response, err := transport.RoundTrip(request)
-	harness.Check(t, err)
-	defer response.Body.Close()
-	text := harness.Must(io.ReadAll(response.Body))(t)
-	if response.StatusCode >= http.StatusMultipleChoices || len(text) > 0 && json.Unmarshal(text, &reply) != nil {
-		t.Fatalf("%s %s: %s: %s", method, path, response.Status, text)
-	}
-	return reply
 }

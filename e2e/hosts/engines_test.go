@@ -78,6 +78,8 @@ func (lab *engineLab) testFeatures(t *testing.T, product string, network proto.N
 	t.Run("a disk limit", lab.testDiskLimit)
 	t.Run("ends from outside", lab.testEnds)
 	t.Run("network rules", func(t *testing.T) { lab.testNetworkRules(t, network) })
+	t.Run("features together", lab.testTogether)
+	t.Run("a replay of an E2B sandbox", lab.testE2BReplay)
 }
 
 func (lab *engineLab) testDelete(t *testing.T) {

@@ -1,6 +1,7 @@
 package drivertest
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -141,6 +142,31 @@ func (s *suite) pausing(t *testing.T, pauser driver.Pauser) {
 	if pauser.Pause(ctx, ref) == nil {
 		t.Error("it paused a container that does not run")
 	}
+}
+
+func (s *suite) idleness(t *testing.T, meter driver.IdleMeter) {
+	ref, agent := s.running(t, proto.StorageEphemeral)
+	c := s.primary(t, ref.Sandbox)
+	awaitRunnable := func(wanted bool) {
+		eventually(t, func() error {
+			if meter.Runnable(c) != wanted {
+				return fmt.Errorf("runnable is not %v", wanted)
+			}
+			return nil
+		})
+	}
+	before, measured := meter.CPUUsed(c)
+	must(agent.Exec(t.Context(), proto.ExecRequest{Script: "true"}))(t)
+	after, _ := meter.CPUUsed(c)
+	want(t, "a command shows as processor time", after > before, measured)
+	awaitRunnable(true)
+	if pauser, ok := meter.(driver.Pauser); ok {
+		check(t, pauser.Pause(t.Context(), ref))
+		awaitRunnable(false)
+		check(t, pauser.Unpause(t.Context(), ref))
+	}
+	check(t, s.Stop(t.Context(), ref, driver.StopGrace))
+	awaitRunnable(false)
 }
 
 func (s *suite) updating(t *testing.T, updater driver.Updater) {

@@ -65,6 +65,9 @@ func run(t *testing.T, d driver.Driver, setup Setup) {
 	if pauser, ok := d.(driver.Pauser); ok {
 		t.Run("pausing", func(t *testing.T) { s.pausing(t, pauser) })
 	}
+	if meter, ok := d.(driver.IdleMeter); ok {
+		t.Run("idleness", func(t *testing.T) { s.idleness(t, meter) })
+	}
 	if meter, ok := d.(driver.DiskMeter); ok {
 		t.Run("disk use", func(t *testing.T) { s.diskUse(t, meter) })
 	}
