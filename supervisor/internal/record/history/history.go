@@ -16,7 +16,6 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
 )
 
 const (
@@ -115,7 +114,7 @@ func Open(ctx context.Context, config Config, db *store.Store, log *slog.Logger)
 func (h *History) Run(ctx context.Context) error {
 	var pruner sync.WaitGroup
 	pruner.Go(func() { h.keepPruning(ctx) })
-	for delay := flushDelay; await(ctx, h.flushDue) && wait.Sleep(ctx, delay); {
+	for delay := flushDelay; await(ctx, h.flushDue) && sleep(ctx, delay); {
 		if delay = flushDelay; !h.flush() {
 			delay = retryDelay
 		}
@@ -318,10 +317,18 @@ func wake(signal chan<- struct{}) {
 	}
 }
 
-// await reports whether ctx is still alive.
+// await and sleep report whether ctx is still alive.
 func await(ctx context.Context, signal <-chan struct{}) bool {
 	select {
 	case <-signal:
+	case <-ctx.Done():
+	}
+	return ctx.Err() == nil
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil

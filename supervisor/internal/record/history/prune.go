@@ -8,7 +8,6 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/store"
-	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/wait"
 )
 
 const (
@@ -47,7 +46,7 @@ func (h *History) keepPruning(ctx context.Context) {
 	for ctx.Err() == nil {
 		if err := h.prune(ctx); err != nil && ctx.Err() == nil {
 			h.log.Warn("old history could not be dropped", "error", err)
-			wait.Sleep(ctx, retryDelay)
+			sleep(ctx, retryDelay)
 		}
 		due, cancel := context.WithTimeout(ctx, min(pruneInterval, h.config.Retention))
 		await(due, h.pruneDue)
