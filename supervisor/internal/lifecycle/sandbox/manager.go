@@ -44,6 +44,7 @@ type Manager struct {
 
 	sandboxes  index
 	operations *inbox.Registry
+	groups     *groups
 	admission  *admission.Queue
 	transfers  *transfer.Service
 	snapshots  *snapshot.Catalog
@@ -78,6 +79,7 @@ func Open(ctx context.Context, config Config, engine driver.Driver, db *store.St
 		},
 		sandboxes:  index{reserved: map[string]*handle{}, visible: map[string]*handle{}},
 		operations: inbox.NewRegistry(db, config.Workers, config.MaxQueued),
+		groups:     newGroups(),
 		admission:  admission.NewQueue(config.Admission),
 		transfers:  &transfer.Service{Engine: engine, Spool: workspace.Spool(filepath.Join(db.Dir(), "workspaces")), ProgressTimeout: config.PendingDeadline},
 		launches:   wait.NewSignal(), ready: make(chan struct{}), rescan: wait.NewSignal(),
@@ -126,6 +128,7 @@ func (m *Manager) launch(h *handle) {
 	} else {
 		m.admission.Hold(h.ID, admission.ShareOf(v.record.Demand(v.facts)))
 	}
+	m.groups.add(h)
 	m.sandboxes.show(h)
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -144,7 +147,10 @@ func (m *Manager) newLoop(h *handle, observer Observer, recoveries chan struct{}
 		steps:     steps.Runner{Engine: m.engine, Transfers: m.transfers, Inbox: h.inbox, Watchdog: &h.watchdog, ProgressTimeout: c.PendingDeadline},
 		saver:     saver{inbox: h.inbox, spool: m.transfers.Spool, saved: v.record.body, mayHaveCopy: !v.record.Adopted},
 		admission: m.admission, snapshots: m.snapshots, snapshot: v.record.Spec.From,
-		releaseName: func() { m.sandboxes.release(h) },
+		releaseName: func() {
+			m.sandboxes.release(h)
+			m.groups.remove(h)
+		},
 	}
 }
 

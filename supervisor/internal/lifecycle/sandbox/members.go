@@ -36,9 +36,10 @@ type Member struct {
 	Why string
 }
 
-// Members returns the sandboxes that were made for a pool and are not deleted.
-func (m *Manager) Members() (members []Member) {
-	for _, h := range m.sandboxes.all() {
+// Members returns the sandboxes that wait in a pool, and those that were taken with takeID if that is set.
+// It may also return one that another caller has just taken.
+func (m *Manager) Members(takeID string) (members []Member) {
+	for _, h := range m.groups.in(group{waiting: true}, group{take: takeID}) {
 		// The inbox is read first, because an operation leaves it only after the view shows its result.
 		first, deletion, v := h.inbox.First(), h.inbox.Deletion(), h.view.Get()
 		if v.record.Pool == nil || v.record.IsDeleted() {
@@ -103,7 +104,7 @@ func (m *Manager) Take(ctx context.Context, id string, req proto.TakeRequest) er
 	if err != nil {
 		return err
 	}
-	return h.inbox.Do(ctx, inbox.Task{Verb: "take", Run: func(ctx context.Context, record *plan.Record, facts plan.Facts) error {
+	err = h.inbox.Do(ctx, inbox.Task{Verb: "take", Run: func(ctx context.Context, record *plan.Record, facts plan.Facts) error {
 		if req.ID != "" && record.Pool.TakeID == req.ID {
 			return nil
 		}
@@ -123,6 +124,14 @@ func (m *Manager) Take(ctx context.Context, id string, req proto.TakeRequest) er
 		h.probes.Activity.Reset()
 		return nil
 	}})
+	if err != nil {
+		return err
+	}
+	if req.ID != "" {
+		m.groups.join(h, group{take: req.ID})
+	}
+	m.groups.leave(h, group{waiting: true})
+	return nil
 }
 
 // Workers returns how many operations are bringing sandboxes up, and how many may at once.

@@ -108,6 +108,8 @@ func (m *Manager) load(ctx context.Context) error {
 		h.inbox.Resume(op)
 		if h.view.Get().record.IsDeleted() {
 			m.launch(h) // Its loop only ends the operation.
+		} else {
+			m.groups.add(h) // A queued reset needs its snapshot.
 		}
 	}
 	return nil

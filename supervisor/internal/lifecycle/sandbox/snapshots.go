@@ -60,6 +60,7 @@ func (m *Manager) Reset(ctx context.Context, by Caller, ref string, req proto.Re
 		return proto.Operation{}, proto.CodeInvalidRequest.Errorf("cannot reset %s: its workspace is %s, so no backup or rebuild would keep the snapshot's, which is %s", h.Name, own, its).
 			WithHint("make a new sandbox from the snapshot, with `bulkhead create NAME --from SNAPSHOT`")
 	}
+	m.groups.join(h, group{snapshot: held.Origin.SnapshotID})
 	return h.submit(ctx, by, plan.Request{Kind: proto.OpReset, Reset: &held.Origin}, held.Warnings)
 }
 
@@ -96,23 +97,24 @@ func (m *Manager) Discard(ctx context.Context, name string, why proto.Reason) (p
 }
 
 // SnapshotUsers implements [snapshot.Sandboxes].
-func (m *Manager) SnapshotUsers() (users map[string][]string, known bool) {
-	known, users = m.scanned.Load(), map[string][]string{}
-	for _, h := range m.sandboxes.all() {
-		// The inbox is read first, because a reset leaves it only after the view shows its result.
-		var ids []string
-		for _, op := range h.inbox.Operations() {
-			if op.Request.Reset != nil && !op.State.Ended() {
-				ids = append(ids, op.Request.Reset.SnapshotID)
-			}
-		}
-		ids = append(ids, h.view.Get().record.Snapshots()...)
-		slices.Sort(ids)
-		for _, id := range slices.Compact(ids) {
-			users[id] = append(users[id], h.Name)
+func (m *Manager) SnapshotUsers(id string) (names []string, known bool) {
+	known = m.scanned.Load()
+	for _, h := range m.groups.in(group{snapshot: id}) {
+		if slices.Contains(h.snapshotsNeeded(), id) {
+			names = append(names, h.Name)
 		}
 	}
-	return users, known
+	return names, known
+}
+
+func (h *handle) snapshotsNeeded() (ids []string) {
+	// The inbox is read first, because a reset leaves it only after the view shows its result.
+	for _, op := range h.inbox.Operations() {
+		if op.Request.Reset != nil && !op.State.Ended() {
+			ids = append(ids, op.Request.Reset.SnapshotID)
+		}
+	}
+	return append(ids, h.view.Get().record.Snapshots()...)
 }
 
 // sweepSnapshots sweeps once all sandboxes are known, and then at intervals.

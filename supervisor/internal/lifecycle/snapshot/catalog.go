@@ -42,8 +42,8 @@ type Engine interface {
 
 // Sandboxes is what a Catalog needs of the supervisor's sandboxes.
 type Sandboxes interface {
-	// SnapshotUsers returns, by a snapshot's id, the names of the sandboxes that need it. ok is false until all sandboxes are known.
-	SnapshotUsers() (users map[string][]string, ok bool)
+	// SnapshotUsers returns the names of the sandboxes that need a snapshot. ok is false until all sandboxes are known.
+	SnapshotUsers(id string) (names []string, ok bool)
 	// Capture has a sandbox's loop call take, with a container that is not replaced meanwhile.
 	Capture(ctx context.Context, sandboxID string, take func(context.Context, Source) error) error
 	// CheckGroup refuses a number of sandboxes that the host could never run together. verb completes "cannot".
@@ -339,13 +339,12 @@ func (e *entry) public(users []string) proto.Snapshot {
 // List returns the snapshots, oldest first. While the engine is down, their states are those last seen.
 func (c *Catalog) List(ctx context.Context) []proto.Snapshot {
 	_ = c.sync(ctx)
-	users, _ := c.sandboxes.SnapshotUsers()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	list := []proto.Snapshot{}
 	for e := range maps.Values(c.entries) {
-		if e.Phase == ready && (e.Name != "" || len(users[e.ID]) > 0) {
-			list = append(list, e.public(users[e.ID]))
+		if users, _ := c.sandboxes.SnapshotUsers(e.ID); e.Phase == ready && (e.Name != "" || len(users) > 0) {
+			list = append(list, e.public(users))
 		}
 	}
 	slices.SortFunc(list, func(a, b proto.Snapshot) int {
@@ -360,14 +359,14 @@ func (c *Catalog) Get(ctx context.Context, ref string) (proto.Snapshot, error) {
 		return proto.Snapshot{}, err
 	}
 	_ = c.sync(ctx)
-	users, _ := c.sandboxes.SnapshotUsers()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e, err := c.find(ref)
 	if err != nil {
 		return proto.Snapshot{}, err
 	}
-	return e.public(users[e.ID]), nil
+	users, _ := c.sandboxes.SnapshotUsers(e.ID)
+	return e.public(users), nil
 }
 
 // Delete takes a snapshot's name away, so that it goes with its last user. It returns the snapshot as it was.

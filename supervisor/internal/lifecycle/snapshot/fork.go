@@ -207,10 +207,10 @@ func (c *Catalog) createAll(ctx context.Context, names []string, s proto.Spec, c
 
 // discardForks begins to delete the sandboxes of a fork that is being undone.
 func (c *Catalog) discardForks(ctx context.Context, r row) (deletes []proto.Operation) {
-	users, _ := c.sandboxes.SnapshotUsers()
+	users, _ := c.sandboxes.SnapshotUsers(r.ID)
 	why := proto.Reason{Code: proto.ReasonStartFailed, Message: "not all the forks of " + r.Source.Spec.Name + " could be made, so none was kept"}
 	for _, name := range r.Fork.Names {
-		if !slices.Contains(users[r.ID], name) {
+		if !slices.Contains(users, name) {
 			continue
 		}
 		if op, err := c.sandboxes.Discard(ctx, name, why); err == nil {

@@ -170,7 +170,7 @@ func (c *Catalog) giveUpIfUnused(id string) bool {
 		return false
 	default:
 		// A request keeps its hold until its sandbox is among the users, so the lock must be held across both.
-		if users, known := c.sandboxes.SnapshotUsers(); !known || len(users[id]) > 0 {
+		if users, known := c.sandboxes.SnapshotUsers(id); !known || len(users) > 0 {
 			return false
 		}
 		e.Phase = abandoned

@@ -197,7 +197,7 @@ func (s *Service) describe(p *pool, members []sandbox.Member) proto.Pool {
 // available returns the waiting members that nobody has claimed, by the id of their pool, with the best
 // to take first. It needs the lock.
 func (s *Service) available() map[string][]sandbox.Member {
-	all := slices.DeleteFunc(s.Sandboxes.Members(), func(m sandbox.Member) bool { return !m.Pool.Waiting() || s.claimed[m.Name] })
+	all := slices.DeleteFunc(s.Sandboxes.Members(""), func(m sandbox.Member) bool { return !m.Pool.Waiting() || s.claimed[m.Name] })
 	slices.SortFunc(all, func(a, b sandbox.Member) int {
 		return cmp.Or(cmp.Compare(a.State, b.State), a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.Name, b.Name))
 	})
@@ -215,7 +215,7 @@ func (s *Service) Delete(ctx context.Context, ref string) (proto.Pool, error) {
 		return was, err
 	}
 	for ; ; wait.Sleep(ctx, settleDelay) {
-		left := slices.ContainsFunc(s.Sandboxes.Members(), func(m sandbox.Member) bool { return m.Pool.ID == was.ID && m.Pool.Waiting() })
+		left := slices.ContainsFunc(s.Sandboxes.Members(""), func(m sandbox.Member) bool { return m.Pool.ID == was.ID && m.Pool.Waiting() })
 		if !left || ctx.Err() != nil {
 			return was, ctx.Err()
 		}

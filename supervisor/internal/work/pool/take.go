@@ -33,7 +33,7 @@ func (s *Service) Take(ctx context.Context, by sandbox.Caller, ref string, req p
 			return "", err
 		}
 		defer done()
-		for _, m := range s.Sandboxes.Members() {
+		for _, m := range s.Sandboxes.Members(req.ID) {
 			if m.Pool.ID == p.ID && m.Pool.TakeID == req.ID && m.State != sandbox.MemberDeleting {
 				return m.ID, s.Sandboxes.Take(ctx, m.ID, req)
 			}
