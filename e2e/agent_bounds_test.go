@@ -89,11 +89,19 @@ func TestSmallestSandboxOutlivesEveryBoundAtOnce(t *testing.T) {
 	t.Parallel()
 	type stage = func(*fullLoad, *testing.T)
 	streams, commands, calls := (*fullLoad).fillStreams, (*fullLoad).fillCommands, (*fullLoad).fillCalls
-	for name, stages := range map[string][]stage{"streams first": {streams, commands, calls}, "calls first": {calls, commands, streams}} {
+	// 24 MiB is the least that a sandbox gets, and 32 MiB the least in which the budget is a whole quarter.
+	for name, c := range map[string]struct {
+		limit  int64
+		stages []stage
+	}{
+		"streams first":   {24, []stage{streams, commands, calls}},
+		"calls first":     {24, []stage{calls, commands, streams}},
+		"a whole quarter": {32, []stage{calls, commands, streams}},
+	} {
 		for range *agentRepeat {
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
-				l := &fullLoad{agentBox: startAgentBox(t, harness.Busybox, harness.AgentOptions{Limits: proto.Limits{Memory: 16 * agentMiB}})}
+				l := &fullLoad{agentBox: startAgentBox(t, harness.Busybox, harness.AgentOptions{Limits: proto.Limits{Memory: c.limit * agentMiB}})}
 				l.Sh(t, "truncate -s 64M large; truncate -s 2M whole")
 				// Commands that cannot start fill the lists of ended commands quickly, with records of the greatest length.
 				absent := proto.ExecRequest{Argv: []string{"/absent", strings.Repeat("x", 1<<10)}}
@@ -101,7 +109,7 @@ func TestSmallestSandboxOutlivesEveryBoundAtOnce(t *testing.T) {
 					l.Do(t, absent)
 					l.detach(t, absent)
 				}
-				for _, fill := range stages {
+				for _, fill := range c.stages {
 					fill(l, t)
 				}
 				harness.Eventually(t, "every flood to stall or end", func() error {

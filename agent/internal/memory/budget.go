@@ -71,9 +71,7 @@ func (b *Budget) add(rule func(size int64) bounds) *Share {
 // Size is the most that one share may take.
 func (b *Budget) Size() int64 { return b.size() }
 
-// What is taken off these two matters only in a small sandbox. The OOM killer ranks a command as if it
-// held the whole limit, and the agent by all that it has resident, its program of 8 MiB included.
-// So the agent is chosen last only while the rest of it stays 8 MiB below the limit.
+// What is taken off these two matters only in a small sandbox, where it leaves room for what is reserved.
 func outputLimit(size int64) int64 { return size - 3<<19 }
 func socketLimit(size int64) int64 { return size - 2<<20 }
 

@@ -19,7 +19,7 @@ func fill(s *Share) (taken int64) {
 }
 
 func TestAllSharesTogetherTakeAboutHalfOfTheLimit(t *testing.T) {
-	for _, limit := range []int64{16 << 20, 128 << 20, 1 << 30} {
+	for _, limit := range []int64{24 << 20, 128 << 20, 1 << 30} {
 		for first := range 7 {
 			b := NewBudget(Follow(func() int64 { return limit }, func(int64) {}), nothingToReclaim)
 			var total int64
@@ -74,11 +74,11 @@ func TestTheSizeFollowsTheLimit(t *testing.T) {
 		var limit int64
 		var announced []int64
 		size := Follow(func() int64 { return limit }, func(size int64) { announced = append(announced, size>>20) })
-		for _, limit = range []int64{0, 64 << 20, 64 << 20, 8 << 20} {
+		for _, limit = range []int64{0, 64 << 20, 64 << 20, 28 << 20, 8 << 20} {
 			size()
 			time.Sleep(rereadAfter)
 		}
-		if want := []int64{256, 16, 4}; !slices.Equal(announced, want) {
+		if want := []int64{256, 16, 6, 4}; !slices.Equal(announced, want) {
 			t.Errorf("got sizes of %v MiB, want %v", announced, want)
 		}
 	})

@@ -1,7 +1,6 @@
 package memory
 
 import (
-	"cmp"
 	"sync"
 	"time"
 )
@@ -9,6 +8,9 @@ import (
 const (
 	leastSize = 4 << 20
 	mostSize  = 256 << 20
+	// ownMemory is what the agent has resident beside its budget. The OOM killer ranks a command as if it held
+	// the whole limit, and the agent by all that it has resident, the 9 MiB of its program included.
+	ownMemory = 16 << 20
 	// rereadAfter is how long a reading of the memory limit is used.
 	rereadAfter = 200 * time.Millisecond
 )
@@ -19,7 +21,15 @@ type Size func() int64
 // Fixed is a size that never changes.
 func Fixed(size int64) Size { return func() int64 { return size } }
 
-// Follow returns a size that is a quarter of the sandbox's memory limit, which can be changed
+// sizeFor is a quarter of a memory limit, and less where the agent's own memory is much of that limit.
+func sizeFor(limit int64) int64 {
+	if limit == 0 {
+		return mostSize
+	}
+	return max(leastSize, min(limit/4, (limit-ownMemory)/2, mostSize))
+}
+
+// Follow returns a size that goes by the sandbox's memory limit, which can be changed
 // while the agent runs. A limit of zero means none. It calls changed with each new size.
 func Follow(readLimit func() int64, changed func(size int64)) Size {
 	var mu sync.Mutex
@@ -32,7 +42,7 @@ func Follow(readLimit func() int64, changed func(size int64)) Size {
 			return size
 		}
 		readAt = time.Now()
-		if now := max(leastSize, min(cmp.Or(readLimit()/4, mostSize), mostSize)); now != size {
+		if now := sizeFor(readLimit()); now != size {
 			size = now
 			changed(size)
 		}

@@ -83,5 +83,6 @@ def _is_down_by_request(status: models.Sandbox) -> bool:
 
 def output_cap(status: models.Sandbox, wanted: int) -> int:
     """Lowers a cap on a command's output to the most that the sandbox's agent accepts."""
-    allowed = (status.resources.memory_bytes or 1024 * _MIB) // 8
+    limit = status.resources.memory_bytes or 1024 * _MIB
+    allowed = min(limit // 8, (limit - 16 * _MIB) // 4)
     return min(wanted, max(allowed - allowed % _MIB, 2 * _MIB), 128 * _MIB)

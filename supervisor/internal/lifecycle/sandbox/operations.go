@@ -131,7 +131,7 @@ func (m *Manager) Rebuild(ctx context.Context, by Caller, ref string, req proto.
 	if err != nil {
 		return proto.Operation{}, err
 	}
-	req.Image = strings.TrimSpace(req.Image)
+	req.Image, req.Limits = strings.TrimSpace(req.Image), spec.RaiseToSafe(req.Limits)
 	rebuilt := plan.Rebuilt(h.view.Get().record.Spec, req)
 	warnings, err := validate(m.engine, rebuilt)
 	if err = cmp.Or(spec.CheckLimits(req.Limits), err); err != nil {

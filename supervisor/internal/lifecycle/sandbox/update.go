@@ -26,6 +26,7 @@ func (m *Manager) Update(ctx context.Context, by Caller, ref string, req proto.U
 	if _, ok := m.engine.(driver.Updater); !ok {
 		return proto.Operation{}, h.view.Get().record.KeepingWorkDir(proto.ErrorOf(driver.NeedsRebuild(h.Name, "the limits", "the engine cannot", req.Limits)))
 	}
+	req.Limits = spec.RaiseToSafe(req.Limits)
 	present := h.view.Get().record.Spec
 	updated := plan.Updated(present, req)
 	_, unsupported := m.engine.Validate(updated)

@@ -24,6 +24,17 @@ const IDPrefix = "sb"
 
 const tokenVariable = "BULKHEAD_TOKEN"
 
+// safeMemory is the least in which the agent survives all of its bounds at once.
+const safeMemory = 24 << 20
+
+// RaiseToSafe raises a memory limit that is accepted, but in which the agent could be killed.
+func RaiseToSafe(l proto.Limits) proto.Limits {
+	if l.Memory >= MinMemory {
+		l.Memory = max(l.Memory, safeMemory)
+	}
+	return l
+}
+
 // The least that the agent can work in, with room for a command.
 const (
 	MinMemory = 16 << 20
@@ -100,7 +111,7 @@ func Prepare(s proto.Spec, d Defaults) (proto.Spec, error) {
 	s.Pull = cmp.Or(s.Pull, proto.PullMissing)
 	networkErr := prepareNetwork(&s, d)
 	s.Sessions = prepareSessions(s.Sessions, d.Sessions)
-	s.Limits = Override(d.Limits, s.Limits)
+	s.Limits = RaiseToSafe(Override(d.Limits, s.Limits))
 	s.ImageCommand, s.CPUEnv = s.ImageCommand || d.ImageCommand, s.CPUEnv || d.CPUEnv
 	s.WaitHealthy = s.WaitHealthy || d.WaitHealthy && (s.HealthCommand != "" || s.ImageCommand)
 	return s, cmp.Or(checkName(s.Name), checkImage(s.Image), workspaceErr, runtimeErr, networkErr, CheckLimits(s.Limits), checkChoices(s), checkMounts(s), checkText(s), CheckLabels(s.Labels), checkTimes(s), CheckStartupFiles(s.Sessions.StartupFiles))

@@ -23,6 +23,9 @@ func Warnings(s proto.Spec) (warnings []string) {
 		warnings = append(warnings, fmt.Sprintf("/dev/shm holds %s and counts against a memory limit of %s, so memory runs out before it is full",
 			human.Size(l.Shm), human.Size(l.Memory)))
 	}
+	if s.Limits.Memory == safeMemory {
+		warnings = append(warnings, "the memory limit is "+human.Size(safeMemory)+", which is the least that a sandbox gets, because its agent needs room too")
+	}
 	if s.CPUEnv && s.Limits.CPUs == 0 {
 		warnings = append(warnings, "--cpu-env tells tools nothing without --cpus")
 	}
