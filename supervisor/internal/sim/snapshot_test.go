@@ -66,7 +66,10 @@ func (u *user) reset() {
 		}
 	}
 	status := u.look()
-	if status == nil || status.Origin == nil || status.Origin.SnapshotID != taken.ID {
+	if status == nil {
+		return // The look has repeated a delete.
+	}
+	if status.Origin == nil || status.Origin.SnapshotID != taken.ID {
 		if succeeded {
 			u.fail("the reset succeeded, and its status is %+v", status)
 		}

@@ -208,6 +208,10 @@ func (l *loop) runOnEngine(ctx context.Context, step plan.Step) error {
 	}
 	switch {
 	case step.Action == plan.Stop || step.Action == plan.Remove:
+		if l.record.Goal == plan.Deleted {
+			// No request has stored the undoing of a failed create, and a restart would blame someone else. A delete goes on if this fails.
+			_ = l.saver.save(ctx, &l.record)
+		}
 		if step.Container.State == driver.Paused || l.facts.Agent >= plan.Unresponsive {
 			l.monitor.Disconnect(l.interruption()) // Otherwise the drain would wait for an agent that cannot answer.
 		}
