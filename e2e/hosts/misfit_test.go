@@ -35,8 +35,8 @@ func TestARefusedLinkFailsWithItsError(t *testing.T) {
 	restartWith("SCMP_ACT_ERRNO")
 	const cause = "its agent cannot connect to the supervisor: dial unixpacket /.bulkhead/link/link.sock: connect: operation not permitted"
 	lab.expectRefusal(t, proto.Spec{}, proto.CodeStartFailed, cause, "bulkhead doctor")
-	for _, verb := range []string{"start", "start", "rebuild"} {
-		contains(t, lab.CLI(t, verb, box.Name()).Stderr, cause)
+	for _, verb := range []string{"start", "start", "rebuild --yes"} {
+		contains(t, lab.CLI(t, append(strings.Fields(verb), box.Name())...).Stderr, cause)
 	}
 
 	restartWith("SCMP_ACT_LOG")
