@@ -16,7 +16,7 @@ func TestDocker(t *testing.T) {
 	engine := harness.SharedEngine(t)
 	t.Setenv("DOCKER_HOST", engine.Raw.Address)
 	drivertest.Docker(t, drivertest.Setup{
-		Namespace: harness.Name("contract"), Image: engine.Image(t, harness.Busybox),
+		Namespace: harness.Name("contract"), Image: engine.Image(t, harness.Busybox), SilentStops: engine.IsPodman(t),
 		Kill: func(t *testing.T, _, container string) { engine.Docker(t, "kill", container) },
 	}, harness.Program(t, rig.Agent), harness.Dir(t))
 }

@@ -65,7 +65,8 @@ func testPodman(t *testing.T, engine rig.PackagedEngine, product string) {
 func TestContainerdStore(t *testing.T) {
 	t.Parallel()
 	lab := startEngineLab(t, rig.Docker26Containerd, "")
-	lab.testFeatures(t, "Docker 26.", proto.NetworkTransparent)
+	lab.testFeatures(t, "Docker 26.", proto.NetworkTransparent, "copies")
+	t.Run("copies", lab.testCopies)
 	t.Run("a reboot", lab.testReboot)
 }
 
@@ -125,7 +126,8 @@ func (lab *engineLab) testForks(t *testing.T) {
 func (lab *engineLab) testDiskLimit(t *testing.T) {
 	box := lab.Create(t, harness.Busybox, proto.Spec{Storage: proto.StorageEphemeral, Limits: proto.Limits{Disk: 8 << 20}})
 	same(t, box.Info(t).Resources.DiskEnforcement, proto.DiskSoft)
-	result := box.Run(t, "sh", "-c", "for i in $(seq 200); do head -c 1000000 /dev/zero >> file; sleep 0.3; done")
+	// The shell writes by itself, since gVisor does not count the writes of a child that has ended.
+	result := box.Run(t, "sh", "-c", "for i in $(seq 200); do printf %1000000s >> file; sleep 0.3; done")
 	if !slices.Contains(result.LimitsHit, proto.LimitDisk) {
 		t.Errorf("a writer got %s: %s", result.Outcome, result.Message)
 	}

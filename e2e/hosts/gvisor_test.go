@@ -89,7 +89,7 @@ func (lab *engineLab) testMemory(t *testing.T) {
 	same(t, box.Info(t).Restarts, 0)
 }
 
-// gVisor keeps a named pipe in its own memory, and shows no file's holes, so those are left out.
+// testCopies leaves out pipes and holes. gVisor keeps a named pipe in its own memory, and the containerd store's archives fill holes in.
 func (lab *engineLab) testCopies(t *testing.T) {
 	box := lab.Create(t, harness.Busybox, proto.Spec{Storage: proto.StorageEphemeral})
 	const look, want = "stat -c '%n %u:%g %h' *; cat link", "file 7:8 2\nhard 7:8 2\nlink 0:0 1\nsaved\n"
@@ -97,7 +97,7 @@ func (lab *engineLab) testCopies(t *testing.T) {
 	backup := filepath.Join(harness.Dir(t), "backup.tar")
 	lab.CLI(t, "backup", box.Name(), backup).OK(t)
 	box.Sh(t, "rm hard; echo changed > file")
-	lab.CLI(t, "restore", box.Name(), backup).OK(t)
+	lab.CLI(t, "restore", "--yes", box.Name(), backup).OK(t)
 	same(t, box.Sh(t, look), want)
 	harness.Must(box.Rebuild(harness.Context(t), proto.RebuildRequest{}))(t)
 	same(t, box.Sh(t, look), want)

@@ -38,7 +38,7 @@ func (s *suite) life(t *testing.T) {
 
 	for range 2 {
 		check(t, s.Stop(ctx, ref, driver.StopGrace))
-		if c := s.primary(t, name); c.State != driver.Exited || c.End == nil || !c.End.Stopped || c.End.Unasked || c.End.OOM || c.End.Preempted {
+		if c := s.primary(t, name); c.State != driver.Exited || c.End == nil || c.End.Stopped == s.SilentStops || c.End.Unasked || c.End.OOM || c.End.Preempted {
 			t.Errorf("after a stop it is %s, with the end %+v", c.State, c.End)
 		}
 	}

@@ -17,6 +17,8 @@ import (
 
 // A Setup is what the suite needs of any engine.
 type Setup struct {
+	// SilentStops is true for an engine that does not report a stop, such as Podman.
+	SilentStops bool
 	// Namespace is the driver's, and must hold no sandbox.
 	Namespace string
 	// Image is on the engine, has sh, and runs as root.

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"reflect"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -146,6 +147,9 @@ func entriesOf(t *testing.T, archive io.ReadCloser) map[string]string {
 			return entries
 		}
 		check(t, err)
+		if header.Typeflag == tar.TypeDir {
+			header.Name = strings.TrimSuffix(header.Name, "/") + "/" // Podman leaves the slash out.
+		}
 		entries[header.Name] = string(must(io.ReadAll(r))(t))
 	}
 }

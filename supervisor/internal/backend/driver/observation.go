@@ -117,7 +117,7 @@ type End struct {
 	EngineRestarted bool
 	// Preempted is true if a cluster deleted or evicted it.
 	Preempted bool
-	// Stopped is true if the engine was asked, by anyone, to stop it gracefully.
+	// Stopped is true if the engine was asked, by anyone, to stop it gracefully, and says so.
 	Stopped bool
 	// Unasked is true if the engine saw the end, and had sent no signal just before it.
 	Unasked bool

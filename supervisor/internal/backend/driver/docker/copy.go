@@ -121,14 +121,15 @@ func (d *Driver) layersOf(ctx context.Context, raw container.InspectResponse, re
 		m.Type, m.Source, m.ReadOnly = mount.TypeBind, dirs["MergedDir"], readOnly
 		return m, nil
 	}
-	// An overlay with no upper directory is read-only.
-	options, lower := []string{"index=off"}, dirs["UpperDir"]+":"+dirs["LowerDir"]
-	if !readOnly {
-		options, lower = append(options, "upperdir="+dirs["UpperDir"], "workdir="+dirs["WorkDir"]), dirs["LowerDir"]
-	}
 	facts, err := d.facts(ctx)
 	if err != nil {
 		return m, err
+	}
+	// An overlay with no upper directory is read-only.
+	options, lower := []string{"index=off"}, dirs["UpperDir"]+":"+dirs["LowerDir"]
+	if !readOnly || facts.ChownsVolumes {
+		options, lower = append(options, "upperdir="+dirs["UpperDir"], "workdir="+dirs["WorkDir"]), dirs["LowerDir"]
+		m.ReadOnly = readOnly
 	}
 	if facts.Rootless && facts.Daemonless && !slices.Contains(facts.Info.DriverStatus, [2]string{"Native Overlay Diff", "true"}) {
 		return m, proto.CodeUnsupported.Errorf("the engine does not use the kernel's overlay")

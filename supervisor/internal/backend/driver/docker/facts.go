@@ -37,6 +37,8 @@ type engineFacts struct {
 	MakesMountSources bool
 	// ShortMountOptions is true if it may pass a volume's options one by one, each in 255 bytes at most.
 	ShortMountOptions bool
+	// ChownsVolumes is true if it changes the owner of each new volume, and so cannot use one that is mounted read-only.
+	ChownsVolumes bool
 	// DropsHealthchecks is true if only its own API tells an image's HEALTHCHECK, and it keeps nothing of one that is turned off.
 	DropsHealthchecks bool
 	// OmitsResolver is true if a container with no network gets no /etc/resolv.conf.
@@ -99,7 +101,7 @@ func factsOf(info system.Info, components []system.ComponentVersion) engineFacts
 	if slices.ContainsFunc(components, func(c system.ComponentVersion) bool { return c.Name == "Podman Engine" }) {
 		f.Product = "Podman " + info.ServerVersion
 		f.DropsMountLabels, f.IgnoresRuntime, f.Daemonless, f.TerseEvents = true, true, true, true
-		f.ArchivesLackOwners, f.UserXattr = true, f.Rootless
+		f.ArchivesLackOwners, f.UserXattr, f.ChownsVolumes = true, f.Rootless, strings.HasPrefix(info.ServerVersion, "4.")
 		f.MakesMountSources, f.ShortMountOptions, f.DropsHealthchecks, f.OmitsResolver, f.UpdatesCPUQuota = true, true, true, true, true
 	}
 	return f

@@ -102,14 +102,24 @@ func sourceOf(raw container.InspectResponse, target string) string {
 // Stop implements [driver.Engine].
 func (d *Driver) Stop(ctx context.Context, ref driver.Ref, grace time.Duration) error {
 	defer d.archives.exclude(ref, "stop")()
-	var err error
-	if grace <= 0 {
-		_, err = d.engine.ContainerKill(ctx, ref.ID, client.ContainerKillOptions{})
-	} else {
-		seconds := int((grace + time.Second - 1) / time.Second)
-		_, err = d.engine.ContainerStop(ctx, ref.ID, client.ContainerStopOptions{Timeout: &seconds})
+	err := d.stop(ctx, ref.ID, grace)
+	if err != nil && !isUnreachable(err) {
+		// Podman does not stop a paused container. This fails for any other.
+		if _, notPaused := d.engine.ContainerUnpause(ctx, ref.ID, client.ContainerUnpauseOptions{}); notPaused == nil {
+			err = d.stop(ctx, ref.ID, grace)
+		}
 	}
 	return d.unlessAlready(ctx, ref, "stop", err, func(c container.InspectResponse) bool { return !c.State.Running })
+}
+
+func (d *Driver) stop(ctx context.Context, id string, grace time.Duration) error {
+	if grace <= 0 {
+		_, err := d.engine.ContainerKill(ctx, id, client.ContainerKillOptions{})
+		return err
+	}
+	seconds := int((grace + time.Second - 1) / time.Second)
+	_, err := d.engine.ContainerStop(ctx, id, client.ContainerStopOptions{Timeout: &seconds})
+	return err
 }
 
 // Pause implements [driver.Pauser].
