@@ -126,8 +126,14 @@ func (lab *engineLab) testForks(t *testing.T) {
 func (lab *engineLab) testDiskLimit(t *testing.T) {
 	box := lab.Create(t, harness.Busybox, proto.Spec{Storage: proto.StorageEphemeral, Limits: proto.Limits{Disk: 8 << 20}})
 	same(t, box.Info(t).Resources.DiskEnforcement, proto.DiskSoft)
-	// The shell writes by itself, since gVisor does not count the writes of a child that has ended.
-	result := box.Run(t, "sh", "-c", "for i in $(seq 200); do printf %1000000s >> file; sleep 0.3; done")
+	if status := box.Info(t); status.Spec.Runtime == "runsc" {
+		contains(t, strings.Join(status.Warnings, "\n"), "no command is cancelled")
+		box.Sh(t, "head -c 20000000 /dev/zero > file")
+		anydriver.AwaitFinding(t, box, proto.CauseDiskFull, "")
+		harness.Must(box.Delete(harness.Context(t)))(t)
+		return
+	}
+	result := box.Run(t, "sh", "-c", "for i in $(seq 200); do head -c 1000000 /dev/zero >> file; sleep 0.3; done")
 	if !slices.Contains(result.LimitsHit, proto.LimitDisk) {
 		t.Errorf("a writer got %s: %s", result.Outcome, result.Message)
 	}

@@ -174,7 +174,9 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 	if facts.hasQuota(raw.HostConfig) {
 		c.DiskEnforcement = proto.DiskQuota
 	} else if c.Settings.Spec.Limits.Disk > 0 {
-		c.DiskEnforcement = proto.DiskSoft
+		if c.DiskEnforcement = proto.DiskSoft; c.GuestKernel {
+			c.Warnings = append(c.Warnings, "gVisor does not say who writes to the disk, so no command is cancelled at the soft disk limit; the sandbox is halted 1 GiB past it")
+		}
 	}
 	if c.State == driver.Exited {
 		if c.End, err = d.endOf(ctx, raw, facts); err != nil {
