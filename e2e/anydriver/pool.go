@@ -27,11 +27,11 @@ func Pool(t *testing.T, sup *harness.Supervisor, spec proto.Spec) {
 	AwaitFull(t, sup, name)
 	want(t, listed(), 0)
 
-	before, req := time.Now(), proto.TakeRequest{ID: "episode-1", Labels: map[string]string{"episode": "1"}}
+	req := proto.TakeRequest{ID: "episode-1", Labels: map[string]string{"episode": "1"}}
 	taken := harness.Must(c.Take(harness.Context(t), name, req))(t)
 	box := sup.Sandbox(t, taken.Name)
 	want(t, fmt.Sprintln(taken.State, taken.Pool.Name, taken.Spec.Labels["episode"], listed()), "running "+name+" 1 1\n")
-	want(t, taken.CreatedAt.Before(before), false)
+	want(t, taken.CreatedAt.After(taken.ChangedAt), true) // Its life begins after it began to run. A guest's clock differs from ours.
 	want(t, taken.ExpiresAt.Sub(taken.CreatedAt), time.Hour)
 	want(t, box.Sh(t, "echo $WORD | tee marker"), "warm\n")
 	want(t, harness.Must(box.History(harness.Context(t), proto.TimelineQuery{}))(t)[0].Route, proto.RouteTake.Name)
@@ -52,7 +52,7 @@ func AwaitFull(t testing.TB, sup *harness.Supervisor, name string) {
 	harness.Eventually(t, "a full pool", func() error {
 		p, err := sup.Client.Pool(harness.Context(t), name)
 		if err == nil && p.Ready != p.Size {
-			err = fmt.Errorf("%d of %d are ready, and the problem is %q", p.Ready, p.Size, fmt.Sprint(p.Problem))
+			err = fmt.Errorf("%d of %d are ready, and the problem is %+v", p.Ready, p.Size, p.Problem)
 		}
 		return err
 	})
