@@ -151,8 +151,10 @@ func TestAgentOutlivesThePIDLimit(t *testing.T) {
 
 func TestAgentOutlivesAFullDisk(t *testing.T) {
 	t.Parallel()
+	few := harness.Name("few") // Podman takes this option only for a volume.
+	harness.SharedEngine(t).Docker(t, "volume", "create", "--opt", "type=tmpfs", "--opt", "device=tmpfs", "--opt", "o=nr_inodes=50", few)
 	b := startAgentBox(t, harness.Debian, harness.AgentOptions{
-		DockerFlags: []string{"--tmpfs", "/data:size=16m", "--tmpfs", "/few:nr_inodes=50"}, Args: []string{"--log-dir", "/data/logs"},
+		DockerFlags: []string{"--tmpfs", "/data:size=16m", "--volume", few + ":/few"}, Args: []string{"--log-dir", "/data/logs"},
 	})
 	agentOutcome(t, b.script(t, "head -c 32M /dev/zero >/data/f; rm /data/f"), proto.OutcomeExited, 0, proto.LimitDisk)
 

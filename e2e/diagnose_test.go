@@ -188,7 +188,11 @@ func TestDiagnose(t *testing.T) {
 		p.recovered(t)
 		p.expect(t, proto.CauseAgentCrashed, "culprit", "status 0")
 		ends := harness.Must(p.Events(harness.Context(t), proto.TimelineQuery{Kinds: []string{"preempted"}}))(t)
-		if len(ends) != 1 || ends[0].Reason.Code != proto.ReasonAgentCrashed {
+		reason := proto.ReasonAgentCrashed
+		if p.sup.IsPodman(t) {
+			reason = proto.ReasonStoppedExternally // It reports no stop, so the timeline cannot tell who sent the signal.
+		}
+		if len(ends) != 1 || ends[0].Reason.Code != reason {
 			t.Errorf("the timeline tells it otherwise: %+v", ends)
 		}
 	})

@@ -20,7 +20,7 @@ func wantFault(t *testing.T, r *proto.Result, fault proto.Fault, hits ...proto.H
 
 func TestFullSharedMemoryIsNamed(t *testing.T) {
 	t.Parallel()
-	b := startAgentBox(t, harness.SWEBench, harness.AgentOptions{})
+	b := startAgentBox(t, harness.SWEBench, harness.AgentOptions{DockerFlags: []string{"--shm-size", "64m"}})
 	const fill = `python3 -c '
 import mmap, tempfile
 f = tempfile.TemporaryFile(dir="/dev/shm")

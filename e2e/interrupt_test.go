@@ -76,6 +76,10 @@ func (g *stepGate) sandboxOf(r *http.Request) string {
 	if r.Method == http.MethodHead || r.Method == http.MethodGet && r.URL.Query().Get("path") != proto.Workspace || strings.HasSuffix(r.URL.Path, "/wait") {
 		return ""
 	}
+	// Podman needs a named volume for a helper. It is removed in the background, and so at no fixed step.
+	if strings.Contains(r.URL.Path, "/volumes/") && strings.Contains(r.URL.Path, ".helper-") {
+		return ""
+	}
 	if name := g.all.Load(); name != nil {
 		return *name
 	}
@@ -243,7 +247,7 @@ func TestSupervisorKilledAtEachStep(t *testing.T) {
 		}
 		add := func(when string, trap stepTrap) {
 			name := fmt.Sprintf("%s %s %s step %d, %s", kind, storage, when, trap.n, steps[trap.n-1])
-			verified := trap.n == len(steps) || kind == proto.OpReset && trap.n > slices.Index(steps, "remove from containers")
+			verified := trap.n > slices.Index(steps, "remove from containers")
 			cuts[name] = &cutOperation{kind: kind, storage: storage, trap: trap, verified: verified, box: sup.Sandbox(t, harness.Name("cut"))}
 		}
 		for n := sample.firstStep(); n <= len(steps); n++ {

@@ -11,6 +11,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/e2e/anydriver"
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
 	"github.com/bulkhead-sandbox/bulkhead/e2e/rig"
+	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -79,6 +80,7 @@ func (lab *engineLab) testFeatures(t *testing.T, product string, network proto.N
 	t.Run("a disk limit", lab.testDiskLimit)
 	t.Run("ends from outside", lab.testEnds)
 	t.Run("network rules", func(t *testing.T) { lab.testNetworkRules(t, network) })
+	t.Run("an update while stopped", lab.testUpdateWhileStopped)
 	t.Run("features together", lab.testTogether)
 	t.Run("a replay of an E2B sandbox", lab.testE2BReplay)
 }
@@ -120,6 +122,29 @@ func (lab *engineLab) testForks(t *testing.T) {
 	later := lab.Sandbox(t, harness.Name("later"))
 	lab.CLI(t, "create", later.Name(), "--from", snapshot.Name).OK(t)
 	same(t, later.Sh(t, look), prepared)
+}
+
+func (lab *engineLab) testUpdateWhileStopped(t *testing.T) {
+	box := lab.Create(t, harness.Busybox, proto.Spec{Limits: proto.Limits{Memory: 64 << 20}})
+	harness.Must(box.Stop(harness.Context(t)))(t)
+	for _, memory := range []int64{128 << 20, 64 << 20, 96 << 20} {
+		lab.setMemory(t, box, memory)
+		same(t, box.Info(t).Resources.Memory, memory)
+	}
+	harness.Must(box.Start(harness.Context(t)))(t)
+	same(t, harness.Must(box.Resources(harness.Context(t)))(t).Memory.Limit, 96<<20)
+	harness.Must(box.Delete(harness.Context(t)))(t)
+}
+
+// setMemory changes the memory limit, by the hint of its refusal if the engine cannot do it in place.
+func (lab *engineLab) setMemory(t *testing.T, box *harness.Sandbox, memory int64) {
+	t.Helper()
+	_, err := box.Update(harness.Context(t), proto.UpdateRequest{Limits: proto.Limits{Memory: memory}})
+	if errors.Is(err, proto.CodeUnsupported) {
+		lab.Shell(t, hint.Line(*proto.ErrorOf(err).Step)).OK(t)
+	} else {
+		harness.Check(t, err)
+	}
 }
 
 // The host's disk has no quotas. The containerd store takes one all the same, unless a volume asks for it too.

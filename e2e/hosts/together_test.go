@@ -1,12 +1,10 @@
 package hosts
 
 import (
-	"errors"
 	"fmt"
 	"testing"
 
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
-	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
@@ -21,9 +19,7 @@ func (lab *engineLab) testTogether(t *testing.T) {
 	fork := lab.Sandbox(t, harness.Must(task.Fork(ctx, proto.ForkRequest{}))(t)[0].Name)
 	same(t, fork.Sh(t, look), prepared)
 	fork.Sh(t, "echo patched > /testbed/patch")
-	if _, err := fork.Update(ctx, proto.UpdateRequest{Limits: proto.Limits{Memory: 300 << 20}}); errors.Is(err, proto.CodeUnsupported) {
-		lab.Shell(t, hint.Line(*proto.ErrorOf(err).Step)).OK(t)
-	}
+	lab.setMemory(t, fork, 300<<20)
 	same(t, fork.Info(t).Resources.Memory, 300<<20)
 	same(t, fork.Sh(t, "cat /testbed/patch; "+look), "patched\n"+prepared)
 

@@ -61,6 +61,7 @@ type Container struct {
 	// Settings include the environment's values.
 	Settings Settings
 	// Limits are those that the engine applies now. They differ from the settings' after a change from outside.
+	// They are zero while the engine does not say.
 	Limits proto.Limits
 	// ImageEntrypoint and ImageCmd are what the image would have run in the agent's place, and
 	// ImageHealthCommand is its HEALTHCHECK as shell text. They are empty where the engine does not say.

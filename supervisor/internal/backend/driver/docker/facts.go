@@ -45,6 +45,8 @@ type engineFacts struct {
 	OmitsResolver bool
 	// UpdatesCPUQuota is true if an update takes a CPU limit only as a quota and a period.
 	UpdatesCPUQuota bool
+	// ShowsLastRunsLimits is true if an update of a stopped container does not show until it starts.
+	ShowsLastRunsLimits bool
 	// ArchivesLackOwners is true if the engine's archives, in both directions, make root the owner of every file.
 	ArchivesLackOwners bool
 	// IgnoresRuntime is true if every container gets the default runtime, whichever it asks for.
@@ -101,7 +103,9 @@ func factsOf(info system.Info, components []system.ComponentVersion) engineFacts
 	if slices.ContainsFunc(components, func(c system.ComponentVersion) bool { return c.Name == "Podman Engine" }) {
 		f.Product = "Podman " + info.ServerVersion
 		f.DropsMountLabels, f.IgnoresRuntime, f.Daemonless, f.TerseEvents = true, true, true, true
-		f.ArchivesLackOwners, f.UserXattr, f.ChownsVolumes = true, f.Rootless, strings.HasPrefix(info.ServerVersion, "4.")
+		f.ArchivesLackOwners, f.UserXattr = true, f.Rootless
+		four := strings.HasPrefix(info.ServerVersion, "4.")
+		f.ChownsVolumes, f.ShowsLastRunsLimits = four, !four
 		f.MakesMountSources, f.ShortMountOptions, f.DropsHealthchecks, f.OmitsResolver, f.UpdatesCPUQuota = true, true, true, true, true
 	}
 	return f

@@ -162,7 +162,9 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 		Cgroup:      cgroupOf(raw.State.Pid, raw.ID),
 		PID:         raw.State.Pid,
 	}
-	c.Limits = limitsOf(raw, c.Settings.Spec.Limits)
+	if facts.showsLimits(raw) {
+		c.Limits = limitsOf(raw, c.Settings.Spec.Limits)
+	}
 	c.WorkDir = cmp.Or(raw.Config.WorkingDir, c.Settings.Spec.WorkspacePath())
 	// Some engines show "/" for an image that has no WORKDIR.
 	if i := slices.Index(raw.Config.Cmd, "--workdir"); c.WorkDir == "/" && i >= 0 && i+1 < len(raw.Config.Cmd) {
@@ -189,6 +191,10 @@ func (d *Driver) describe(ctx context.Context, id string) (*driver.Container, er
 
 func (f engineFacts) hasQuota(host *container.HostConfig) bool {
 	return host.StorageOpt["size"] != "" && !f.Snapshotter
+}
+
+func (f engineFacts) showsLimits(raw container.InspectResponse) bool {
+	return raw.State.Running || raw.State.Paused || !f.ShowsLastRunsLimits
 }
 
 // limitsOf replaces the limits that `docker update` can change with those that the container has.

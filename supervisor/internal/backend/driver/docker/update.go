@@ -51,7 +51,7 @@ func (d *Driver) Update(ctx context.Context, ref driver.Ref, settings driver.Set
 	case wanted.Disk != made.Spec.Limits.Disk && facts.hasQuota(raw.HostConfig):
 		return driver.NeedsRebuild(ref.Sandbox, "the disk limit", "it is a quota, which Docker fixes when it makes the container", proto.Limits{Disk: wanted.Disk})
 	}
-	if limitsOf(raw, wanted) != wanted {
+	if limitsOf(raw, wanted) != wanted || !facts.showsLimits(raw) {
 		if err := d.updateLimits(ctx, ref, raw, facts, wanted); err != nil {
 			return err
 		}
@@ -150,8 +150,11 @@ func applyUpdates(updates []update, containers []*driver.Container, volumes []*d
 	for i, c := range containers {
 		if settings, ok := byContainer[c.ID]; ok {
 			updated := *c
-			updated.Settings, updated.Limits.Disk = c.Settings.Updated(settings), settings.Spec.Limits.Disk
-			if updated.DiskEnforcement == "" && updated.Limits.Disk > 0 {
+			updated.Settings = c.Settings.Updated(settings)
+			if updated.Limits != (proto.Limits{}) {
+				updated.Limits.Disk = settings.Spec.Limits.Disk
+			}
+			if updated.DiskEnforcement == "" && settings.Spec.Limits.Disk > 0 {
 				updated.DiskEnforcement = proto.DiskSoft
 			}
 			containers[i] = &updated

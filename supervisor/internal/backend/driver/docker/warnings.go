@@ -7,6 +7,7 @@ import (
 	"github.com/moby/moby/api/types/container"
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
+	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
@@ -25,6 +26,9 @@ func swapWarnings(host *container.HostConfig) []string {
 
 // withDiscarded returns c, or a copy that warns of each limit that it was given and does not have.
 func withDiscarded(c *driver.Container) *driver.Container {
+	if c.Limits == (proto.Limits{}) && c.State != driver.Running && c.State != driver.Paused {
+		return c // The engine does not say.
+	}
 	var warnings []string
 	check := func(discarded bool, limit string) {
 		if discarded {
