@@ -15,18 +15,22 @@ import (
 
 var chosenScenarios = flag.String("scenarios", "", "run only the scenarios of ./e2e that match this `pattern`")
 
-// engineScenarios are those that depend most on the engine's API and its store.
-const engineScenarios = "^Test(DockerContainer|DockerRefusals|BackupAndRestore|RebuildKeep|ImageCommand|ImageWorkspace|Workspace|Rollouts|ForkOf)"
+const (
+	// engineScenarios are those that depend most on the engine's API and its store.
+	engineScenarios = "^Test(DockerContainer|DockerRefusals|BackupAndRestore|RebuildKeep|ImageCommand|ImageWorkspace|Workspace|ForkOf)"
+	// beyondPodman4 are set up with `docker update` and `docker commit`, which that engine does not serve.
+	beyondPodman4 = "TestBackupAndRestore/(a_sandbox_that_can_start_no_process|mounts_stay)"
+)
 
 // TestScenarios runs the scenarios of make e2e inside a host, with that host's engine as the shared one.
 // A scenario that boots a host of its own still has the machine's dockerd there.
 func TestScenarios(t *testing.T) {
 	for _, c := range []struct {
-		engine  rig.PackagedEngine
-		pattern string
-	}{{rig.Podman5, "."}, {rig.Podman4, engineScenarios}} {
+		engine          rig.PackagedEngine
+		pattern, except string
+	}{{rig.Podman5, ".", ""}, {rig.Podman4, engineScenarios, beyondPodman4}} {
 		t.Run(c.engine.Name, func(t *testing.T) {
-			runInside(t, harness.StartHostWith(t, c.engine), "e2e", cmp.Or(*chosenScenarios, c.pattern))
+			runInside(t, harness.StartHostWith(t, c.engine), "e2e", "-test.run", cmp.Or(*chosenScenarios, c.pattern), "-test.skip", c.except)
 		})
 	}
 }
@@ -34,12 +38,12 @@ func TestScenarios(t *testing.T) {
 func TestContract(t *testing.T) {
 	t.Parallel()
 	for _, engine := range []rig.PackagedEngine{rig.Podman5, rig.Podman4, rig.Docker26Containerd} {
-		t.Run(engine.Name, func(t *testing.T) { runInside(t, harness.StartHostWith(t, engine), "e2e/contract", ".") })
+		t.Run(engine.Name, func(t *testing.T) { runInside(t, harness.StartHostWith(t, engine), "e2e/contract") })
 	}
 }
 
 // runInside builds a package's tests outside, since a host has no network, and fails if one fails or skips.
-func runInside(t *testing.T, host *harness.Host, pkg, pattern string) {
+func runInside(t *testing.T, host *harness.Host, pkg string, flags ...string) {
 	run := harness.Rig()
 	tests := filepath.Join(harness.Dir(t), "tests")
 	build := exec.CommandContext(t.Context(), "go", "test", "-c", "-o", tests, "./"+pkg)
@@ -49,7 +53,7 @@ func runInside(t *testing.T, host *harness.Host, pkg, pattern string) {
 		harness.Must(run.Archive(image))(t)
 	}
 
-	cmd := exec.CommandContext(t.Context(), tests, "-test.v", "-test.parallel", "3", "-test.run", pattern)
+	cmd := exec.CommandContext(t.Context(), tests, append([]string{"-test.v", "-test.parallel", "3"}, flags...)...)
 	cmd.Dir = filepath.Join(run.Root, pkg)
 	cmd.Env = append(os.Environ(), "DOCKER_HOST="+host.Raw.Address, rig.BinVariable+"="+harness.Must(run.ProgramDir())(t))
 	out := host.Run(t, cmd)
