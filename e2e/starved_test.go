@@ -50,6 +50,9 @@ func TestAStarvedSandboxIsNotADeadOne(t *testing.T) {
 		})
 		harness.Check(t, syscall.Kill(agent, syscall.SIGCONT))
 		harness.Must(box.Stop(harness.Context(t)))(t)
+		if sup.IsPodman(t) {
+			harness.Must(box.Start(harness.Context(t)))(t) // Until then it shows the limits of the last run.
+		}
 		if cpus, nano := box.Info(t).Resources.CPUs, sup.Inspect(t, box.Container(t)).HostConfig.NanoCPUs; cpus != 0.05 || nano != 0.05e9 {
 			t.Errorf("its limit is %g, and %d on the engine", cpus, nano)
 		}
