@@ -103,6 +103,14 @@ func (t *trial) restart(ctx context.Context) proto.Check {
 		}
 		_ = archive.Close()
 	}
+	if t.engine.Capabilities().KeepsFiles {
+		archive, err := t.engine.ReadArchive(ctx, t.ref, files[0])
+		if err != nil {
+			return verdict("", proto.CheckFailed, "with rootless Docker, put state_dir on a file system that is mounted without nosuid and nodev",
+				"the engine cannot copy from a sandbox, which snapshots and the files of a stopped sandbox need: %v", err)
+		}
+		_ = archive.Close()
+	}
 	return passed("it was stopped and started, and kept %s", kept)
 }
 

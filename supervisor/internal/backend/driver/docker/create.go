@@ -61,7 +61,7 @@ func (d *Driver) Create(ctx context.Context, s driver.Settings) (driver.Ref, err
 			return ref, err
 		}
 	}
-	link := d.links.newDir(ref.Sandbox)
+	link := d.links.newDir(ref.Sandbox, facts)
 	if err := makeLinkDir(link); err != nil {
 		return ref, err
 	}

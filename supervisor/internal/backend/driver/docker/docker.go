@@ -82,7 +82,7 @@ func New(options Options) (*Driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	agentCopy, err := filepath.Abs(filepath.Join(options.StateDir, "agent", "bulkhead-agent"))
+	stateDir, err := filepath.Abs(options.StateDir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot resolve the state directory: %w", err)
 	}
@@ -90,7 +90,7 @@ func New(options Options) (*Driver, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot resolve the run directory: %w", err)
 	}
-	links, err := openLinks(linkRoot)
+	links, err := openLinks(linkRoot, filepath.Join(stateDir, "links", options.Namespace))
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +101,7 @@ func New(options Options) (*Driver, error) {
 		security: securityOptions(options),
 		stateDir: options.StateDir,
 		names:    names{namespace: options.Namespace},
-		agent:    &agentBinary{source: options.AgentBinary, copy: agentCopy},
+		agent:    &agentBinary{source: options.AgentBinary, copy: filepath.Join(stateDir, "agent", "bulkhead-agent")},
 		links:    links,
 		events:   newEventCache(),
 		archives: &openArchives{containers: map[string]*containerUse{}},

@@ -35,6 +35,9 @@ type engineFacts struct {
 	DropsMountLabels bool
 	// MakesMountSources is true if it makes a directory for a mount whose source is missing, where others refuse.
 	MakesMountSources bool
+	// NeedsPlainMountSources is true if its archives fail for a container with a read-only mount from a
+	// nosuid or nodev file system, which /run/user is.
+	NeedsPlainMountSources bool
 	// ShortMountOptions is true if it may pass a volume's options one by one, each in 255 bytes at most.
 	ShortMountOptions bool
 	// ChownsVolumes is true if it changes the owner of each new volume, and so cannot use one that is mounted read-only.
@@ -108,5 +111,6 @@ func factsOf(info system.Info, components []system.ComponentVersion) engineFacts
 		f.ChownsVolumes, f.ShowsLastRunsLimits = four, !four
 		f.MakesMountSources, f.ShortMountOptions, f.DropsHealthchecks, f.OmitsResolver, f.UpdatesCPUQuota = true, true, true, true, true
 	}
+	f.NeedsPlainMountSources = f.Rootless && !f.Daemonless
 	return f
 }

@@ -38,6 +38,8 @@ const (
 // its own, so that one which was renamed or started from outside cannot answer for another.
 type links struct {
 	root string
+	// lastingRoot is in the state directory. It is for an engine that cannot mount from root.
+	lastingRoot string
 	// lock is the root directory, held open with an flock.
 	lock *os.File
 
@@ -56,7 +58,7 @@ type linkHost struct {
 
 // openLinks keeps a second supervisor out of root, where it would take over the agents of
 // sandboxes with the same names. Unlike the claim on a namespace, this also works between containers.
-func openLinks(root string) (*links, error) {
+func openLinks(root, lastingRoot string) (*links, error) {
 	if err := makeLinkDir(root); err != nil {
 		return nil, err
 	}
@@ -69,14 +71,21 @@ func openLinks(root string) (*links, error) {
 		return nil, proto.CodeBusy.Errorf("cannot use the run directory %s: another supervisor is using it", filepath.Dir(root)).
 			WithHint("stop that supervisor, or give this one its own --namespace and --run-dir")
 	}
-	return &links{root: root, lock: lock, hosts: map[string]*linkHost{}}, nil
+	return &links{root: root, lastingRoot: lastingRoot, lock: lock, hosts: map[string]*linkHost{}}, nil
 }
 
-func (l *links) dirOf(sandbox string) string { return filepath.Join(l.root, sandbox) }
+// holds reports whether a path is that of a link's directory.
+func (l *links) holds(path string) bool {
+	return strings.HasPrefix(path, l.root+"/") || strings.HasPrefix(path, l.lastingRoot+"/")
+}
 
 // newDir names the directory for a container that is yet to be made.
-func (l *links) newDir(sandbox string) string {
-	return filepath.Join(l.dirOf(sandbox), rand.Text()[:8])
+func (l *links) newDir(sandbox string, facts engineFacts) string {
+	root := l.root
+	if facts.NeedsPlainMountSources {
+		root = l.lastingRoot
+	}
+	return filepath.Join(root, sandbox, rand.Text()[:8])
 }
 
 // makeLinkDir lets in only the supervisor and root, which is who the agent runs as.
@@ -158,7 +167,7 @@ func (h *linkHost) stale() bool {
 
 // drop removes the directory of a container that is gone. A label can be forged, so it must be one of ours.
 func (l *links) drop(sandbox, dir string) {
-	if filepath.Dir(dir) == l.dirOf(sandbox) {
+	if parent := filepath.Dir(dir); parent == filepath.Join(l.root, sandbox) || parent == filepath.Join(l.lastingRoot, sandbox) {
 		_ = os.RemoveAll(dir) // If this fails, the directory is removed with the sandbox.
 	}
 }
@@ -170,7 +179,7 @@ func (l *links) remove(sandbox string) error {
 		_ = host.Close()
 		delete(l.hosts, sandbox)
 	}
-	return os.RemoveAll(l.dirOf(sandbox))
+	return errors.Join(os.RemoveAll(filepath.Join(l.root, sandbox)), os.RemoveAll(filepath.Join(l.lastingRoot, sandbox)))
 }
 
 func (l *links) closeAll() {

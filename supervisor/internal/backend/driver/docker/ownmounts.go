@@ -6,7 +6,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"github.com/containerd/errdefs"
@@ -63,7 +62,7 @@ func (d *Driver) createWithAgent(ctx context.Context, options client.ContainerCr
 	host := *options.HostConfig
 	host.SecurityOpt, host.Mounts = slices.Concat(host.SecurityOpt, d.security), slices.Clone(host.Mounts)
 	for i, m := range host.Mounts {
-		if m.Source == d.agent.copy || strings.HasPrefix(m.Source, d.links.root+"/") {
+		if m.Source == d.agent.copy || d.links.holds(m.Source) {
 			host.Mounts[i].Source = own.forEngine(m.Source)
 		}
 	}
