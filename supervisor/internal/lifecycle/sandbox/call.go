@@ -16,18 +16,19 @@ import (
 const (
 	// connectTimeout is how long a call waits for a sandbox that is starting.
 	connectTimeout = 10 * time.Second
-	// explainTimeout is how long a broken call waits for the engine to show the cause.
-	explainTimeout = 5 * time.Second
+	// minExplainTimeout is how long a broken call waits for the engine to show the cause, unless a probe may take longer.
+	minExplainTimeout = 5 * time.Second
 )
 
 // A Call is one use of an agent. Until it is closed, the sandbox is not idle.
 type Call struct {
 	Agent *agentconn.Agent
 
-	sandbox *handle
-	ctx     context.Context
-	cancel  func()
-	end     func(used bool)
+	sandbox        *handle
+	ctx            context.Context
+	cancel         func()
+	end            func(used bool)
+	explainTimeout time.Duration
 }
 
 // Connect begins a call. It waits briefly for a sandbox that is starting, and otherwise fails at
@@ -49,7 +50,7 @@ func (m *Manager) Connect(ctx context.Context, ref string) (*Call, error) {
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	stop := context.AfterFunc(probed.Calls, func() { cancel(context.Cause(probed.Calls)) })
-	return &Call{Agent: probed.Agent, sandbox: h, ctx: ctx, end: end, cancel: func() {
+	return &Call{Agent: probed.Agent, sandbox: h, ctx: ctx, end: end, explainTimeout: max(minExplainTimeout, m.config.ProbeTimeout), cancel: func() {
 		stop()
 		cancel(nil)
 	}}, nil
@@ -108,7 +109,7 @@ func (c *Call) Context() context.Context { return c.ctx }
 func (c *Call) Explain(err error) error {
 	h := c.sandbox
 	if c.ctx.Err() == nil {
-		ctx, cancel := context.WithTimeout(c.ctx, explainTimeout)
+		ctx, cancel := context.WithTimeout(c.ctx, c.explainTimeout)
 		defer cancel()
 		asked, wanted := time.Now(), h.reobserve()
 		h.probes.Now.Raise()

@@ -107,6 +107,10 @@ func factsOf(info system.Info, components []system.ComponentVersion) engineFacts
 		f.Product = "Podman " + info.ServerVersion
 		f.DropsMountLabels, f.IgnoresRuntime, f.Daemonless, f.TerseEvents = true, true, true, true
 		f.ArchivesLackOwners, f.UserXattr = true, f.Rootless
+		if info.CgroupVersion == "2" {
+			// It looks for these two where cgroup v1 has them. doctor's trial shows whether a CPU limit holds.
+			f.Info.CPUCfsQuota, f.Info.SwapLimit = true, true
+		}
 		four := strings.HasPrefix(info.ServerVersion, "4.")
 		f.ChownsVolumes, f.ShowsLastRunsLimits = four, !four
 		f.MakesMountSources, f.ShortMountOptions, f.DropsHealthchecks, f.OmitsResolver, f.UpdatesCPUQuota = true, true, true, true, true
