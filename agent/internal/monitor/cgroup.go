@@ -18,8 +18,8 @@ import (
 // through a cgroup library takes as long as a whole command.
 type cgroup struct {
 	unified bool
-	// inPod is true on Kubernetes, where the parent cgroup has limits of its own.
-	inPod bool
+	// limitedAbove is true where the parent cgroup has the same limits: a pod's, or the systemd scope of a Podman container.
+	limitedAbove bool
 	// parentPIDLimit is that of a cgroup above this one, if the agent was told of it.
 	parentPIDLimit int64
 	// enforcer is nil where the kernel enforces the limits.
@@ -37,10 +37,10 @@ func openCgroup(root, membership string, unified bool) *cgroup {
 	open := func(controller, name string) *threads.KernelFile {
 		return threads.OpenKernelFile(filepath.Join(controllerDir(root, membership, controller), name))
 	}
-	inPod := os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+	limitedAbove := os.Getenv("KUBERNETES_SERVICE_HOST") != "" || os.Getenv("container") == "podman"
 	if unified {
 		return &cgroup{
-			unified: true, inPod: inPod, memoryPeak: open("", "memory.peak"),
+			unified: true, limitedAbove: limitedAbove, memoryPeak: open("", "memory.peak"),
 			memoryUsed: open("", "memory.current"), memoryLimit: open("", "memory.max"), memoryStat: open("", "memory.stat"),
 			memoryEvents: open("", "memory.events"), groupOOM: open("", "memory.oom.group"),
 			pidCount: open("", "pids.current"), pidLimit: open("", "pids.max"), pidEvents: open("", "pids.events"),
@@ -49,7 +49,7 @@ func openCgroup(root, membership string, unified bool) *cgroup {
 		}
 	}
 	return &cgroup{
-		inPod: inPod, memoryPeak: open("memory", "memory.max_usage_in_bytes"),
+		limitedAbove: limitedAbove, memoryPeak: open("memory", "memory.max_usage_in_bytes"),
 		memoryFailures: open("memory", "memory.failcnt"), swapFailures: open("memory", "memory.memsw.failcnt"),
 		memoryUsed: open("memory", "memory.usage_in_bytes"), memoryLimit: open("memory", "memory.limit_in_bytes"),
 		memoryStat: open("memory", "memory.stat"), memoryEvents: open("memory", "memory.oom_control"),

@@ -25,8 +25,8 @@ type limitFacts struct {
 	// limit is zero for none, and peak is zero if the kernel keeps none.
 	limit, peak, cache int64
 	// reached is true if the limit was reached just before, and everReached if it was at any time.
-	reached, everReached bool
-	unified, inPod       bool
+	reached, everReached  bool
+	unified, limitedAbove bool
 }
 
 // add counts kills for whoever the facts show to have run out.
@@ -41,8 +41,8 @@ func (c *oomCounts) add(kills int64, f limitFacts) {
 		c.sandbox += kills
 	case f.peak > 0 && f.peak < f.limit-f.limit/10:
 		c.host += kills
-	case f.inPod, !f.unified && !f.everReached:
-		// A pod has the same limit as its container, and may reach it first. Some kernels do not count on version 1.
+	case f.limitedAbove, !f.unified && !f.everReached:
+		// The parent may reach the same limit first. Some kernels do not count on version 1.
 		c.unsure += kills
 	default:
 		c.host += kills
@@ -96,7 +96,7 @@ func (l *oomLog) update(c *cgroup, kills int64) {
 		l.killedAt = now
 		l.counts.add(fresh, limitFacts{
 			limit: c.limitOfMemory(), peak: c.memoryPeak.Number(""), cache: c.fileCache(),
-			reached: reached, everReached: times > 0, unified: c.unified, inPod: c.inPod,
+			reached: reached, everReached: times > 0, unified: c.unified, limitedAbove: c.limitedAbove,
 		})
 	}
 }

@@ -17,10 +17,10 @@ func TestOOMKillsAreSortedByWhoRanOut(t *testing.T) {
 		"the limit was reached":        {limitFacts{limit: 100, peak: 100, reached: true, everReached: true}, sandbox},
 		"v2 reached it, with cache":    {limitFacts{limit: 100, cache: 60, reached: true, unified: true}, sandbox},
 		"v1 reached it, with cache":    {limitFacts{limit: 100, cache: 60, reached: true}, unsure},
-		"never near it":                {limitFacts{limit: 100, peak: 50, inPod: true}, host},
+		"never near it":                {limitFacts{limit: 100, peak: 50, limitedAbove: true}, host},
 		"reached only long ago":        {limitFacts{limit: 100, peak: 100, everReached: true}, host},
 		"v2 did not reach it":          {limitFacts{limit: 100, unified: true}, host},
-		"the pod may have":             {limitFacts{limit: 100, peak: 99, unified: true, inPod: true}, unsure},
+		"the pod may have":             {limitFacts{limit: 100, peak: 99, unified: true, limitedAbove: true}, unsure},
 		"a kernel that does not count": {limitFacts{limit: 100, peak: 100}, unsure},
 	} {
 		var got oomCounts
