@@ -16,8 +16,8 @@ import (
 )
 
 // Run runs them all, most in one sandbox. Each sandbox is made from spec, whose image must be Busybox.
-// The caller has a scenario of its own for each that it names in replaced.
-func Run(t *testing.T, sup *harness.Supervisor, spec proto.Spec, replaced ...string) {
+// It leaves out those named in except.
+func Run(t *testing.T, sup *harness.Supervisor, spec proto.Spec, except ...string) {
 	spec.Limits.Memory = 128 << 20
 	t.Run("pool", func(t *testing.T) { Pool(t, sup, spec) })
 	// Kubernetes would expand the first in an argument or a plain value, and halve the second.
@@ -39,7 +39,7 @@ func Run(t *testing.T, sup *harness.Supervisor, spec proto.Spec, replaced ...str
 		{"exec", exec}, {"caps", caps}, {"stream", stream}, {"session", session}, {"files", files}, {"signals", signals},
 		{"oom", oom}, {"history", history}, {"diagnose", diagnose}, {"stop", stop}, {"copies", copies},
 	} {
-		if !slices.Contains(replaced, s.name) {
+		if !slices.Contains(except, s.name) {
 			t.Run(s.name, func(t *testing.T) { s.run(t, box) })
 		}
 	}

@@ -72,9 +72,9 @@ func TestContainerdStore(t *testing.T) {
 }
 
 // testFeatures has what must work on every engine.
-func (lab *engineLab) testFeatures(t *testing.T, product string, network proto.NetworkMode, replaced ...string) {
+func (lab *engineLab) testFeatures(t *testing.T, product string, network proto.NetworkMode, except ...string) {
 	t.Run("doctor", func(t *testing.T) { contains(t, lab.CLI(t, "doctor").Stdout, product) })
-	t.Run("any driver", func(t *testing.T) { anydriver.Run(t, lab.Supervisor, proto.Spec{}, replaced...) })
+	t.Run("any driver", func(t *testing.T) { anydriver.Run(t, lab.Supervisor, proto.Spec{}, except...) })
 	t.Run("a delete takes its own volumes and no others", lab.testDelete)
 	t.Run("forks", lab.testForks)
 	t.Run("a disk limit", lab.testDiskLimit)

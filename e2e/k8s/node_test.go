@@ -80,7 +80,8 @@ func (c *cluster) onCgroupV2(t *testing.T) {
 	config := c.path("kubelet.yaml")
 	c.node.sh(t, "echo 'singleProcessOOMKill: true' >>"+config+"; systemctl restart node-kubelet")
 	t.Run("pod PIDs", s.podPIDs)
-	t.Run("any driver", s.anyDriver)
+	// An emulated kubelet forwards the stream of 50 MB too slowly.
+	t.Run("any driver", func(t *testing.T) { anydriver.Run(t, s.sup, s.spec(t, proto.Spec{}), "stream") })
 }
 
 // groupOOM meets the kubelet's default, by which one OOM kill takes the whole container.

@@ -108,6 +108,9 @@ func (d *Driver) openFiles(ctx context.Context, ref driver.Ref, path string, to 
 	if err = d.launch(ctx, secret, helper); err == nil {
 		err = d.awaitHelper(ctx, ref.Sandbox, v.pod)
 	}
+	if err == nil {
+		err = awaitAnswer(ctx, v.agent)
+	}
 	if err != nil {
 		v.close()
 		return nil, err
@@ -158,6 +161,15 @@ func (d *Driver) awaitHelper(ctx context.Context, sandbox, name string) error {
 			WithHint("kubectl get events --namespace %s", d.options.KubeNamespace)
 	}
 	return err
+}
+
+// awaitAnswer waits for the agent of a pod that has just begun to run. Until it listens, a port-forward opens and then breaks.
+func awaitAnswer(ctx context.Context, agent *client.Agent) error {
+	for began := time.Now(); ; time.Sleep(redialPause) {
+		if _, err := agent.Health(ctx); err == nil || ctx.Err() != nil || time.Since(began) > callTimeout {
+			return err
+		}
+	}
 }
 
 // Console implements [driver.Files]. This is the only use of the kubelet's log, which
