@@ -52,7 +52,7 @@ func AwaitFull(t testing.TB, sup *harness.Supervisor, name string) {
 	harness.Eventually(t, "a full pool", func() error {
 		p, err := sup.Client.Pool(harness.Context(t), name)
 		if err == nil && p.Ready != p.Size {
-			err = fmt.Errorf("%d of %d are ready, and the problem is %+v", p.Ready, p.Size, p.Problem)
+			err = fmt.Errorf("%d of %d are ready, and the problem is %q", p.Ready, p.Size, fmt.Sprint(p.Problem))
 		}
 		return err
 	})

@@ -1,9 +1,10 @@
 package driver
 
 import (
+	"slices"
+
 	"github.com/bulkhead-sandbox/bulkhead/internal/hint"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
-	"slices"
 )
 
 // Updated returns s with the parts of update that an [Updater] changes.
