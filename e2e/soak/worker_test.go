@@ -38,7 +38,7 @@ func (w *worker) work(ctx context.Context) {
 		req := proto.ExecRequest{ID: id, Script: fmt.Sprintf("echo %s >>ran; echo %[1]s; (exit %d)", id, status)}
 		switch n := w.random.IntN(200); {
 		case n == 0:
-			req.Script = fmt.Sprintf("echo %s >>ran; echo %[1]s; exec dd if=/dev/zero of=/dev/null bs=200M count=1", id)
+			req.Script = fmt.Sprintf("echo %s >>ran; echo %[1]s; exec tail /dev/zero", id) // A pause would cut a single large read short.
 			w.command(req, w.exec, proto.OutcomeOOMKilled, 137)
 		case n == 1 && w.random.IntN(2) == 0:
 			w.backup()
