@@ -4,7 +4,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -97,7 +96,8 @@ func (saved *savedFeatures) restore(t *testing.T, host *harness.Host) {
 	for _, volume := range saved.Volumes {
 		harness.Must(engine.VolumeCreate(ctx, volume))(t)
 	}
-	source := strings.TrimSpace(host.Docker(t, "create", releaseImage, "true"))
+	const source, addE2BUser = "source", "echo user:x:1000:1000::/home/user:/bin/sh >> /etc/passwd"
+	host.Docker(t, "run", "--name", source, "--network", "none", releaseImage, "sh", "-c", addE2BUser)
 	for _, image := range saved.Images {
 		made := harness.Must(engine.ContainerCommit(ctx, source, docker.ContainerCommitOptions{Config: &container.Config{Labels: image.Labels}}))(t)
 		for _, tag := range image.Tags {
