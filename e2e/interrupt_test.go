@@ -33,6 +33,8 @@ type stepGate struct {
 	steps map[string][]string
 	traps map[string]stepTrap
 	held  int
+	// left names the sandbox of each held step whose caller has gone.
+	left []string
 	// all is set to count every change as a step of that sandbox, since a call about an image names none.
 	all atomic.Pointer[string]
 }
@@ -120,6 +122,9 @@ func (g *stepGate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.held++
 	g.mu.Unlock()
 	<-r.Context().Done()
+	g.mu.Lock()
+	g.left = append(g.left, name)
+	g.mu.Unlock()
 }
 
 // unheard is a reply that nobody gets.
@@ -296,9 +301,16 @@ func TestSupervisorKilledAtEachStep(t *testing.T) {
 		}
 		return nil
 	})
+	// A helper's step has a time limit, which on a slow engine can pass while the others arrive. Its rebuild then goes another way.
+	gate.mu.Lock()
+	wentOn := slices.Clone(gate.left)
+	gate.mu.Unlock()
 	sup.Kill()
 	sup.Start(t)
 	for name, c := range cuts {
+		if slices.Contains(wentOn, c.box.Name()) {
+			c.verified = harness.Must(sup.Client.Operation(harness.Context(t), c.id, harness.WaitLimit/2))(t).Error == nil
+		}
 		t.Run(name, func(t *testing.T) { c.check(t, sup) })
 	}
 }
@@ -346,7 +358,8 @@ func TestSupervisorKilledAtEachStepOfASnapshotOrFork(t *testing.T) {
 			working.Wait()
 			gate.arm(box.Name(), stepTrap{})
 			sup.Start(t)
-			if status := box.Info(t); status.State != proto.StateRunning || status.RecoveredVia != "" {
+			status := box.Await(t, "a first look", func(s *proto.Sandbox) bool { return s.State != proto.StateUnknown })
+			if status.State != proto.StateRunning || status.RecoveredVia != "" {
 				t.Fatalf("after %s, the source is %+v: %+v", steps[n-1], status, status.StateReason)
 			}
 			harness.Eventually(t, "nothing left after "+steps[n-1], nothingIsLeft)
