@@ -1,6 +1,7 @@
 package k8s
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -89,7 +90,10 @@ func (s scene) groupOOM(t *testing.T) {
 	box := s.create(t, proto.Spec{})
 	want(t, "the group's setting and the agent's score", box.Sh(t, "cat /sys/fs/cgroup/memory.oom.group /proc/1/oom_score_adj"), "1\n-997\n")
 	wantText(t, strings.Join(box.Info(t).Warnings, "\n"), "singleProcessOOMKill")
-	hog := box.Do(t, proto.ExecRequest{ID: "hog", Argv: []string{"dd", "if=/dev/zero", "of=/dev/null", "bs=400M", "count=1"}})
+	// Before it kills, the guest's kernel can spend minutes on dropping the agent's pages and reading them again.
+	ctx, cancel := context.WithTimeout(t.Context(), guest.Patience)
+	defer cancel()
+	hog := harness.Must(box.Exec(ctx, proto.ExecRequest{ID: "hog", Argv: []string{"dd", "if=/dev/zero", "of=/dev/null", "bs=400M", "count=1"}}))(t)
 	want(t, "outcome", hog.Outcome, proto.OutcomeLost)
 	wantBack(t, box)
 	anydriver.AwaitFinding(t, box, proto.CauseOOM, "hog")
