@@ -18,6 +18,7 @@ import (
 
 const (
 	featuresFile = "features.json"
+	updatedLabel = "bulkhead.updated-container"
 	backupFile   = "backup.tar"
 	describeWork = "cat file; readlink link; stat -c '%n %F %u:%g %h' file pipe"
 	describedAs  = "kept\nfile\nfile regular file 7:8 2\npipe fifo 0:0 1\n"
@@ -94,7 +95,9 @@ func readFeatures(t *testing.T, dir string) (saved *savedFeatures) {
 func (saved *savedFeatures) restore(t *testing.T, host *harness.Host) {
 	ctx, engine := harness.Context(t), host.Raw.API
 	for _, volume := range saved.Volumes {
-		harness.Must(engine.VolumeCreate(ctx, volume))(t)
+		if volume.Labels[updatedLabel] == "" {
+			harness.Must(engine.VolumeCreate(ctx, volume))(t)
+		}
 	}
 	const source, addE2BUser = "source", "echo user:x:1000:1000::/home/user:/bin/sh >> /etc/passwd"
 	host.Docker(t, "run", "--name", source, "--network", "none", releaseImage, "sh", "-c", addE2BUser)
@@ -105,6 +108,16 @@ func (saved *savedFeatures) restore(t *testing.T, host *harness.Host) {
 		}
 	}
 	host.Docker(t, "rm", source)
+}
+
+// restoreUpdates makes the volumes that name a container by its id, which a restored one has anew.
+func (saved *savedFeatures) restoreUpdates(t *testing.T, host *harness.Host) {
+	for _, volume := range saved.Volumes {
+		if volume.Labels[updatedLabel] != "" {
+			volume.Labels[updatedLabel] = host.Inspect(t, "bulkhead.default."+volume.Labels["bulkhead.sandbox"]).ID
+			harness.Must(host.Raw.API.VolumeCreate(harness.Context(t), volume))(t)
+		}
+	}
 }
 
 // expectToWork holds a supervisor on a restored host to what saveFeatures did.

@@ -299,7 +299,8 @@ func saveRelease(t *testing.T, dir string) {
 func restoreRelease(t *testing.T, dir string) (*harness.Host, *harness.Supervisor) {
 	host, sup := releaseHost(t)
 	host.Sh(t, fmt.Sprintf("cp -r %s %[2]s && mkdir %[2]s/agent && touch %[2]s/agent/bulkhead-agent", filepath.Join(dir, "state"), sup.StateDir))
-	if features := readFeatures(t, dir); features != nil {
+	features := readFeatures(t, dir)
+	if features != nil {
 		features.restore(t, host)
 	}
 	var containers []savedContainer
@@ -311,6 +312,9 @@ func restoreRelease(t *testing.T, dir string) (*harness.Host, *harness.Superviso
 			}
 		}
 		harness.Must(host.Raw.API.ContainerCreate(harness.Context(t), docker.ContainerCreateOptions{Name: c.Name, Config: c.Config, HostConfig: c.HostConfig}))(t)
+	}
+	if features != nil {
+		features.restoreUpdates(t, host)
 	}
 	host.StopEngine(t)
 	sup.Start(t)
