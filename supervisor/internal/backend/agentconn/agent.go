@@ -7,15 +7,6 @@ package agentconn
 import (
 	"context"
 	"net"
-	"net/http"
-	"time"
-)
-
-const (
-	maxIdleConnections = 64
-	// idleTimeout outlasts the time between two probes of an idle sandbox, since a new connection costs more than a probe.
-	idleTimeout    = 2 * time.Minute
-	maxHeaderBytes = 64 << 10
 )
 
 // An Identity names a sandbox in events, history and logs. It never changes.
@@ -43,7 +34,7 @@ type Agent struct {
 	// first answer, before the Agent is shared.
 	Boot string
 
-	pool   *http.Transport
+	pool   pool
 	ctx    context.Context
 	cancel context.CancelCauseFunc
 }
@@ -52,13 +43,6 @@ type Agent struct {
 func New(ctx context.Context, target Target) *Agent {
 	a := &Agent{Target: target}
 	a.ctx, a.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
-	a.pool = &http.Transport{
-		DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return a.dial(ctx) },
-		MaxIdleConnsPerHost:    maxIdleConnections,
-		IdleConnTimeout:        idleTimeout,
-		MaxResponseHeaderBytes: maxHeaderBytes,
-		DisableCompression:     true,
-	}
 	return a
 }
 
@@ -76,5 +60,5 @@ func (a *Agent) Context() context.Context { return a.ctx }
 // Close records that the agent is gone, and drops the idle connections.
 func (a *Agent) Close(cause error) {
 	a.cancel(cause)
-	a.pool.CloseIdleConnections()
+	a.pool.close()
 }

@@ -2,13 +2,13 @@ package agentconn
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"sync/atomic"
 	"time"
 
@@ -50,9 +50,7 @@ type Request struct {
 	Limit int64
 }
 
-func (r *Request) url(scheme string) string {
-	return scheme + "://agent/v1" + r.Route.Fill(r.Param) + "?" + r.Query
-}
+func (r *Request) target() string { return "/v1" + r.Route.Fill(r.Param) + "?" + r.Query }
 
 func (r *Request) header(agent *Agent) http.Header {
 	header := http.Header{}
@@ -114,32 +112,15 @@ func (limits Limits) Open(ctx context.Context, agent *Agent, req Request) (*Repl
 	allowed := limits.Timeout + min(req.Wait, Forever)
 	reply.timer = time.AfterFunc(allowed, func() { reply.cancel(errSlow) })
 
-	// The transport asks for a second connection only if it could not use the first.
-	var connected, answered atomic.Bool
-	trace := &httptrace.ClientTrace{
-		GetConn: func(string) { connected.Store(connected.Load() && req.Route.Method == http.MethodGet) },
-		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
+	var answered atomic.Bool
+	if req.Upload != nil {
+		req.Upload = &upload{source: req.Upload, reply: reply, allowed: allowed, answered: &answered}
 	}
-	var body io.Reader
-	media := proto.MediaBytes
-	if req.JSON != nil {
-		body, media = bytes.NewReader(encode(req.JSON)), "application/json"
-	} else if req.Upload != nil {
-		body = &upload{source: req.Upload, timer: reply.timer, allowed: allowed, answered: &answered}
-	}
-	out, err := http.NewRequestWithContext(httptrace.WithClientTrace(reply.ctx, trace), req.Route.Method, req.url("http"), body)
-	if err != nil {
-		_ = reply.Close()
-		return nil, proto.CodeInvalidRequest.Errorf("cannot forward the request: %w", err)
-	}
-	if out.Header = req.header(agent); body != nil {
-		out.Header.Set("Content-Type", media)
-	}
-	resp, err := agent.roundTrip(out, req.Upload != nil) //nolint:bodyclose // by Reply.Close
+	resp, sent, err := agent.exchange(reply.ctx, req.message(agent)) //nolint:bodyclose // by Reply.Close
 	answered.Store(true)
 	reply.timer.Stop()
 	if err != nil {
-		err = reply.failure(err, !connected.Load())
+		err = reply.failure(err, !sent)
 		_ = reply.Close()
 		return nil, err
 	}
@@ -162,27 +143,6 @@ func encode(request any) []byte {
 	encoder.SetEscapeHTML(false)
 	_ = encoder.Encode(request) // It is one of proto's requests, which always encode.
 	return text.Bytes()
-}
-
-// roundTrip returns when the request's context ends, even if a read of an upload is still waiting
-// for its source. The transport would wait for that read, and so for a caller that has stalled.
-func (a *Agent) roundTrip(req *http.Request, uploads bool) (*http.Response, error) {
-	if !uploads {
-		return a.pool.RoundTrip(req)
-	}
-	var resp *http.Response
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		resp, err = a.pool.RoundTrip(req) //nolint:bodyclose // The caller closes it, or the end of the context has.
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return resp, err
-	case <-req.Context().Done():
-		return nil, context.Cause(req.Context())
-	}
 }
 
 // Read counts only the time spent waiting for the agent, so a slow caller is not held against it.
@@ -219,16 +179,17 @@ func (r *Reply) Close() error {
 func (r *Reply) tooLarge() error { return Malformed("it is larger than %s", human.Size(r.limit)) }
 
 func (r *Reply) failure(err error, unsent bool) error {
-	if errors.Is(context.Cause(r.ctx), errSlow) {
+	cause := context.Cause(r.ctx)
+	if errors.Is(cause, errSlow) {
 		return errSlow
 	}
-	return &BrokenError{Unsent: unsent, Err: err}
+	return &BrokenError{Unsent: unsent, Err: cmp.Or(cause, err)}
 }
 
-// An upload stops the clock while the caller, and not the agent, is waited for.
+// An upload stops the clock while the caller, and not the agent, is waited for. If its source fails, so does the call.
 type upload struct {
 	source   io.Reader
-	timer    *time.Timer
+	reply    *Reply
 	allowed  time.Duration
 	answered *atomic.Bool
 }
@@ -237,10 +198,14 @@ func (u *upload) Read(p []byte) (int, error) {
 	if u.answered.Load() {
 		return 0, io.ErrClosedPipe
 	}
-	u.timer.Stop()
+	u.reply.timer.Stop()
 	n, err := u.source.Read(p)
-	if !u.answered.Load() {
-		u.timer.Reset(u.allowed)
+	switch {
+	case u.answered.Load():
+	case err == nil || err == io.EOF: //nolint:errorlint // Only the bare error is the end.
+		u.reply.timer.Reset(u.allowed)
+	default:
+		u.reply.cancel(err)
 	}
 	return n, err
 }

@@ -15,10 +15,7 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-const (
-	socketBuffer   = 32 << 10
-	handshakeLimit = 64 << 10
-)
+const socketBuffer = 32 << 10
 
 // writeBuffers has a buffer for each message, so that a quiet socket holds none.
 var writeBuffers sync.Pool
@@ -38,7 +35,7 @@ func (limits Limits) Dial(ctx context.Context, agent *Agent, req Request) (*Sock
 		return nil, &BrokenError{Unsent: true, Err: err}
 	}
 	socket := &Socket{timeout: limits.Timeout, release: context.AfterFunc(ctx, func() { _ = conn.Close() })}
-	metered := &meteredConn{Conn: conn, left: handshakeLimit}
+	metered := &meteredConn{Conn: conn, left: maxHeaderBytes}
 	dialer := websocket.Dialer{
 		NetDialContext:   func(context.Context, string, string) (net.Conn, error) { return metered, nil },
 		HandshakeTimeout: limits.Timeout + req.Wait,
@@ -46,7 +43,7 @@ func (limits Limits) Dial(ctx context.Context, agent *Agent, req Request) (*Sock
 		WriteBufferSize:  socketBuffer,
 		WriteBufferPool:  &writeBuffers,
 	}
-	ws, resp, err := dialer.DialContext(ctx, req.url("ws"), req.header(agent))
+	ws, resp, err := dialer.DialContext(ctx, "ws://agent"+req.target(), req.header(agent))
 	if resp != nil {
 		defer resp.Body.Close()
 	}
@@ -60,7 +57,7 @@ func (limits Limits) Dial(ctx context.Context, agent *Agent, req Request) (*Sock
 	_ = conn.Close()
 	switch {
 	case metered.left == 0:
-		return nil, Malformed("its handshake is larger than %d bytes", handshakeLimit)
+		return nil, Malformed("its handshake is larger than %d bytes", maxHeaderBytes)
 	case errors.Is(err, websocket.ErrBadHandshake):
 		return nil, refusal(resp.StatusCode, resp.Body)
 	case timedOut(err):
@@ -68,25 +65,6 @@ func (limits Limits) Dial(ctx context.Context, agent *Agent, req Request) (*Sock
 	}
 	// Nothing is asked for until the handshake is done.
 	return nil, &BrokenError{Unsent: true, Err: err}
-}
-
-// A meteredConn bounds a handshake, whose headers the WebSocket library would read without end.
-type meteredConn struct {
-	net.Conn
-	// left is negative once there is no bound.
-	left int
-}
-
-func (c *meteredConn) Read(p []byte) (int, error) {
-	if c.left < 0 {
-		return c.Conn.Read(p)
-	}
-	if c.left == 0 {
-		return 0, io.ErrUnexpectedEOF
-	}
-	n, err := c.Conn.Read(p[:min(len(p), c.left)])
-	c.left -= n
-	return n, err
 }
 
 // Read returns the next message, which is valid until the next Read. The agent may be silent
