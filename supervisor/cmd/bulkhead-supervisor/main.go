@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -28,9 +27,6 @@ const (
 	// systemd does not. It is EX_CONFIG, and must not be 2, with which Go exits from a crash.
 	exitRefused = 78
 )
-
-// gcPercent is half of Go's default. Most of the heap is what idle sandboxes hold, and room for as much garbage again is wasted.
-const gcPercent = 50
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
@@ -83,7 +79,7 @@ A TCP listener needs a token, from BULKHEAD_TOKEN or a file.`,
 			return err
 		}
 		if os.Getenv("GOGC") == "" {
-			debug.SetGCPercent(gcPercent)
+			service.PaceCollector()
 		}
 		log := service.Logger(settings.LogLevel, settings.LogJSON)
 		return daemon.Run(cmd.Context(), settings, daemon.Host{

@@ -106,12 +106,14 @@ func (t Tokens) Authenticate(r *http.Request, token string) (calls.Caller, error
 		return c, proto.CodeUnauthorized.Errorf("cannot accept this token").WithHint("set BULKHEAD_TOKEN to one of the supervisor's tokens")
 	}
 	// The verified name comes last and in brackets, which the caller's own name for itself may not contain.
-	claim := strings.NewReplacer("(", "", ")", "").Replace(r.Header.Get(proto.HeaderCaller))
+	claim := withoutBrackets.Replace(r.Header.Get(proto.HeaderCaller))
 	if claim = strings.TrimSpace(claim); claim != "" {
 		c.Name = human.Escape(human.Cut(claim, maxClaimedName)) + " (" + c.Name + ")"
 	}
 	return c, nil
 }
+
+var withoutBrackets = strings.NewReplacer("(", "", ")", "")
 
 // bearer returns the request's token. ROCK's SDK sends it under a header of its own.
 func bearer(r *http.Request) string {
