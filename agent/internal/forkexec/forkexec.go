@@ -79,7 +79,7 @@ func read(fd int, p []byte) (n int, err error) {
 
 // fork closes report in the parent.
 func fork(attr *Attr, report int) (int, error) {
-	p := &plan{calls: make([]call, 0, 96), temporary: []int{report}}
+	p := newPlan(report)
 	defer p.close()
 	report, err := p.moveAbove(report, len(attr.Files))
 	if err == nil {

@@ -2,6 +2,7 @@ package forkexec
 
 import (
 	"cmp"
+	"sync"
 	"syscall"
 	"unsafe"
 
@@ -42,6 +43,16 @@ type plan struct {
 	temporary []int
 }
 
+// A plan is the largest thing that a command allocates, so one is used again.
+var plans = sync.Pool{New: func() any { return new(plan) }}
+
+// newPlan returns an empty plan, which must be closed. That closes report.
+func newPlan(report int) *plan {
+	p := plans.Get().(*plan) //nolint:errcheck // the pool holds nothing else
+	*p = plan{calls: p.calls[:0], temporary: []int{report}}
+	return p
+}
+
 func (p *plan) add(number uintptr, args ...uintptr) {
 	c := call{number: number}
 	copy(c.args[:], args)
@@ -75,6 +86,8 @@ func (p *plan) close() {
 	for _, fd := range p.temporary {
 		_ = unix.Close(fd)
 	}
+	p.referenced = nil
+	plans.Put(p)
 }
 
 func (p *plan) build(attr *Attr) error {

@@ -168,9 +168,14 @@ func (j *Journal) run() {
 	}
 }
 
+// batchBuffers spares a busy agent the garbage of growing a buffer for each batch. An idle one holds none.
+var batchBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 func (j *Journal) write(records []*proto.LogRecord, last bool) {
-	var all bytes.Buffer
-	encoder := json.NewEncoder(&all)
+	all := batchBuffers.Get().(*bytes.Buffer) //nolint:errcheck // the pool holds nothing else
+	defer batchBuffers.Put(all)
+	all.Reset()
+	encoder := json.NewEncoder(all)
 	encoder.SetEscapeHTML(false)
 	ends := make([]int, len(records))
 	for i, record := range records {

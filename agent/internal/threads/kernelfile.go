@@ -46,7 +46,10 @@ func (f *KernelFile) Number(key string) int64 {
 // Field returns the number that follows key at the start of a line, or the first
 // number if key is empty. It is zero where there is none, as for a limit of "max".
 func Field(text []byte, key string) int64 {
-	for line := range bytes.Lines(text) {
+	// An iterator would move every caller's buffer to the heap.
+	for len(text) > 0 {
+		var line []byte
+		line, text, _ = bytes.Cut(text, []byte("\n"))
 		rest, found := bytes.CutPrefix(line, []byte(key))
 		if !found || key != "" && !bytes.HasPrefix(rest, []byte(" ")) {
 			continue
