@@ -152,6 +152,16 @@ func TestAgentBoundsFollowAChangedMemoryLimit(t *testing.T) {
 	}
 }
 
+// Release 0.1.0 took a cap of an eighth of the memory limit.
+func TestSmallestSandboxTakesAnOutputCapOfAnEighthOfItsMemory(t *testing.T) {
+	t.Parallel()
+	b := startAgentBox(t, harness.Busybox, harness.AgentOptions{Limits: proto.Limits{Memory: 24 * agentMiB}})
+	result := b.Do(t, proto.ExecRequest{Script: "yes | head -c 1000000", MaxOutput: 3 * agentMiB})
+	if len(result.Stdout) != 1000000 || result.Truncated {
+		t.Errorf("it kept %d bytes: %s", len(result.Stdout), result.Message)
+	}
+}
+
 // An impatientConn fails a write that the other end does not take.
 type impatientConn struct{ net.Conn }
 

@@ -86,7 +86,7 @@ func WithRequestID(ctx context.Context, id string) context.Context {
 
 // prepare checks a request and builds its command.
 func (r *Registry) prepare(ctx context.Context, req proto.ExecRequest, sessions Runner) (*launch, error) {
-	if err := check(&req, r.memory.Size()/2); err != nil {
+	if err := check(&req, max(r.memory.Size()/2, allowedOutputCap)); err != nil {
 		return nil, err
 	}
 	stdin, err := decode(req.Stdin, req.Encoding)

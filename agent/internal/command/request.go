@@ -23,6 +23,9 @@ func invalid(format string, args ...any) *proto.Error {
 	return proto.CodeInvalidRequest.Errorf(format, args...)
 }
 
+// allowedOutputCap is accepted in any sandbox, as release 0.1.0 did from 32 MiB of memory up. The budget still bounds what is kept.
+const allowedOutputCap = 4 << 20
+
 // check refuses a request that cannot mean anything.
 func check(req *proto.ExecRequest, maxOutput int64) error {
 	hasNUL := func(text string) bool { return strings.Contains(text, "\x00") }

@@ -76,7 +76,7 @@ func buildResult(e *evidence) proto.Result {
 		clauses = append(clauses, "the evidence cannot tell whether the command was killed for memory or by another SIGKILL")
 	}
 	if e.outputCut {
-		clauses = append(clauses, "its output was cut before the cap, because other commands' output filled the agent's memory")
+		clauses = append(clauses, "its output was cut before the cap, because commands' output filled the agent's memory")
 	}
 	r.Message = strings.Join(clauses, "; ")
 	return r
