@@ -92,6 +92,16 @@ func (rules Rules) Route(d Destination) (route Route, ok bool) {
 	return route, ok
 }
 
+// ToSandboxes returns the rules that lead to another sandbox.
+func (rules Rules) ToSandboxes() (found Rules) {
+	for _, r := range rules {
+		if r.to.Sandbox != "" {
+			found = append(found, r)
+		}
+	}
+	return found
+}
+
 // Admits reports whether a route may be dialled at one of its addresses. One that is not public, or is among
 // the supervisor's own, must be named by a rule: whoever controls an allowed name chooses what it resolves to.
 func (rules Rules) Admits(route Route, addr netip.Addr, own []netip.Addr) bool {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/netrule"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/lifecycle/spec"
 )
 
@@ -87,12 +88,11 @@ func check(s proto.Spec) (warnings []string, err error) {
 			warnings = append(warnings, "the snapshot holds nothing of the mount at "+mount.Target+", so all its sandboxes share the host's "+mount.Source)
 		}
 	}
-	for _, rule := range s.Allow {
-		if strings.Contains(rule, "=sandbox/") {
-			warnings = append(warnings, "the snapshot holds nothing of the service in the rule "+rule+", so all its sandboxes share that")
-		}
+	rules, err := netrule.Parse(s.Allow)
+	for _, rule := range rules.ToSandboxes().Strings() {
+		warnings = append(warnings, "the snapshot holds nothing of the service in the rule "+rule+", so all its sandboxes share that")
 	}
-	return warnings, nil
+	return warnings, err
 }
 
 // withheld names the settings that only the store has, because they may hold secrets.

@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -76,5 +77,12 @@ func TestForkNamesDoNotGrow(t *testing.T) {
 	first := forkNames(long, "snap-0123456789abcdef", proto.MaxForks)[proto.MaxForks-1]
 	if second := forkNames(first, "snap-fedcba9876543210", 1)[0]; !namePattern.MatchString(first) || second != long[:maxStem]+"-ffedcba98-1" {
 		t.Errorf("the names are %s and %s", first, second)
+	}
+}
+
+func TestSnapshotWarnsOnlyOfAServiceInAnotherSandbox(t *testing.T) {
+	warnings, err := check(proto.Spec{Allow: []string{"example.com", "mirror:80=127.0.0.1:8080", "db:5432=sandbox/postgres:5432"}})
+	if err != nil || len(warnings) != 1 || !strings.Contains(warnings[0], "db:5432=sandbox/postgres:5432") {
+		t.Errorf("got %q, %v", warnings, err)
 	}
 }

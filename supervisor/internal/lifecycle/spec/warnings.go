@@ -6,6 +6,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
+	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver"
 )
 
 // Warnings names what is allowed in a prepared spec, but may not do what its author thinks.
@@ -15,9 +16,9 @@ func Warnings(s proto.Spec) (warnings []string) {
 			warnings = append(warnings, fmt.Sprintf("the tmpfs at %s holds %s and counts against a memory limit of %s, so memory runs out before it is full",
 				tmpfs.Path, human.Size(tmpfs.Size), human.Size(s.Limits.Memory)))
 		}
-		if tmpfs.Path == s.WorkspacePath() {
-			warnings = append(warnings, "the workspace is a tmpfs, so it is lost when the sandbox stops or crashes")
-		}
+	}
+	if driver.WorkspaceIsTmpfs(s) {
+		warnings = append(warnings, "the workspace is a tmpfs, so it is lost when the sandbox stops or crashes")
 	}
 	if l := s.Limits; l.Memory > 0 && l.Shm >= l.Memory {
 		warnings = append(warnings, fmt.Sprintf("/dev/shm holds %s and counts against a memory limit of %s, so memory runs out before it is full",
