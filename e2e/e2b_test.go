@@ -36,6 +36,10 @@ func TestE2BProgramsRunUnchanged(t *testing.T) {
 	if labels := status.Spec.Labels; labels["task"] != "a b&c=d%" || labels["e2b.template"] != "base" || status.Fault == proto.FaultInfrastructure {
 		t.Errorf("after a pause at its timeout, the sandbox has the labels %v and the fault %s", labels, status.Fault)
 	}
+	if taken := harness.Must(box.Snapshot(harness.Context(t), "timed"))(t); status.Spec.TTL == 0 || taken.Spec.TTL != 0 {
+		t.Errorf("the sandbox has a timeout of %v ms, of which its snapshot keeps %v", status.Spec.TTL, taken.Spec.TTL)
+	}
+	sdk.CLI(t, "snapshot", "rm", "timed").OK(t)
 	history := sdk.CLI(t, "history", made.ID, "-o", "json").OK(t)
 	if !strings.Contains(history, "sudo -n whoami") {
 		t.Errorf("history lacks the SDK's commands: %.2000s", history)

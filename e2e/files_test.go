@@ -121,6 +121,8 @@ func TestFiles(t *testing.T) {
 		}
 		box.Sh(t, "ln -s ../t w/link")
 		sessionRefused(t, box.RemoveFile(harness.Context(t), at("w")), proto.CodeNotEmpty)
+		sessionRefused(t, box.RemoveFile(harness.Context(t), proto.FileQuery{Path: "w", Recursive: true, Depth: 1}), proto.CodeInvalidRequest)
+		box.Sh(t, "test -e 'w/a b'")
 		harness.Run(t, file("rm", "-r", "w")).OK(t)
 		box.Sh(t, "test ! -e w && test -e t/run")
 	})

@@ -44,6 +44,13 @@ func hostileScenario(t *testing.T, sup *harness.Supervisor) {
 
 	t.Run("a caller gets an error that names the fault", func(t *testing.T) { hostileCalls(t, box, func() { neighbour.Sh(t, "echo meanwhile") }) })
 
+	t.Run("what an older agent lacks names the restart", func(t *testing.T) {
+		err := hostileError(box.StatFile(client.WithRequestID(harness.Context(t), "older"), proto.FileQuery{Path: "f"}))
+		if restart := "bulkhead stop " + box.Name() + " && bulkhead start " + box.Name(); !errors.Is(err, proto.CodeUnsupported) || !strings.Contains(proto.ErrorOf(err).Hint, restart) {
+			t.Errorf("got %+v", proto.ErrorOf(err))
+		}
+	})
+
 	t.Run("nothing of the agent's own is passed on", func(t *testing.T) {
 		var passedOn strings.Builder
 		watching := harness.Must(client.New(sup.Address, client.WithTransport(func(next http.RoundTripper) http.RoundTripper {

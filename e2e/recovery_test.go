@@ -97,8 +97,12 @@ func containersOf(t *testing.T, sup *harness.Supervisor, name string) []string {
 
 func volumesOf(t *testing.T, sup *harness.Supervisor, name string) []string {
 	t.Helper()
-	return strings.Fields(sup.Docker(t, "volume", "ls", "--quiet",
-		"--filter", "label=bulkhead.namespace="+sup.Namespace, "--filter", "label=bulkhead.sandbox="+name))
+	// Given two labels, Podman 4 lists the volumes that have either.
+	with := func(label string) []string {
+		return strings.Fields(sup.Docker(t, "volume", "ls", "--quiet", "--filter", "label="+label))
+	}
+	ours := with("bulkhead.namespace=" + sup.Namespace)
+	return slices.DeleteFunc(with("bulkhead.sandbox="+name), func(volume string) bool { return !slices.Contains(ours, volume) })
 }
 
 func TestEveryHintWorks(t *testing.T) {

@@ -44,6 +44,8 @@ var faults = map[string]fault{
 	"no-exit-code":    {start: ok + `{"id":"ID","outcome":"exited"}`},
 	"climbing-name":   {start: ok + `[{"name":"../x","type":"file"}]`},
 	"supervisor-code": {start: "HTTP/1.1 404 No\r\n\r\n" + `{"error":{"code":"sandbox_not_found","message":"gone"}}`},
+	// This is no attack, but the answer of release 0.1.0 to a route that came later.
+	"older": {start: "HTTP/1.1 404 No\r\n\r\n" + `{"error":{"code":"route_not_found","message":"the agent has no route"}}`},
 
 	"healthy":        {start: ok + health + "}"},
 	"swollen-health": {start: ok + health + `,"pressure":` + empties(7<<20) + "}"},

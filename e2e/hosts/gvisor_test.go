@@ -20,6 +20,7 @@ func TestGVisor(t *testing.T) {
 	t.Run("timeouts end whole trees", lab.testTimeouts)
 	t.Run("a fork storm", lab.testForkStorm)
 	t.Run("memory", lab.testMemory)
+	t.Run("an update spares a workspace in memory", lab.testUpdateOfTmpfsWorkspace)
 	t.Run("a command that kills the agent", lab.testKilledFromInside)
 	lab.testFeatures(t, "Docker 26.", proto.NetworkProxy, "copies")
 	t.Run("copies", lab.testCopies)
@@ -111,6 +112,15 @@ func (lab *engineLab) update(t *testing.T, box *harness.Sandbox, limits proto.Li
 		t.Fatalf("an update gave %v", err)
 	}
 	lab.Shell(t, hint.Line(*proto.ErrorOf(err).Step)).OK(t)
+}
+
+// A stop, which the refusal otherwise advises, would empty this workspace.
+func (lab *engineLab) testUpdateOfTmpfsWorkspace(t *testing.T) {
+	box := lab.Create(t, harness.Busybox, proto.Spec{Tmpfs: []proto.Tmpfs{{Path: proto.Workspace, Size: 8 << 20}}})
+	box.Sh(t, "echo kept > file")
+	lab.update(t, box, proto.Limits{PIDs: 200})
+	same(t, box.Sh(t, "cat file"), "kept\n")
+	same(t, box.Info(t).Spec.Limits.PIDs, 200)
 }
 
 // gVisor does not shield PID 1 from SIGKILL, as Linux does.

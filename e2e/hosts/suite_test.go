@@ -17,9 +17,9 @@ var chosenScenarios = flag.String("scenarios", "", "run only the scenarios of ./
 
 const (
 	// engineScenarios are those that depend most on the engine's API and its store.
-	engineScenarios = "^Test(DockerContainer|DockerRefusals|BackupAndRestore|RebuildKeep|ImageCommand|ImageWorkspace|Workspace|ForkOf)"
+	engineScenarios = "^Test(DockerContainer|DockerRefusals|BackupAndRestore|RebuildKeep|ImageCommand|ImageWorkspace|Workspace|ForkOf|RolloutsStartFrom)"
 	// beyondPodman4 are set up with `docker update` and `docker commit`, which that engine does not serve.
-	beyondPodman4 = "TestBackupAndRestore/(a_sandbox_that_can_start_no_process|mounts_stay)"
+	beyondPodman4 = "TestBackupAndRestore/(a_sandbox_that_can_start_no_process|mounts_stay)|TestRolloutsStartFrom/(a_fork_outlives|a_removed_snapshot)"
 )
 
 // TestScenarios runs the scenarios of make e2e inside a host, with that host's engine as the shared one.
