@@ -202,7 +202,7 @@ func (u *upload) Read(p []byte) (int, error) {
 	n, err := u.source.Read(p)
 	switch {
 	case u.answered.Load():
-	case err == nil || err == io.EOF: //nolint:errorlint // Only the bare error is the end.
+	case err == nil || err == io.EOF:
 		u.reply.timer.Reset(u.allowed)
 	default:
 		u.reply.cancel(err)
