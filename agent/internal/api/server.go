@@ -98,6 +98,8 @@ func New(services Services, token string, fallback Fallback) *Server {
 		NoDefaultServerHeader: true, NoDefaultContentType: true, NoDefaultDate: true, SecureErrorLogMessage: true,
 		// The listeners bound connections. This only keeps the server's bookkeeping small.
 		Concurrency: 4 * maxConnections,
+		// The server wakes this often to end spare goroutines. Its default of 10 seconds would be a third of an idle agent's CPU time.
+		MaxIdleWorkerDuration: idleTimeout,
 	}
 	s.register()
 	return s

@@ -30,15 +30,20 @@ import (
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
-// replyTimeout is how long the last replies and log records have to reach their callers.
-const replyTimeout = time.Second
+const (
+	// replyTimeout is how long the last replies and log records have to reach their callers.
+	replyTimeout = time.Second
+	// budgetPerQueuedLog sizes the queue of log records, which is copied twice as it is written.
+	budgetPerQueuedLog = 8
+)
 
 type agent struct {
-	config   Config
-	journal  *journal.Journal
-	monitor  *monitor.Monitor
-	commands *command.Registry
-	server   *api.Server
+	config    Config
+	journal   *journal.Journal
+	monitor   *monitor.Monitor
+	commands  *command.Registry
+	server    *api.Server
+	collector collector
 }
 
 // Run runs an agent until it is told to stop or, if it stands alone, its main command
@@ -51,7 +56,7 @@ func Run(config Config) (status int, err error) {
 	}
 	watching, stopWatching := context.WithCancel(context.Background())
 	defer stopWatching()
-	background.Loop(func() { a.monitor.Run(watching, trimmer()) })
+	background.Loop(func() { a.monitor.Run(watching, a.collector.pause) })
 	background.Loop(func() { a.monitor.Enforce(watching) })
 	background.Loop(a.logPanics)
 
@@ -88,7 +93,8 @@ func assemble(config Config) (*agent, error) {
 		return nil, err
 	}
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool { return strings.HasPrefix(entry, tokenVariable+"=") })
-	budget := memory.Follow(monitor.OpenMemoryLimit(config.linkDir()), boundHeap)
+	a := &agent{config: config}
+	budget := memory.Follow(monitor.OpenMemoryLimit(config.linkDir()), a.collector.setBudget)
 	gateway := network.New(budget)
 	spawner, err := process.NewSpawner(children, process.Defaults{
 		Env: env, NetworkEnv: gateway.Env, Dir: config.Workdir, Workspace: config.Workspace, User: config.User,
@@ -97,7 +103,6 @@ func assemble(config Config) (*agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &agent{config: config}
 	a.journal = journal.Open(journal.Config{
 		Dir: config.LogDir, Budget: config.LogBudget, MaxQueued: int(budget() / budgetPerQueuedLog), Sandbox: config.Sandbox, RunID: config.RunID,
 	})
