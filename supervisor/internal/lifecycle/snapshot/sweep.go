@@ -98,7 +98,9 @@ func (c *Catalog) sync(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		found := map[string]bool{}
 		for _, s := range listed {
+			found[s.ID] = true
 			switch r := c.adopt(ctx, s); {
 			case r.Phase == abandoned:
 				_ = c.engine.RemoveSnapshot(ctx, s) // The next sweep tries again.
@@ -110,7 +112,7 @@ func (c *Catalog) sync(ctx context.Context) error {
 		defer c.mu.Unlock()
 		for _, r := range before {
 			// One that became ready during the listing may be too new to be in it.
-			c.entries[r.ID].missing = r.Phase == ready && !slices.ContainsFunc(listed, func(s driver.Snapshot) bool { return s.ID == r.ID })
+			c.entries[r.ID].missing = r.Phase == ready && !found[r.ID]
 		}
 		c.synced = true
 		return nil
