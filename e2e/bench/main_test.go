@@ -73,18 +73,11 @@ func ratio(measure string, got, baseline time.Duration, target float64) {
 	if target != noTarget {
 		goal = fmt.Sprintf("at most %g x", target)
 	}
-	row(measure, span(got), span(baseline), fmt.Sprintf("%.2f x", r), goal, target == noTarget || r <= target)
+	row(measure, human.Measured(got), human.Measured(baseline), fmt.Sprintf("%.2f x", r), goal, target == noTarget || r <= target)
 }
 
 func size(measure string, got, most int64) {
 	row(measure, human.Size(got), "", "", "at most "+human.Size(most), got <= most)
-}
-
-func span(d time.Duration) string {
-	if d < time.Second {
-		return fmt.Sprintf("%.3g ms", d.Seconds()*1000)
-	}
-	return fmt.Sprintf("%.3g s", d.Seconds())
 }
 
 // BenchmarkBulkhead prints one table. Run it with -benchtime 1x: each part repeats itself.

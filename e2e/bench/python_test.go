@@ -12,6 +12,7 @@ import (
 
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
 	"github.com/bulkhead-sandbox/bulkhead/e2e/rig"
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 )
 
 var python = flag.String("python", "python3", "a Python that has httpx")
@@ -27,10 +28,10 @@ func benchPython(b *testing.B) {
 	t := harness.JSON[struct{ Sync, BareSync, Async, BareAsync, Crowd time.Duration }](b, output)
 
 	overhead := func(client string, got, bare time.Duration) {
-		row("Python `"+client+"`: exec `/bin/true`, p50, against bare httpx", span(got), span(bare),
+		row("Python `"+client+"`: exec `/bin/true`, p50, against bare httpx", human.Measured(got), human.Measured(bare),
 			fmt.Sprintf("%+.2f ms", (got-bare).Seconds()*1000), "at most +1 ms", got-bare <= time.Millisecond)
 	}
 	overhead("Client", t.Sync, t.BareSync)
 	overhead("AsyncClient", t.Async, t.BareAsync)
-	row(fmt.Sprintf("Python: one `AsyncClient` creates, uses and removes %d sandboxes at once", sandboxes), span(t.Crowd), "", "", "", true)
+	row(fmt.Sprintf("Python: one `AsyncClient` creates, uses and removes %d sandboxes at once", sandboxes), human.Measured(t.Crowd), "", "", "", true)
 }

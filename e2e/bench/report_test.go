@@ -30,7 +30,7 @@ func benchReport(b *testing.B) {
 		}
 		t := race(5, at(long), at(short))
 		measure := fmt.Sprintf("`report %s`, 10,000 sandboxes with %d calls and samples each against 1", format, *reportHistory)
-		row(measure, span(t[0]), span(t[1]), fmt.Sprintf("%.2f x", t[0].Seconds()/t[1].Seconds()), "under "+span(target), t[0] < target)
+		row(measure, human.Measured(t[0]), human.Measured(t[1]), fmt.Sprintf("%.2f x", t[0].Seconds()/t[1].Seconds()), "under "+human.Measured(target), t[0] < target)
 	}
 	peak := func(sup *harness.Supervisor) int64 {
 		return int64(harness.Must(harness.Must(procfs.NewProc(sup.Process.PID()))(b).NewStatus())(b).VmHWM)

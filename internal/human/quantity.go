@@ -2,6 +2,7 @@
 package human
 
 import (
+	"fmt"
 	"math"
 	"regexp"
 	"strconv"
@@ -70,4 +71,12 @@ func Duration(d time.Duration) string {
 		d = d.Round(time.Minute)
 	}
 	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(d.String())
+}
+
+// Measured writes a benchmark's time with three digits, such as "0.199 ms" or "16.2 s".
+func Measured(d time.Duration) string {
+	if d < time.Second {
+		return fmt.Sprintf("%.3g ms", d.Seconds()*1000)
+	}
+	return fmt.Sprintf("%.3g s", d.Seconds())
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/bulkhead-sandbox/bulkhead/internal/human"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 	"github.com/bulkhead-sandbox/bulkhead/proto/client"
 	"github.com/bulkhead-sandbox/bulkhead/supervisor/internal/backend/driver/fake"
@@ -69,8 +70,8 @@ func benchThousands(b *testing.B) {
 		if grown > c.growth {
 			missed = ", **missed**"
 		}
-		fmt.Printf("| %s, %d fake sandboxes against %d | %.3g ms | %.3g ms | %.2f x | at most %g x%s |\n",
-			c.what, *largeFleet, *largeFleet/10, c.took.Seconds()*1000, small[i].took.Seconds()*1000, grown, c.growth, missed)
+		fmt.Printf("| %s, %d fake sandboxes against %d | %s | %s | %.2f x | at most %g x%s |\n",
+			c.what, *largeFleet, *largeFleet/10, human.Measured(c.took), human.Measured(small[i].took), grown, c.growth, missed)
 	}
 }
 

@@ -60,6 +60,7 @@ func (e *Engine) create(settings driver.Settings) (*container, error) {
 		s.volumes = append(s.volumes, &volume{driver.Volume{Name: name, Settings: driver.ParseLabel(spec.Name, settings.Label())}, c.workspace})
 	}
 	s.containers = append(s.containers, c)
+	e.users[c.Settings.Spec.Image]++
 	e.notify(c.Sandbox)
 	return c, nil
 }
@@ -157,6 +158,7 @@ func (e *Engine) rename(c *container, at time.Time) error {
 
 func (e *Engine) remove(c *container) {
 	e.end(c, endKilled)
+	e.users[c.Settings.Spec.Image]--
 	s := e.sandboxes[c.Sandbox]
 	if s.containers = slices.DeleteFunc(s.containers, func(other *container) bool { return other == c }); len(s.containers) == 0 && len(s.volumes) == 0 {
 		delete(e.sandboxes, c.Sandbox)

@@ -63,11 +63,13 @@ type Engine struct {
 	listener *listener
 	running  sync.WaitGroup
 
-	mu        sync.Mutex
-	down      bool
-	boot      string
-	serial    int
-	images    map[string]bool
+	mu     sync.Mutex
+	down   bool
+	boot   string
+	serial int
+	images map[string]bool
+	// users counts the containers of each image, so that the cost of a benchmark's fork is the supervisor's alone.
+	users     map[string]int
 	snapshots map[string]*snapshot
 	sandboxes map[string]*sandbox
 	watchers  map[*watcher]bool
@@ -95,7 +97,7 @@ func New(options Options) *Engine {
 		options.Hook = func(context.Context, Step) error { return nil }
 	}
 	e := &Engine{
-		options: options, listener: newListener(), boot: "host-0", snapshots: map[string]*snapshot{},
+		options: options, listener: newListener(), boot: "host-0", snapshots: map[string]*snapshot{}, users: map[string]int{},
 		images: map[string]bool{Image: true, BrokenImage: true}, sandboxes: map[string]*sandbox{}, watchers: map[*watcher]bool{}, runs: map[Run]int{},
 	}
 	e.server = newAgentServer()

@@ -91,10 +91,8 @@ func (d *Driver) UnnameSnapshot(ctx context.Context, s driver.Snapshot) error {
 func (d *Driver) RemoveSnapshot(ctx context.Context, s driver.Snapshot) error {
 	return d.callEngine(ctx, "RemoveSnapshot", "", func(e *Engine) error {
 		image := driver.SnapshotImage(s.ID)
-		for name := range e.sandboxes {
-			if e.find(name, func(c *container) bool { return c.Settings.Spec.Image == image }) != nil {
-				return proto.CodeBusy.Errorf("cannot remove the image %s: a container of %s uses it", image, name)
-			}
+		if e.users[image] > 0 {
+			return proto.CodeBusy.Errorf("cannot remove the image %s: a container uses it", image)
 		}
 		delete(e.snapshots, s.ID)
 		delete(e.images, image)
