@@ -21,7 +21,8 @@ func (r *Record) Notice(f Facts) *Outage {
 		r.progressAt = f.Now
 	}
 	c := f.Current()
-	r.HadContainer = r.HadContainer || c != nil
+	unverified := r.Rebuild != nil && !r.Rebuild.Verified && c == r.replacement(f) // A roll-back would remove it.
+	r.HadContainer = r.HadContainer || c != nil && !unverified
 	if c != nil {
 		r.WorkDir = c.WorkDir
 	}

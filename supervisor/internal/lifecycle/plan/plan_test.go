@@ -171,6 +171,24 @@ func TestRebuildOrder(t *testing.T) {
 	w.expect(w.mustDo(rebuild), FetchImage, Stop, SaveWorkspace, SaveWorkspace, SaveWorkspace, Park, Create, Start, Confirm, Remove, FinishRebuild)
 }
 
+func TestARollBackOfTheFirstContainerLeavesNothingMissing(t *testing.T) {
+	for _, storage := range []proto.Storage{proto.StorageEphemeral, proto.StoragePersistent} {
+		for _, kind := range []proto.OperationKind{proto.OpRebuild, proto.OpReset} {
+			for _, failing := range []Action{Start, Confirm} {
+				// The engine was lost before the create made a container.
+				w := &world{t: t, policy: testPolicy, now: time.Unix(1e9, 0), record: Record{Spec: proto.Spec{Name: "box", Storage: storage}, Goal: Stopped}}
+				w.record.Resume(w.policy, w.now)
+				w.breaks = failing
+				if w.do(Request{Kind: kind, Reset: &proto.Origin{SnapshotID: "snap"}}); w.failure == nil || w.status().State != proto.StateStopped {
+					w.fatalf("a %s whose %s failed gave %v, and left it %s", kind, failing, w.failure, w.status().State)
+				}
+				w.breaks = ""
+				w.expect(w.mustDo(Request{Kind: proto.OpStart}), Create, Start, Confirm)
+			}
+		}
+	}
+}
+
 func TestAStartThatMakesNoProgressFails(t *testing.T) {
 	w := newWorld(t, proto.Spec{}, testPolicy)
 	w.mustDo(Request{Kind: proto.OpStop})

@@ -74,7 +74,7 @@ type Record struct {
 	StartRequested bool `json:"owed,omitempty"`
 	// Creating is true while a create is under way. A failure then deletes the sandbox.
 	Creating bool `json:"unborn,omitempty"`
-	// HadContainer is true once a container has existed. From then on, a sandbox without one is missing.
+	// HadContainer is true once a container has existed, other than one that a rebuild has yet to verify. From then on, a sandbox without one is missing.
 	HadContainer bool `json:"made,omitempty"`
 	// WorkDir is where the commands of its latest container start.
 	WorkDir string `json:"workdir,omitempty"`

@@ -26,7 +26,7 @@ func (r *Record) Validate() error {
 		{r.gaveUp, r.Failure != nil, "giving up has a reason"},
 
 		{run.AgentAnswered || run.RequestWaiting || run.StoppedByRequest, run.Container != "", "a run has a container"},
-		{run.Container != "", r.HadContainer, "a sandbox with a run has had a container"},
+		{run.Container != "", r.HadContainer || rebuilding || r.Goal == Deleted, "a sandbox with a run has had a container, unless a rebuild made its first"},
 		{run.RequestWaiting, !run.AgentAnswered, "a request waits only for an agent that has not answered"},
 
 		{rebuild.OldWasUp || rebuild.CopyWorkspace, rebuild.Old != "" || rebuild.Verified, "the old container is known until the new one is verified"},
