@@ -60,7 +60,9 @@ func (u *user) send(c proto.ExecRequest) {
 	if result.Stdout != contentOf(c.ID) || u.runs(c.ID) == 0 {
 		u.fail("%s printed %q, and ran %d times", c.ID, result.Stdout, u.runs(c.ID))
 	}
-	u.acknowledged(c.ID)
+	if !u.ranBeforeReset[c.ID] {
+		u.acknowledged(c.ID)
+	}
 }
 
 func (u *user) detachAndWait(ctx context.Context, req proto.ExecRequest) (*proto.Result, error) {

@@ -76,7 +76,10 @@ func (u *user) reset() {
 		return
 	}
 	u.counts.add("resets that took effect")
-	u.files, u.backup = inSnapshot, nil
+	u.files, u.backup, u.ranBeforeReset = inSnapshot, nil, map[string]bool{}
+	for _, c := range u.commands {
+		u.ranBeforeReset[c.ID] = u.runs(c.ID) > 0
+	}
 	if files, ok := u.readBackup(); ok {
 		if u.compare(files, u.files); files[later] != "" {
 			u.fail("the reset has kept %s", later)

@@ -65,6 +65,8 @@ type promises struct {
 	// files were acknowledged, so the workspace must have them. whole need not be there, but cannot be there in part.
 	files, whole map[string]string
 	commands     []proto.ExecRequest
+	// ranBeforeReset are the commands whose files a reset may have dropped, though a retry still gets their results.
+	ranBeforeReset map[string]bool
 	// backup is the last that was read to its end.
 	backup []byte
 }
