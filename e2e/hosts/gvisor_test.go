@@ -18,6 +18,7 @@ func TestGVisor(t *testing.T) {
 	lab := startEngineLab(t, rig.GVisor, "[defaults]\nruntime = \"runsc\"\n")
 	t.Run("the choice of runtime", lab.testRuntimeChoice)
 	t.Run("timeouts end whole trees", lab.testTimeouts)
+	t.Run("a session loses no command", lab.testSessionOfLateAgent)
 	t.Run("a fork storm", lab.testForkStorm)
 	t.Run("memory", lab.testMemory)
 	t.Run("an update spares a workspace in memory", lab.testUpdateOfTmpfsWorkspace)
@@ -48,6 +49,20 @@ func (lab *engineLab) testTimeouts(t *testing.T) {
 		same(t, box.Sh(t, "ps -o args | grep '^sleep'"), "sleep 700\n")
 	}
 	same(t, box.Do(t, proto.ExecRequest{Session: "s", Script: "echo alive"}).Stdout, "alive\n")
+}
+
+// The slow prompt holds the shell at a line that it has read in part. The agent is stopped while the
+// shell reports, as a busy host may stop it, so it wakes up due to ask about a command that has ended.
+func (lab *engineLab) testSessionOfLateAgent(t *testing.T) {
+	box := lab.Create(t, harness.Busybox, proto.Spec{})
+	in := func(script string) *proto.Result { return box.Do(t, proto.ExecRequest{Session: "s", Script: script}) }
+	in("PS1='$(sleep 0.3)'")
+	for i := range 5 {
+		in("sleep 0.03; kill -STOP 1; (sleep 0.2; kill -CONT 1) &")
+		if got := in("echo ran; false"); got.Stdout != "ran\n" || got.ExitStatus() != 1 || got.Session.Fresh {
+			t.Fatalf("round %d gave %q, status %d, %+v", i, got.Stdout, got.ExitStatus(), got.Session)
+		}
+	}
 }
 
 func (lab *engineLab) testForkStorm(t *testing.T) {

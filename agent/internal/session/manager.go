@@ -21,7 +21,7 @@ import (
 
 const (
 	maxSessions = 256
-	// descriptorsPerSession is about four times what a session holds, which leaves most to commands and connections.
+	// descriptorsPerSession is over three times what a session holds, which leaves most to commands and connections.
 	descriptorsPerSession = 28
 	// interruptTimeout is how long a command has to end on SIGINT, before it is killed.
 	interruptTimeout = 2 * time.Second

@@ -42,9 +42,14 @@ type progress struct {
 	number int
 	// started is closed when the shell starts the command, and ended when it has finished it.
 	started, ended chan struct{}
-	// broken is set before ended is closed.
-	broken bool
+	// notRun says why the shell did not run the command, if so. It is set before ended is closed.
+	notRun string
 }
+
+const (
+	notRunBroken = "an earlier one had closed descriptors that it needs"
+	notRunLost   = "something else had read the shell's input"
+)
 
 // A reportReader parses what a shell sends on its socket, which is written to it.
 type reportReader struct {
@@ -133,13 +138,17 @@ func (r *reportReader) apply(label string, body []byte) {
 		r.state.stale = true
 		close(p.started)
 	case word == labelBroken:
-		p.broken = true
+		p.notRun = notRunBroken
 		close(p.ended)
 	case word == labelStatus:
 		status, rest, _ := strings.Cut(rest, " ")
 		r.state.status, _ = strconv.Atoi(status)
 		r.state.flags, r.state.dir, _ = strings.Cut(rest, " ")
 		r.state.hooks = string(body)
+		// Ctrl-C rightly drops a line. Any other status would be that of something else.
+		if !isClosed(p.started) && r.state.status != statusInterrupted {
+			p.notRun = notRunLost
+		}
 		close(p.ended)
 	}
 }

@@ -34,6 +34,21 @@ func TestReportReaderIgnoresAnEarlierCommandsReport(t *testing.T) {
 	}
 }
 
+func TestReportReaderGivesNoStatusToACommandThatNeverStarted(t *testing.T) {
+	for sent, want := range map[string]string{
+		label("started 1") + label("status 1 0 i /"): "",
+		label("status 1 130 i /"):                    "",
+		label("status 1 0 i /"):                      notRunLost,
+		label("started 1") + label("broken 1"):       notRunBroken,
+	} {
+		l := newReportReader("TAG")
+		p := l.next()
+		if _, _ = l.Write([]byte(sent)); !isClosed(p.ended) || p.notRun != want {
+			t.Errorf("%q gave %q, want %q", sent, p.notRun, want)
+		}
+	}
+}
+
 func TestReportReaderIsBounded(t *testing.T) {
 	l := newReportReader("TAG")
 	p := l.next()
@@ -60,7 +75,7 @@ func FuzzReportReader(f *testing.F) {
 			for piece := range slices.Chunk([]byte(sent), size) {
 				_, _ = l.Write(piece)
 			}
-			return fmt.Sprintf("%#v %v %v %v %q", l.last(), isClosed(p.started), isClosed(p.ended), p.broken, l.remainder())
+			return fmt.Sprintf("%#v %v %v %v %q", l.last(), isClosed(p.started), isClosed(p.ended), p.notRun, l.remainder())
 		}
 		if whole, cut := read(len(sent)+1), read(int(size)+1); whole != cut {
 			t.Errorf("whole: %s\ncut:   %s", whole, cut)

@@ -111,6 +111,7 @@ func (r *run) awaitStart(ctx context.Context) {
 		case <-again:
 			continue
 		case <-r.started:
+		case <-r.ended:
 		case <-timer.C:
 			if !woken {
 				woken = true
@@ -153,7 +154,7 @@ func (r *run) wait() outcome {
 	s := r.shell
 	unresponsive := r.await()
 	r.release()
-	if isClosed(r.ended) && !r.broken {
+	if isClosed(r.ended) && r.notRun == "" {
 		used := s.meter.Read()
 		result := outcome{Exit: process.Exit{Code: s.reports.last().status, Usage: used.Since(s.used)}}
 		if s.used = used; r.abortStatus != 0 {
@@ -170,7 +171,7 @@ func (r *run) wait() outcome {
 	case unresponsive:
 		result.shellEnded = "the shell was killed, since it did not abandon the command"
 	case isClosed(r.ended):
-		result.shellEnded = "the shell was ended without running the command, since an earlier one had closed descriptors that it needs"
+		result.shellEnded = "the shell was ended without running the command, since " + r.notRun
 	default:
 		result.Exit = s.child.Wait()
 		result.Usage, result.shellEnded = result.Usage.Since(s.used), describeEnd(result.Exit)

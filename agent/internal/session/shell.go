@@ -31,7 +31,8 @@ type shell struct {
 	reports *reportReader
 	stdio   stdio
 	output  *process.Pump
-	socket  *os.File
+	// socket is the agent's end. The shell's end is kept too, for [shell.hasUnread].
+	socket, theirSocket *os.File
 	// text is a file in memory that holds the command.
 	text *os.File
 	// used is what the shell and its children had used when the last command ended.
@@ -49,10 +50,9 @@ type shell struct {
 func startShell(ctx context.Context, spawner *process.Spawner, spec process.Spec) (*shell, error) {
 	path, tag := spec.Argv[0], rand.Text()[:8]
 	s := &shell{script: newScript(path, tag), path: path, user: spec.User, spawner: spawner, reports: newReportReader(tag), gone: make(chan struct{})}
-	theirSocket, err := s.openFiles(spec.Terminal)
+	err := s.openFiles(spec.Terminal)
 	if err == nil {
-		defer theirSocket.Close()
-		spec.Argv, spec.Files = append(spec.Argv, s.flags...), s.stdio.files(theirSocket, s.text)
+		spec.Argv, spec.Files = append(spec.Argv, s.flags...), s.stdio.files(s.theirSocket, s.text)
 		spec.Shell, spec.Mark = true, process.NewMark()
 		s.child, err = spawner.Spawn(ctx, spec)
 	}
@@ -67,21 +67,21 @@ func startShell(ctx context.Context, spawner *process.Spawner, spec process.Spec
 	return s, nil
 }
 
-func (s *shell) openFiles(terminal bool) (theirSocket *os.File, err error) {
+func (s *shell) openFiles(terminal bool) (err error) {
 	threads.Brief.Lock()
 	defer threads.Brief.Unlock()
 	if s.stdio, err = openStdio(terminal, s.user); err != nil {
-		return nil, err
+		return err
 	}
 	if s.text, err = memoryFile(); err != nil {
-		return nil, cannotOpen(err)
+		return cannotOpen(err)
 	}
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
-		return nil, cannotOpen(err)
+		return cannotOpen(err)
 	}
-	s.socket = newFile(pair[0], unix.O_NONBLOCK)
-	return newFile(pair[1], 0), nil
+	s.socket, s.theirSocket = newFile(pair[0], unix.O_NONBLOCK), newFile(pair[1], 0)
+	return nil
 }
 
 // awaitExit learns of the shell's end from its wait status, since a job may hold its descriptors for ever.
@@ -100,7 +100,7 @@ func (s *shell) awaitExit(reports *process.Pump) {
 func (s *shell) closeFiles() {
 	threads.Brief.Lock()
 	defer threads.Brief.Unlock()
-	if closeAll(s.socket, s.text); s.stdio != nil {
+	if closeAll(s.socket, s.theirSocket, s.text); s.stdio != nil {
 		s.stdio.close(s.child)
 	}
 }
@@ -171,14 +171,14 @@ func (s *shell) runInternal(ctx context.Context, text string, output io.Writer) 
 	return ended.Code == 0, nil
 }
 
-// hasUnread reports whether the shell has yet to read a line that it was sent.
-func (s *shell) hasUnread() bool {
-	var unread int
-	_ = process.Control(s.socket, func(fd int) (err error) { // the shell has ended
-		unread, err = unix.IoctlGetInt(fd, unix.SIOCOUTQ)
-		return err
+// hasUnread reports whether the shell has yet to read a line that it was sent. It asks
+// the shell's end, because gVisor tells the sender that a line is read once its first byte is.
+func (s *shell) hasUnread() (unread bool) {
+	_ = process.Control(s.theirSocket, func(fd int) error { // the shell has ended
+		unread = threads.Readable(uintptr(fd))
+		return nil
 	})
-	return unread > 0
+	return unread
 }
 
 // hasSyntaxError asks another shell about the last command, whose status does not tell bad syntax from failure.
