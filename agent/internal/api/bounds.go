@@ -1,7 +1,6 @@
 package api
 
 import (
-	"context"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
@@ -16,7 +15,7 @@ const (
 	bodyGrowth = 4
 	// budgetPerWideConn keeps few the connections with full-sized buffers, which the sandbox is charged for.
 	budgetPerWideConn = 1 << 20
-	// memoryWait is how long a request waits for others to give memory back.
+	// memoryWait is how long a request waits for memory in a queue that does not move.
 	memoryWait = 10 * time.Second
 )
 
@@ -41,9 +40,7 @@ func (s *Server) admitSocket(c *Call) error {
 
 // awaitMemory takes n bytes of a share, and reports whether they came in good time.
 func (c *Call) awaitMemory(share *memory.Share, n int64) bool {
-	waiting, cancel := context.WithTimeout(c.server.base, memoryWait)
-	defer cancel()
-	return share.Await(waiting, n) == nil
+	return share.Await(c.server.base, n, memoryWait) == nil
 }
 
 // transfer runs a handler that moves files' content, once there is memory for its buffers.

@@ -1,7 +1,6 @@
 package compat
 
 import (
-	"context"
 	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/agent/internal/api"
@@ -37,7 +36,7 @@ func (r replyMemory) takeForOutput(c *api.Call, output int) error {
 	if size <= smallReply {
 		return nil
 	}
-	if err := r.Await(c.Context(), size); err != nil {
+	if err := r.Await(c.Context(), size, memory.Forever); err != nil {
 		return err
 	}
 	c.AfterReply(func() { r.Return(size) })
@@ -53,9 +52,7 @@ func (r replyMemory) takeForFile(c *api.Call, path string, fileSize int64) error
 	if size <= smallReply {
 		return nil
 	}
-	waiting, cancel := context.WithTimeout(c.Context(), fileWait)
-	defer cancel()
-	if r.Await(waiting, size) != nil {
+	if r.Await(c.Context(), size, fileWait) != nil {
 		return proto.CodeBusy.Errorf("cannot read %s: other calls hold the memory that its reply needs", path).WithHint("try again")
 	}
 	c.AfterReply(func() { r.Return(size) })

@@ -3,8 +3,9 @@
 package memory
 
 import (
-	"context"
 	"sync"
+	"sync/atomic"
+	"time"
 )
 
 // About what one of each takes, the kernel's buffers included.
@@ -94,7 +95,9 @@ type Share struct {
 	bounds func(size int64) bounds
 	// turn is held by the first of those who wait, so that small claims cannot starve a large one.
 	turn chan struct{}
-	used int64
+	// servedAt is when one of those last got its claim.
+	servedAt atomic.Pointer[time.Time]
+	used     int64
 }
 
 // Limit is the most that the share may take.
@@ -134,40 +137,6 @@ func (s *Share) claim(n int64) bool {
 	}
 	s.used += n
 	return true
-}
-
-// Await is Take that waits, in order of arrival, until ctx ends.
-func (s *Share) Await(ctx context.Context, n int64) error {
-	// Asking a call's context for its channel starts a goroutine, which most calls can do without.
-	if len(s.turn) == 0 && s.Take(n) {
-		return nil
-	}
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-	for {
-		returned := s.budget.nextReturn()
-		if s.Take(n) {
-			return nil
-		}
-		select {
-		case <-returned:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
-func (b *Budget) nextReturn() <-chan struct{} {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.returned == nil {
-		b.returned = make(chan struct{})
-	}
-	return b.returned
 }
 
 // Return gives back n bytes.

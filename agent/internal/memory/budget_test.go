@@ -55,16 +55,39 @@ func TestASmallClaimWaitsBehindALargeOne(t *testing.T) {
 		share := NewBudget(Fixed(8<<20), nothingToReclaim).Requests
 		share.Take(1 << 20)
 		large := make(chan error)
-		go func() { large <- share.Await(t.Context(), 8<<20) }()
+		go func() { large <- share.Await(t.Context(), 8<<20, Forever) }()
 		synctest.Wait()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
-		if err := share.Await(ctx, 1<<20); !errors.Is(err, context.DeadlineExceeded) {
+		if err := share.Await(ctx, 1<<20, Forever); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("the small claim gave %v", err)
 		}
 		share.Return(1 << 20)
 		if err := <-large; err != nil || share.Used() != 8<<20 {
 			t.Errorf("the large claim gave %v, with %d bytes in use", err, share.Used())
+		}
+	})
+}
+
+func TestAClaimWaitsWhileTheQueueMoves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const whole, patience = 8 << 20, 10 * time.Second
+		share := NewBudget(Fixed(whole), nothingToReclaim).Requests
+		share.Take(whole)
+		claims := make(chan error)
+		for range 4 {
+			go func() { claims <- share.Await(t.Context(), whole, patience) }()
+		}
+		for i := range 3 {
+			time.Sleep(patience - time.Second)
+			share.Return(whole)
+			if err := <-claims; err != nil {
+				t.Fatalf("claim %d gave %v", i, err)
+			}
+		}
+		lastServed := time.Now()
+		if err := <-claims; !errors.Is(err, errStalled) || time.Since(lastServed) != patience {
+			t.Errorf("the last claim gave %v after %v", err, time.Since(lastServed))
 		}
 	})
 }
