@@ -63,7 +63,7 @@ func explainExit(end driver.End) *proto.Reason {
 		return reason(proto.ReasonAgentCrashed, "its agent was killed, and not by the engine; under this runtime a command can do that")
 	case end.ExitCode == exitKilled:
 		// Nothing inside a container can kill its PID 1.
-		return reason(proto.ReasonKilledExternally, "its agent was killed from outside the sandbox")
+		return reason(proto.ReasonKilledExternally, "its agent was killed from outside the sandbox, with SIGKILL")
 	case end.ExitCode < 0:
 		return reason(proto.ReasonUnknown, "it ended, and the engine does not say how%s", detail)
 	}
