@@ -57,7 +57,8 @@ func (r *Rig) root(release Release) (string, error) {
 
 // enterRelease shows a program the release's /usr and /etc. All else stays the host's, so that an engine
 // and a supervisor have the same paths for volumes, sockets and the agent.
-// Podman is told to trust a registry on loopback, as Docker does, and not to rotate its events, since 5.4.2 has crashed on a rotated file.
+// Podman is told to trust a registry on loopback, as Docker does, and not to rotate its events.
+// A host has no journald, and 5.4.2 crashes on a half-written line of the events file, which rotation makes likelier.
 const enterRelease = `root=$1; shift
 changes=$(mktemp -d -p /run); mkdir $changes/files $changes/work
 echo '127.0.0.1 localhost' > $changes/files/hosts

@@ -3,6 +3,7 @@ package driver
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -62,6 +63,40 @@ func TestConsoleKeepsTheLastNewLines(t *testing.T) {
 	}
 	if n := len(console.Lines); n != ConsoleLimit/1024 || !strings.HasSuffix(console.Lines[n-1].Text, " 1000") {
 		t.Errorf("kept %d lines, or not the last", n)
+	}
+}
+
+func TestConsoleLosesNothingOfALogInPiecesAndWholeSeconds(t *testing.T) {
+	pieces := []string{"fatal error\n", "goroutine ", "1", " [running]:\n", "\n", "main.main()\n", "last"}
+	read := func(after time.Time, pieces []string) (texts []string, last time.Time) {
+		console := Console{After: after}
+		for _, piece := range pieces {
+			console.Add(proto.Stderr, "2001-09-09T01:46:40Z "+piece)
+		}
+		if since := console.Since(); since.After(time.Unix(1e9, 0)) {
+			t.Errorf("it reads from %v, which is after the first piece", since)
+		}
+		for _, line := range console.Lines {
+			texts, last = append(texts, line.Text), line.Time
+		}
+		return texts, last
+	}
+	want := []string{"fatal error", "goroutine 1 [running]:", "", "main.main()", "last"}
+	for _, written := range []int{0, 1, 4, 5, 6, 7} {
+		first, last := read(time.Time{}, pieces[:written])
+		if rest, _ := read(last, pieces); !slices.Equal(append(first, rest...), want) {
+			t.Errorf("a read after %d pieces gave %q, and the next %q", written, first, rest)
+		}
+	}
+}
+
+func TestConsoleCutsALineThatNeverEnds(t *testing.T) {
+	var console Console
+	for range 2 * ConsoleLimit / 1024 {
+		console.Add(proto.Stdout, "2001-09-09T01:46:40Z "+strings.Repeat("x", 1024))
+	}
+	if n := len(console.Lines); n != ConsoleLimit/(ConsoleLineLimit+1) || len(console.Lines[0].Text) != ConsoleLineLimit {
+		t.Errorf("kept %d lines", n)
 	}
 }
 

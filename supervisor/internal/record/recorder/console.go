@@ -18,7 +18,6 @@ func (r *Recorder) pullConsole(ctx context.Context, box sandbox.Identity, contai
 
 // consoleRecords starts with a gap if the lines fill all that an engine returns.
 func consoleRecords(lines []driver.ConsoleLine) []proto.LogRecord {
-	const longestLine = 16 << 10 // an engine splits longer ones
 	var records []proto.LogRecord
 	size := 0
 	for _, line := range lines {
@@ -29,7 +28,7 @@ func consoleRecords(lines []driver.ConsoleLine) []proto.LogRecord {
 		records = append(records, proto.LogRecord{Time: line.Time, Level: level, Stream: line.Stream, Message: line.Text})
 		size += len(line.Text) + 1
 	}
-	if size < driver.ConsoleLimit-longestLine {
+	if size < driver.ConsoleLimit-driver.ConsoleLineLimit {
 		return records
 	}
 	gap := proto.LogRecord{Time: lines[0].Time, Level: proto.LevelWarn, Gap: &proto.LogGap{}, Message: "the agent printed more than is read at once, so earlier lines may be missing"}

@@ -146,20 +146,20 @@ func (d *Driver) Console(ctx context.Context, ref driver.Ref, after time.Time) (
 	}
 	defer done()
 	options := client.ContainerLogsOptions{ShowStdout: true, ShowStderr: true, Timestamps: true}
+	console := driver.Console{After: after}
 	if !after.IsZero() {
-		options.Since = after.Format(time.RFC3339Nano)
+		options.Since = console.Since().Format(time.RFC3339)
 	}
 	logs, err := d.engine.ContainerLogs(ctx, ref.ID, options)
 	if err != nil {
 		return nil, d.failure("read the agent's output", proto.CodeInternal, err)
 	}
 	defer logs.Close()
-	console := driver.Console{After: after}
 	_, err = stdcopy.StdCopy(consoleStream{&console, proto.Stdout}, consoleStream{&console, proto.Stderr}, logs)
 	return console.Lines, d.failure("read the agent's output", proto.CodeInternal, err)
 }
 
-// A consoleStream gets one line in each write, which is how the engine frames them.
+// A consoleStream gets one piece of the log in each write, which is how the engine frames them.
 type consoleStream struct {
 	console *driver.Console
 	stream  proto.Stream

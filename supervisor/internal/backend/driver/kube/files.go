@@ -177,8 +177,9 @@ func awaitAnswer(ctx context.Context, agent *client.Agent) error {
 func (d *Driver) Console(ctx context.Context, ref driver.Ref, after time.Time) ([]driver.ConsoleLine, error) {
 	request := d.inNamespace(d.core.Get(), pods).Name(ref.ID).SubResource("log").Timeout(callTimeout).
 		Param("container", sandboxContainer).Param("timestamps", "true")
+	console := driver.Console{After: after}
 	if !after.IsZero() {
-		request = request.Param("sinceTime", after.UTC().Format(time.RFC3339))
+		request = request.Param("sinceTime", console.Since().UTC().Format(time.RFC3339))
 	}
 	log, err := request.Stream(ctx)
 	if apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) {
@@ -188,8 +189,7 @@ func (d *Driver) Console(ctx context.Context, ref driver.Ref, after time.Time) (
 		return nil, d.failure("read the agent's output", proto.CodeInternal, err)
 	}
 	defer log.Close()
-	console := driver.Console{After: after}
-	for lines := bufio.NewReaderSize(log, 16<<10); ; {
+	for lines := bufio.NewReaderSize(log, driver.ConsoleLineLimit); ; {
 		// The rest of a longer line has no time in front, and so is dropped.
 		line, _, err := lines.ReadLine()
 		if errors.Is(err, io.EOF) {
@@ -198,6 +198,6 @@ func (d *Driver) Console(ctx context.Context, ref driver.Ref, after time.Time) (
 		if err != nil {
 			return console.Lines, d.failure("read the agent's output", proto.CodeInternal, err)
 		}
-		console.Add(proto.Stderr, string(line))
+		console.Add(proto.Stderr, string(line)+"\n")
 	}
 }
