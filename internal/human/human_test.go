@@ -158,3 +158,13 @@ func FuzzText(f *testing.F) {
 		}
 	})
 }
+
+func TestMeasuredHasThreeDigits(t *testing.T) {
+	for d, want := range map[time.Duration]string{
+		199_400: "0.199 ms", 999_400_000: "999 ms", 999_700_000: "1 s", 16_240_000_000: "16.2 s",
+	} {
+		if got := Measured(d); got != want {
+			t.Errorf("%v gave %q, want %q", d, got, want)
+		}
+	}
+}

@@ -75,7 +75,7 @@ func Duration(d time.Duration) string {
 
 // Measured writes a benchmark's time with three digits, such as "0.199 ms" or "16.2 s".
 func Measured(d time.Duration) string {
-	if d < time.Second {
+	if d.Round(time.Millisecond) < time.Second {
 		return fmt.Sprintf("%.3g ms", d.Seconds()*1000)
 	}
 	return fmt.Sprintf("%.3g s", d.Seconds())
