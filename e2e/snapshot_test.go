@@ -3,6 +3,7 @@ package e2e
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"errors"
@@ -330,7 +331,10 @@ func imageWithLayers(t *testing.T, sup *harness.Supervisor, layers int) string {
 		"os": base.Os, "architecture": base.Architecture, "config": base.Config, "rootfs": map[string]any{"type": "layers", "diff_ids": digests},
 	}))(t)
 	files["manifest.json"] = harness.Must(json.Marshal([]map[string]any{{"Config": "config.json", "RepoTags": []string{name}, "Layers": paths}}))(t)
-	load := sup.Raw.Command(harness.Context(t), "load")
+	// The engine starts a process for each layer, so this is a hundred waits and not one.
+	ctx, cancel := context.WithTimeout(t.Context(), 5*harness.WaitLimit)
+	defer cancel()
+	load := sup.Raw.Command(ctx, "load")
 	load.Stdin = bytes.NewReader(archiveOf(files))
 	harness.Run(t, load).OK(t)
 	return name
