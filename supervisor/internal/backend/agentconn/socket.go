@@ -20,12 +20,14 @@ const socketBuffer = 32 << 10
 // writeBuffers has a buffer for each message, so that a quiet socket holds none.
 var writeBuffers sync.Pool
 
-// A Socket is a WebSocket to an agent. One goroutine may read while another writes.
+// A Socket is a WebSocket to an agent. One goroutine may read while others write.
 type Socket struct {
 	ws      *websocket.Conn
 	release func() bool
 	timeout time.Duration
 	message bytes.Buffer
+	// writing is held for each message, since the library panics on two writes at once.
+	writing sync.Mutex
 }
 
 // Dial opens a WebSocket that ends with ctx.
@@ -94,6 +96,8 @@ func (s *Socket) Read(wait time.Duration) (binary bool, message []byte, err erro
 func (s *Socket) Write(message []byte) error { return s.write(websocket.BinaryMessage, message) }
 
 func (s *Socket) write(kind int, message []byte) error {
+	s.writing.Lock()
+	defer s.writing.Unlock()
 	if err := s.ws.WriteMessage(kind, message); err != nil {
 		return &BrokenError{Err: err}
 	}
