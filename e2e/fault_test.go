@@ -97,7 +97,7 @@ func TestPausedTimeIsNotCountedAgainstATimeout(t *testing.T) {
 func TestHostOOMIsNotTheSandboxsLimit(t *testing.T) {
 	t.Parallel()
 	host := harness.StartHost(t)
-	sup := harness.StartSupervisor(t, harness.Options{Host: host})
+	sup := harness.StartSupervisor(t, harness.Options{Host: host, Config: "[lifecycle]\ncrash_limit = 100"})
 	box := sup.Create(t, harness.Busybox, proto.Spec{Limits: proto.Limits{Memory: 128 * agentMiB}})
 	// cgroup gives shell text that sets $dir to the sandbox's memory cgroup, and $agent to its agent's PID.
 	cgroup := func() string {
@@ -114,13 +114,22 @@ func TestHostOOMIsNotTheSandboxsLimit(t *testing.T) {
 			return agentWant(slices.ContainsFunc(events, ok), "got %+v", events)
 		})
 	}
+	lastLoggedKill := func() string {
+		return host.Sh(t, "dmesg | grep -a 'task_memcg=.*"+host.Inspect(t, box.Container(t)).ID+".*,task=bulkhead-agent' | tail -n 1")
+	}
 	// killAgent has the OOM killer pick the agent, for a hog that the agent cannot see.
 	killAgent := func(reason proto.ReasonCode, fault proto.Fault) {
 		t.Helper()
-		restarts := box.Info(t).Restarts
-		id := harness.Must(box.Detach(harness.Context(t), proto.ExecRequest{Argv: []string{"sleep", "600"}}))(t).ID
-		host.Sh(t, cgroup()+"echo 1000 >/proc/$agent/oom_score_adj; sh -c 'echo $$ >$0/cgroup.procs; exec dd if=/dev/zero of=/dev/null bs=200M count=1' $dir || true")
-		box.Await(t, "a restart", func(s *proto.Sandbox) bool { return s.Restarts > restarts && s.State == proto.StateRunning })
+		var id string
+		// The kernel logs whose limit it was for only ten kills in five seconds, and other tests use those up.
+		harness.Eventually(t, "a kill that the kernel logs", func() error {
+			restarts, before := box.Info(t).Restarts, lastLoggedKill()
+			id = harness.Must(box.Detach(harness.Context(t), proto.ExecRequest{Argv: []string{"sleep", "600"}}))(t).ID
+			host.Sh(t, cgroup()+"echo 1000 >/proc/$agent/oom_score_adj; sh -c 'echo $$ >$0/cgroup.procs; exec dd if=/dev/zero of=/dev/null bs=200M count=1' $dir || true")
+			box.Await(t, "a restart", func(s *proto.Sandbox) bool { return s.Restarts > restarts && s.State == proto.StateRunning })
+			after := lastLoggedKill()
+			return agentWant(after != "" && after != before, "the last one is %q", after)
+		})
 		lastEvent(proto.EventStateChanged, func(e proto.Event) bool {
 			return e.Reason != nil && e.Reason.Code == reason && !strings.Contains(e.Reason.Message, "cannot tell")
 		})
