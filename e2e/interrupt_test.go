@@ -204,7 +204,13 @@ func (c *cutOperation) check(t *testing.T, sup *harness.Supervisor) {
 		}
 		return
 	}
-	status := c.box.Info(t)
+	// An engine that has all these operations at once may fail a look at one.
+	status := c.box.Await(t, "a known state", func(s *proto.Sandbox) bool {
+		if s.State == proto.StateUnknown {
+			t.Log(s.StateReason.Message)
+		}
+		return s.State != proto.StateUnknown
+	})
 	if !slices.Equal(containers, []string{status.Container}) || strings.Contains(status.Container, "backup") || status.State != proto.StateRunning {
 		t.Fatalf("it is %s, with the containers %v", status.State, containers)
 	}
