@@ -118,9 +118,10 @@ func (r *tour) startUsersSupervisor(t *testing.T, namespace, env string) {
 }
 
 // patientDockerd starts containerd itself, since dockerd gives one only seconds to come up.
+// Only dockerd may tell systemd that the unit is ready.
 const patientDockerd = `#!/bin/sh -e
 printf 'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n' >"$HOME/containerd.toml"
-containerd --config "$HOME/containerd.toml" --root "$HOME/containerd" &
+env -u NOTIFY_SOCKET containerd --config "$HOME/containerd.toml" --root "$HOME/containerd" &
 until [ -S /run/containerd/containerd.sock ]; do sleep 2; done
 exec dockerd --containerd /run/containerd/containerd.sock
 `
