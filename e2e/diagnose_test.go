@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -67,9 +68,17 @@ func (p patient) diagnosis(t *testing.T, flags ...string) proto.Diagnosis {
 // expect checks the first finding. With no suspect given, there must be none.
 func (p patient) expect(t *testing.T, cause proto.Cause, suspect, evidence string, flags ...string) proto.Finding {
 	t.Helper()
-	page := p.sup.CLI(t, append([]string{"diagnose", p.Name()}, flags...)...).OK(t)
+	var page string
+	var findings []proto.Finding
+	// A measure that arrives between two calls can change the size in a hint.
+	harness.Eventually(t, "the same hints before and after the page", func() error {
+		before := p.diagnosis(t, flags...).Findings
+		page = p.sup.CLI(t, append([]string{"diagnose", p.Name()}, flags...)...).OK(t)
+		findings = p.diagnosis(t, flags...).Findings
+		same := slices.EqualFunc(before, findings, func(a, b proto.Finding) bool { return a.Next == b.Next })
+		return agentWant(same, "got %+v, and then %+v", before, findings)
+	})
 	t.Log("\n" + page)
-	findings := p.diagnosis(t, flags...).Findings
 	if len(findings) == 0 || findings[0].Cause != cause {
 		t.Fatalf("want %s first, got %+v", cause, findings)
 	}
