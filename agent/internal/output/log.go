@@ -90,10 +90,15 @@ func (l *Log) keepFirst(i int, p []byte) int {
 		return 0
 	}
 	if had := int64(cap(s.head)); s.total+n > had {
-		size := min(max(s.total+n, 4*had), l.share(i))
+		need := s.total + n
+		size := min(max(need, 4*had), l.share(i))
 		// Reclaiming takes other locks. The stream stays as it is meanwhile, having one writer.
 		l.mu.Unlock()
 		granted := l.budget.Take(size - had)
+		// Output that fits is not cut for want of room to grow fourfold.
+		if most := had + l.budget.Limit() - l.budget.Used(); !granted && need <= most && most < size {
+			size, granted = most, l.budget.Take(most-had)
+		}
 		l.mu.Lock()
 		if !granted {
 			l.shortage = true
