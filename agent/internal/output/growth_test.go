@@ -3,13 +3,12 @@ package output
 import (
 	"testing"
 
-	"github.com/bulkhead-sandbox/bulkhead/agent/internal/memory"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
 )
 
 func TestOutputIsCutOnlyWhenTheBudgetIsFull(t *testing.T) {
 	for _, piece := range []int{1000, 4096, 10688, 16 << 10, 128 << 10} {
-		budget := memory.NewBudget(memory.Fixed(4<<20), func() bool { return false }).Output
+		budget := outputShare(2560 << 10) // as in the smallest sandbox
 		log := NewLog(3<<20, budget)
 		out, fits := log.Writer(proto.Stdout), int(budget.Limit())/piece
 		for range fits {
