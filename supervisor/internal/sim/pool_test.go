@@ -230,3 +230,20 @@ func TestPoolYieldsToOtherCreates(t *testing.T) {
 		want(s, "ready", s.pool().Ready, 1)
 	})
 }
+
+func TestPoolDeleteWaitsForARefillThatIsNotYetRecorded(t *testing.T) {
+	scripted(t, func(s *script) {
+		// A create asks the engine about its name before it is recorded.
+		look := fake.Step{Call: "Observe", Sandbox: poolName}
+		release := s.stall(look)
+		must(s.client.CreatePool(s.Context(), proto.PoolRequest{Name: poolName, Size: 1, Spec: proto.Spec{Image: fake.Image}}))(s.T)
+		time.Sleep(time.Second)
+		want(s, "stalled refills", len(s.times(look)), 1)
+		time.AfterFunc(time.Second, release)
+		must(s.client.DeletePool(s.Context(), poolName))(s.T)
+		want(s, "containers", len(s.engine.State()), 0)
+		looks := len(s.times(look))
+		time.Sleep(time.Minute)
+		want(s, "looks at a member after the answer", len(s.times(look))-looks, 0)
+	})
+}

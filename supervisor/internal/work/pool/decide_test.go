@@ -11,7 +11,9 @@ import (
 
 var noon = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 
-func poolOf(id string, size int, b backoff) *pool { return &pool{definition{ID: id, Size: size}, b} }
+func poolOf(id string, size int, b backoff) *pool {
+	return &pool{definition: definition{ID: id, Size: size}, backoff: b}
+}
 
 // membersOf makes a member for each letter: ready, starting, unknown (?), unfit (x) or deleting.
 func membersOf(states string) (members []sandbox.Member) {

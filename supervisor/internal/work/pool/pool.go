@@ -43,6 +43,8 @@ type definition struct {
 type pool struct {
 	definition
 	backoff
+	// unrecorded counts the refills that are decided, and that the manager does not list yet.
+	unrecorded int
 }
 
 // newMember returns a spec with a name of its own.
@@ -210,13 +212,16 @@ func (s *Service) available() map[string][]sandbox.Member {
 
 // Delete removes a pool, and returns it as it was once its waiting members are gone. Their removal goes on if ctx ends first.
 func (s *Service) Delete(ctx context.Context, ref string) (proto.Pool, error) {
-	was, err := s.forget(ctx, ref)
+	p, err := s.find(ref)
+	if err != nil {
+		return proto.Pool{}, err
+	}
+	was, err := s.forget(ctx, p.ID)
 	if err != nil {
 		return was, err
 	}
 	for ; ; wait.Sleep(ctx, settleDelay) {
-		left := slices.ContainsFunc(s.Sandboxes.Members(""), func(m sandbox.Member) bool { return m.Pool.ID == was.ID && m.Pool.Waiting() })
-		if !left || ctx.Err() != nil {
+		if !s.hasWaiting(p) || ctx.Err() != nil {
 			return was, ctx.Err()
 		}
 		if err := s.Sandboxes.EngineError(); err != nil {
@@ -224,6 +229,13 @@ func (s *Service) Delete(ctx context.Context, ref string) (proto.Pool, error) {
 			return was, nil
 		}
 	}
+}
+
+// hasWaiting reports whether a member of p waits, or is about to be created.
+func (s *Service) hasWaiting(p *pool) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return p.unrecorded > 0 || slices.ContainsFunc(s.Sandboxes.Members(""), func(m sandbox.Member) bool { return m.Pool.ID == p.ID && m.Pool.Waiting() })
 }
 
 func (s *Service) forget(ctx context.Context, ref string) (proto.Pool, error) {

@@ -35,7 +35,7 @@ func (s *Service) Run(ctx context.Context) error {
 			s.discard(ctx, m.Name, m.Why)
 		}
 		for _, p := range chosen {
-			op, err := s.Sandboxes.CreateMember(ctx, refiller, p.newMember(), p.membership())
+			op, err := s.refill(ctx, p)
 			if err != nil {
 				s.noteCreate(ctx, p, err)
 				continue
@@ -65,10 +65,22 @@ func (s *Service) decide() (discards []sandbox.Member, chosen []*pool, interval 
 		busy, workers := s.Sandboxes.Workers()
 		chosen, s.yielding = refills(s.pools, members, busy, workers, time.Now())
 	}
+	for _, p := range chosen {
+		p.unrecorded++
+	}
 	if len(s.pools)+len(members) == 0 {
 		return nil, nil, idleInterval
 	}
 	return discards, chosen, checkInterval
+}
+
+// refill queues the create of a member that decide has chosen.
+func (s *Service) refill(ctx context.Context, p *pool) (proto.Operation, error) {
+	op, err := s.Sandboxes.CreateMember(ctx, refiller, p.newMember(), p.membership())
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	p.unrecorded--
+	return op, err
 }
 
 // discard queues the delete of a member, and ends the caller's claim on it.
