@@ -33,6 +33,8 @@ type scanner struct {
 	watches  map[process.Mark]*Watch
 	commands map[process.Mark]totals
 	recent   map[process.Mark]activity
+	// endedInScan holds the commands that have ended since the scan that is under way began. It is nil between scans.
+	endedInScan map[process.Mark]bool
 	// stored is the most that live and reaped processes have been seen to have written together.
 	stored int64
 }
@@ -105,11 +107,13 @@ func (m *Monitor) scan(due, wait bool) {
 	}
 	reaped := m.tree.Stored()
 	s.entries = nil
+	s.trackEnds(true)
 	if snapshot, err := m.tree.Snapshot(); err == nil { // else the events name nobody
 		s.entries = m.tree.Measure(snapshot)
 		m.tree.Demote(s.entries)
 		s.record(s.entries, reaped)
 	}
+	s.trackEnds(false)
 	rest := scanRest * time.Since(began)
 	if !m.tree.CPUScarce() {
 		rest = min(rest, maxScanRest)
@@ -153,6 +157,15 @@ func (m *Monitor) hasUnannouncedKill() bool {
 	return m.readCounters().oom != m.announced.oom || slices.ContainsFunc(m.pending, isOOMKill)
 }
 
+// trackEnds starts or stops the list of commands that end during a scan.
+func (s *scanner) trackEnds(on bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.endedInScan = nil; on {
+		s.endedInScan = map[process.Mark]bool{}
+	}
+}
+
 func (s *scanner) record(entries []process.Entry, reaped int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -161,13 +174,25 @@ func (s *scanner) record(entries []process.Entry, reaped int64) {
 		if w := s.watches[mark]; w != nil {
 			w.peak = w.peak.max(t)
 		}
+	}
+	s.noteActivity(entries, time.Now())
+	for i := range entries {
+		reaped += entries[i].Usage.Stored
+	}
+	s.stored = max(s.stored, reaped)
+}
+
+// noteActivity compares each command with the scan before. It needs s.mu.
+func (s *scanner) noteActivity(entries []process.Entry, now time.Time) {
+	// What has already ended is left out. Else the next scan would miss it, and take it for the victim of a later kill.
+	living := totalsByMark(slices.DeleteFunc(slices.Clone(entries), func(e process.Entry) bool { return e.Exiting || s.endedInScan[e.Mark] }))
+	for mark, t := range living {
 		if _, known := s.recent[mark]; !known {
 			s.recent[mark] = activity{last: totals{processes: t.processes}}
 		}
 	}
-	now := time.Now()
 	for mark, a := range s.recent {
-		t := s.commands[mark]
+		t := living[mark]
 		if t.running || t.CPU != a.last.CPU || t.processes != a.last.processes {
 			a.changedAt = now
 		}
@@ -180,10 +205,6 @@ func (s *scanner) record(entries []process.Entry, reaped int64) {
 			delete(s.recent, mark)
 		}
 	}
-	for i := range entries {
-		reaped += entries[i].Usage.Stored
-	}
-	s.stored = max(s.stored, reaped)
 }
 
 func (s *scanner) peakOf(w *Watch) totals {
@@ -198,6 +219,9 @@ func (s *scanner) endWatch(w *Watch, usage process.Usage, sawKills bool) totals 
 	defer s.mu.Unlock()
 	delete(s.watches, w.mark)
 	delete(s.recent, w.mark)
+	if s.endedInScan != nil {
+		s.endedInScan[w.mark] = true
+	}
 	if size := max(usage.Memory, w.peak.largest); sawKills && usage.Memory > 0 {
 		s.recent[w.mark] = activity{changedAt: time.Now(), largest: size, largestAt: time.Now()}
 	}

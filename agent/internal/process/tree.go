@@ -1,6 +1,7 @@
 package process
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -51,6 +52,8 @@ type Entry struct {
 	Name    string
 	State   string
 	Threads int
+	// Exiting is true once its last thread has begun to exit. It can stay listed long after that.
+	Exiting bool
 	// Mark is the process's own, or else that of its nearest ancestor with one.
 	Mark Mark
 	// Shell is true for a session's shell, which has no mark here.
@@ -172,9 +175,13 @@ func (t *Tree) scan(wanted func(pid int) bool) (*Snapshot, error) {
 // clockTick is the unit of times in /proc.
 const clockTick = 10 * time.Millisecond
 
+// exitingFlag is the kernel's PF_EXITING.
+const exitingFlag = 0x4
+
 func entryOf(stat *procfs.ProcStat) Entry {
 	return Entry{
 		PID: stat.PID, PPID: stat.PPID, Name: stat.Comm, State: stat.State, Threads: stat.NumThreads,
+		Exiting: stat.NumThreads <= 1 && (stat.Flags&exitingFlag != 0 || stat.State == "Z"),
 		session: stat.Session, idle: stat.Policy == unix.SCHED_IDLE, OwnCPU: time.Duration(stat.UTime+stat.STime) * clockTick,
 		Usage: Usage{
 			CPU:    time.Duration(int(stat.UTime+stat.STime)+stat.CUTime+stat.CSTime) * clockTick,
@@ -224,6 +231,8 @@ func (t *Tree) mark(e *Entry, inherited Mark) {
 	}
 	if e.Mark = markOf(e.PID); e.Mark == 0 {
 		e.Mark = inherited
+		// A process that has gone since it was listed has no mark to read either.
+		e.Exiting = e.Exiting || errors.Is(unix.Kill(e.PID, 0), unix.ESRCH)
 	}
 	if leader := t.child(e.session); e.Mark == 0 && !leader.shell {
 		e.Mark = leader.mark
