@@ -27,7 +27,8 @@ LDFLAGS  := -s -w -X $(MODULE)/internal/version.stamp=$(VERSION)
 PACKAGING := supervisor/packaging
 CRASHES ?= 10000
 SEED    ?= 0
-SCENARIOS = go test -count=1 $(TESTFLAGS)
+# Tests skip go vet, which `make lint` runs in full.
+SCENARIOS = go test -vet=off -count=1 $(TESTFLAGS)
 
 .PHONY: build demo test unit e2e python e2e-race sim generate lint lint-python images manuals install dist python-dist python-path e2e-dist e2e-hosts e2e-vm e2e-k8s bench soak clean help
 
@@ -41,7 +42,7 @@ test: unit e2e python ## Run the unit tests, the scenarios, the Python tests and
 	$(MAKE) sim CRASHES=100 SEED=1
 
 unit: ## Run the unit tests under the race detector
-	CGO_ENABLED=1 go test -race -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|report|dist|hosts|vm|k8s|bench|soak)(/.*)?)?$$')
+	CGO_ENABLED=1 go test -vet=off -race -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|report|dist|hosts|vm|k8s|bench|soak)(/.*)?)?$$')
 
 e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks some)
 	$(SCENARIOS) -timeout 40m -parallel 6 ./e2e ./e2e/contract ./e2e/report
