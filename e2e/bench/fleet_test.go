@@ -48,6 +48,7 @@ func benchFleet(b *testing.B) {
 
 	size(fmt.Sprint(many, " idle sandboxes: supervisor RSS"), large.resident, 100<<20)
 	row(fmt.Sprint(many, " idle sandboxes: CPU of supervisor and agents"), fmt.Sprintf("%.1f%% of a core", large.cpu), "", "", "at most 4%", large.cpu <= 4)
+	row(fmt.Sprint(many, " idle sandboxes: CPU of Docker's shims"), fmt.Sprintf("%.1f%% of a core", large.shimCPU), "", "", "", true)
 	scale := fmt.Sprint(many, " sandboxes against ", few)
 	grown := float64(large.resident) / float64(small.resident)
 	row("Supervisor RSS, "+scale, human.Size(large.resident), human.Size(small.resident), fmt.Sprintf("%.2f x", grown), "at most 10 x", grown <= 10)
@@ -89,7 +90,7 @@ func (f *fleet) grow(b *testing.B, to int) {
 
 type cost struct {
 	resident                  int64
-	cpu                       float64
+	cpu, shimCPU              float64
 	exec, floor, list, status time.Duration
 	create, dockerRun         time.Duration
 }
@@ -98,16 +99,11 @@ func (c cost) overFloor() float64 { return c.exec.Seconds() / c.floor.Seconds() 
 
 func (f *fleet) measure(b *testing.B) cost {
 	pids := f.processes(b)
-	used := func() (total time.Duration) {
-		for _, pid := range pids {
-			total += harness.Must(footprint.Of(pid))(b).CPU
-		}
-		return total
-	}
+	shims := parents(b, pids[1:])
 	time.Sleep(settleTime)
-	before, began := used(), time.Now()
+	ourShare, shimShare := watchCPU(b, pids), watchCPU(b, shims)
 	time.Sleep(idleWindow) // the window is the measurement
-	c := cost{cpu: 100 * (used() - before).Seconds() / time.Since(began).Seconds()}
+	c := cost{cpu: ourShare(), shimCPU: shimShare()}
 	c.resident = harness.Must(footprint.Of(pids[0]))(b).Resident
 	api := supervisorAt(f.sup)
 	spec := proto.Spec{Name: "extra", Image: f.sup.Image(b, harness.Busybox), Network: proto.NetworkNone}
@@ -142,6 +138,26 @@ func (f *fleet) processes(b *testing.B) []int {
 		b.Fatalf("found %d agents of %d", len(pids)-1, f.size)
 	}
 	return pids
+}
+
+// parents returns the parent of each process. An agent's is the shim of its container.
+func parents(b *testing.B, pids []int) (found []int) {
+	for _, pid := range pids {
+		found = append(found, harness.Must(harness.Must(procfs.NewProc(pid))(b).Stat())(b).PPID)
+	}
+	return found
+}
+
+// watchCPU returns a function that gives the percentage of a core that the processes have used since this call.
+func watchCPU(b *testing.B, pids []int) func() float64 {
+	used := func() (total time.Duration) {
+		for _, pid := range pids {
+			total += harness.Must(footprint.Of(pid))(b).CPU
+		}
+		return total
+	}
+	before, began := used(), time.Now()
+	return func() float64 { return 100 * (used() - before).Seconds() / time.Since(began).Seconds() }
 }
 
 // reboot returns with the engine up and no supervisor.
