@@ -74,8 +74,10 @@ func TestAgentOutlivesMemoryFaults(t *testing.T) {
 		}
 	})
 	t.Run("a tmpfs filled past the limit", func(t *testing.T) {
+		// The second round has only a few MiB to fill, which dd can do before the agent has raised its OOM score.
+		const fill = `until read score </proc/self/oom_score_adj; [ "$score" = 1000 ]; do :; done; exec dd if=/dev/zero of="$1" bs=64k`
 		for round := range 2 {
-			r := b.Run(t, "dd", "if=/dev/zero", fmt.Sprint("of=/big/f", round), "bs=64k")
+			r := b.Run(t, "sh", "-c", fill, "sh", fmt.Sprint("/big/f", round))
 			agentOutcome(t, r, proto.OutcomeOOMKilled, 137, proto.LimitMemory)
 			if round == 0 && r.Usage.Written < 200*agentMiB {
 				t.Errorf("its usage was %+v", r.Usage)
