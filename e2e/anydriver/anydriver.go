@@ -4,12 +4,14 @@ package anydriver
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/bulkhead-sandbox/bulkhead/e2e/harness"
 	"github.com/bulkhead-sandbox/bulkhead/proto"
@@ -83,11 +85,31 @@ func caps(t *testing.T, box *harness.Sandbox) {
 	want(t, fmt.Sprint(result.ExitStatus(), result.StdoutBytes, result.StderrBytes, result.Truncated), "0 50000000 0 true")
 }
 
+// A watchedWriter restarts a timer at each write.
+type watchedWriter struct {
+	io.Writer
+	stalled *time.Timer
+}
+
+func (w watchedWriter) Write(p []byte) (int, error) {
+	w.stalled.Reset(harness.WaitLimit)
+	return w.Writer.Write(p)
+}
+
 func stream(t *testing.T, box *harness.Sandbox) {
-	s := harness.Must(box.Stream(harness.Context(t), proto.ExecRequest{Argv: []string{"sh", "-c", floodScript}}))(t)
+	// An emulated guest can take minutes for all of it, so only a stall ends the wait.
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	stalled := time.AfterFunc(harness.WaitLimit, cancel)
+	defer stalled.Stop()
+	s := harness.Must(box.Stream(ctx, proto.ExecRequest{Argv: []string{"sh", "-c", floodScript}}))(t)
 	defer s.Close()
 	var stdout strings.Builder
-	want(t, harness.Must(s.Copy(&stdout, io.Discard))(t).ExitStatus(), 0)
+	result, err := s.Copy(watchedWriter{&stdout, stalled}, io.Discard)
+	if err != nil {
+		t.Fatalf("the stream stopped after %d bytes: %v", stdout.Len(), err)
+	}
+	want(t, result.ExitStatus(), 0)
 	want(t, stdout.String(), flood())
 }
 
