@@ -2,6 +2,7 @@ package k8s
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -93,8 +94,13 @@ func (s scene) groupOOM(t *testing.T) {
 	// Before it kills, the guest's kernel can spend minutes on dropping the agent's pages and reading them again.
 	ctx, cancel := context.WithTimeout(t.Context(), guest.Patience)
 	defer cancel()
-	hog := harness.Must(box.Exec(ctx, proto.ExecRequest{ID: "hog", Argv: []string{"dd", "if=/dev/zero", "of=/dev/null", "bs=400M", "count=1"}}))(t)
-	want(t, "outcome", hog.Outcome, proto.OutcomeLost)
+	hog := proto.ExecRequest{ID: "hog", Argv: []string{"dd", "if=/dev/zero", "of=/dev/null", "bs=400M", "count=1"}}
+	// An emulated kubelet can report the crash later than a call waits for its cause. The retry below then has the outcome.
+	if first, err := box.Exec(ctx, hog); !errors.Is(err, proto.CodeAgentUnreachable) {
+		harness.Check(t, err)
+		want(t, "outcome", first.Outcome, proto.OutcomeLost)
+	}
 	wantBack(t, box)
+	want(t, "the retry's outcome", box.Do(t, hog).Outcome, proto.OutcomeLost)
 	anydriver.AwaitFinding(t, box, proto.CauseOOM, "hog")
 }

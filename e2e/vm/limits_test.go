@@ -59,9 +59,10 @@ func (m *machine) groupOOM(t *testing.T) {
 		}
 		return nil
 	})
-	result := m.run(t, "grouped", hog)
-	if t.Log(result.Message); result.Outcome != proto.OutcomeLost {
-		t.Errorf("the command ended as %+v", result)
+	const withID = "grouped --id hog"
+	// An emulated engine can report the crash later than a call waits for its cause. The retry below then has the outcome.
+	if first := m.run(t, withID, hog); first.Outcome != proto.OutcomeLost && (first.Error == nil || first.Error.Code != proto.CodeAgentUnreachable) {
+		t.Errorf("the command ended as %+v", first)
 	}
 	m.Await(t, "the sandbox is back", func() error {
 		if status := m.status(t, "grouped"); status.State != proto.StateRunning || status.Restarts != 1 {
@@ -69,6 +70,10 @@ func (m *machine) groupOOM(t *testing.T) {
 		}
 		return nil
 	})
+	result := m.run(t, withID, hog)
+	if t.Log(result.Message); result.Outcome != proto.OutcomeLost {
+		t.Errorf("its retry ended as %+v", result)
+	}
 	if marker := m.run(t, "grouped", "cat marker"); marker.Stdout != "kept\n" {
 		t.Errorf("the marker reads %+v", marker)
 	}
