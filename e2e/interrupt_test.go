@@ -230,9 +230,13 @@ func (c *cutOperation) check(t *testing.T, sup *harness.Supervisor) {
 	for _, dir := range c.keep() {
 		filesSame(t, c.box.Sh(t, "cat "+dir+"/marker"), c.box.Name()+"\n")
 	}
-	if left := helpersOf(t, sup, c.box); len(left) > 0 {
-		t.Errorf("the helpers %v are left", left)
-	}
+	// The new supervisor removes the old one's helpers in the background.
+	harness.Eventually(t, "no helper container", func() error {
+		if left := helpersOf(t, sup, c.box); len(left) > 0 {
+			return fmt.Errorf("%v are left", left)
+		}
+		return nil
+	})
 	if memory := sup.Inspect(t, status.Container).HostConfig.Memory; memory != status.Resources.Memory || rolledBack == (memory == rebuiltMemory) {
 		t.Errorf("its container has %d bytes of memory, and its status %d", memory, status.Resources.Memory)
 	}
