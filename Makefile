@@ -29,8 +29,13 @@ CRASHES ?= 10000
 SEED    ?= 0
 # Tests skip go vet, which `make lint` runs in full.
 SCENARIOS = go test -vet=off -count=1 $(TESTFLAGS)
+# The race detector needs a build of its own, which is much of a first `make test`. That build drops
+# debugger data, and does not optimize the Kubernetes client, which is large and hardly runs.
+# SQLite's translated C is not instrumented: it works outside Go's heap, where the detector does not look.
+RACE_BUILD := -race -gcflags=all=-dwarf=false -gcflags='k8s.io/...=-dwarf=false -N -l' \
+	$(foreach package,sqlite/lib libc/...,-gcflags='modernc.org/$(package)=-dwarf=false -race=false -d=checkptr=0')
 
-.PHONY: build demo test unit e2e python e2e-race sim generate lint lint-python images manuals install dist python-dist python-path e2e-dist e2e-hosts e2e-vm e2e-k8s bench soak clean help
+.PHONY: build demo test test-without-engine test-with-engine unit e2e python e2e-race sim generate lint lint-python images manuals install dist python-dist python-path e2e-dist e2e-hosts e2e-vm e2e-k8s bench soak clean help
 
 build: ## Build the three static programs into bin/
 	go build -ldflags '$(LDFLAGS)' -o bin/ $(COMMANDS)
@@ -38,11 +43,18 @@ build: ## Build the three static programs into bin/
 demo: ## Patch a repository, run out of memory, and follow the hint (BIN=DIR uses the programs there)
 	@BULKHEAD_TEST_BIN='$(BIN)' go run ./e2e/demo
 
-test: unit e2e python ## Run the unit tests, the scenarios, the Python tests and a short simulation
+# The scenarios often wait for a download or a container, so the other tests use that time.
+test: ## Run the unit tests, the scenarios, the Python tests and a short simulation
+	$(MAKE) -j2 test-without-engine test-with-engine
+
+test-without-engine: unit
 	$(MAKE) sim CRASHES=100 SEED=1
 
+test-with-engine: e2e
+	$(MAKE) python
+
 unit: ## Run the unit tests under the race detector
-	CGO_ENABLED=1 go test -vet=off -race -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|report|dist|hosts|vm|k8s|bench|soak)(/.*)?)?$$')
+	CGO_ENABLED=1 go test -vet=off $(RACE_BUILD) -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|report|dist|hosts|vm|k8s|bench|soak)(/.*)?)?$$')
 
 e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks some)
 	$(SCENARIOS) -timeout 40m -parallel 6 ./e2e ./e2e/contract ./e2e/report
