@@ -53,8 +53,9 @@ test-without-engine: unit
 test-with-engine: e2e
 	$(MAKE) python
 
+# GOGC has the compiler and the linker spend less of their time on garbage.
 unit: ## Run the unit tests under the race detector
-	CGO_ENABLED=1 go test -vet=off $(RACE_BUILD) -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|report|dist|hosts|vm|k8s|bench|soak)(/.*)?)?$$')
+	CGO_ENABLED=1 GOGC=400 go test -vet=off $(RACE_BUILD) -timeout 20m $(TESTFLAGS) $$(go list ./... | grep -Ev '/e2e(/(contract|report|dist|hosts|vm|k8s|bench|soak)(/.*)?)?$$')
 
 e2e: ## Run the scenarios on real containers (TESTFLAGS='-run NAME -v' picks some)
 	$(SCENARIOS) -timeout 40m -parallel 6 ./e2e ./e2e/contract ./e2e/report

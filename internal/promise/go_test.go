@@ -15,7 +15,10 @@ import (
 func TestPromisedGoAPI(t *testing.T) {
 	const proto = "github.com/bulkhead-sandbox/bulkhead/proto"
 	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
-		file, err := exec.CommandContext(t.Context(), "go", "list", "-export", "-f", "{{.Export}}", path).Output()
+		list := exec.CommandContext(t.Context(), "go", "list", "-export", "-f", "{{.Export}}", path)
+		// The programs are built without cgo, so their build has already compiled these packages.
+		list.Env = append(list.Environ(), "CGO_ENABLED=0")
+		file, err := list.Output()
 		if err != nil {
 			return nil, fmt.Errorf("go list %s: %w", path, err)
 		}

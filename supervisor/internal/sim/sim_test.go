@@ -19,7 +19,7 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 1, "the simulation's first seed, or 0 for a random one")
-	// The default is small because the race detector makes SQLite, and so a crash, about 20 times slower.
+	// The default is small because the race detector makes a crash many times slower.
 	crashes = flag.Int("crashes", 4, "how many crashes to simulate, over as many seeds as that takes")
 )
 
