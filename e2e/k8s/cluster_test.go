@@ -64,7 +64,8 @@ func startClusterWith(t testing.TB, boot func(testing.TB, *harness.Host) node) *
 	c.startAPIServer(t)
 	c.Start(t, c.tool("kube-controller-manager"), "--kubeconfig", admin, "--leader-elect=false", "--secure-port=0", "--node-monitor-grace-period=10m",
 		"--service-account-private-key-file", c.path("tls.key"), "--root-ca-file", c.path("tls.crt"), "--flex-volume-plugin-dir", c.path("plugins"))
-	c.Start(t, c.tool("kube-scheduler"), "--kubeconfig", admin, "--leader-elect=false", "--secure-port=0")
+	// The scheduler can stop trying a pod that came before its claim was bound. By default it looks again only after five minutes.
+	c.Start(t, c.tool("kube-scheduler"), "--kubeconfig", admin, "--leader-elect=false", "--secure-port=0", "--pod-max-in-unschedulable-pods-duration=5s")
 	c.node.share(t, c.path("tls.crt"))
 	settings := c.configure(t, "kubelet.yaml", "$KUBELET_ADDRESS", address, "$PIDS", fmt.Sprint(podPIDsLimit))
 	c.node.start(t, c.tool("kubelet"), "--kubeconfig", c.node.share(t, admin), "--config", c.node.share(t, settings), "--node-ip", address)

@@ -127,7 +127,7 @@ func (s scene) spec(t *testing.T, spec proto.Spec) proto.Spec {
 	spec.Limits.CPUs, spec.Limits.Memory = cmp.Or(spec.Limits.CPUs, 0.75), cmp.Or(spec.Limits.Memory, 128<<20)
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log(s.kubectl(t, "describe", "pods", "--selector", "bulkhead.sandbox="+spec.Name))
+			t.Log(s.kubectl(t, "describe", "pods,persistentvolumeclaims", "--selector", "bulkhead.sandbox="+spec.Name))
 		}
 		if _, err := s.sup.Client.Sandbox(spec.Name).Delete(harness.Context(t)); err != nil && !errors.Is(err, proto.CodeSandboxNotFound) {
 			t.Error(err)
