@@ -45,9 +45,17 @@ var readOnlyRoutes = func() map[proto.RouteName]bool {
 
 func (r *Record) commands() []*command {
 	var commands []*command
+	byID := map[string]*command{}
 	for _, call := range r.Calls {
-		if call.Kind != proto.CallLifecycle || call.Upload != nil {
-			commands = append(commands, r.commandOf(&call))
+		if call.Kind == proto.CallLifecycle && call.Upload == nil {
+			continue
+		}
+		c := r.commandOf(&call)
+		if earlier := byID[c.id]; earlier != nil && c.repeats(earlier) {
+			continue
+		}
+		if commands = append(commands, c); c.started() {
+			byID[c.id] = c
 		}
 	}
 	for _, call := range r.Calls {
@@ -60,6 +68,15 @@ func (r *Record) commands() []*command {
 	}
 	slices.SortStableFunc(commands, func(a, b *command) int { return a.start.Compare(b.start) })
 	return commands
+}
+
+// repeats reports whether c is a retry that only fetched the end of an earlier call with its id.
+// As a command of its own, it would put that end at the time of the retry, where nothing explains it.
+func (c *command) repeats(earlier *command) bool {
+	if c.result.Outcome == proto.OutcomeLost {
+		return earlier.lost
+	}
+	return c.result.Outcome != "" && c.result.Outcome == earlier.result.Outcome && c.result.Duration == earlier.result.Duration
 }
 
 // asksToEnd reports whether call is a kill of c, or an interrupt or a close of its session, that was made while c ran.
@@ -109,7 +126,7 @@ func withResult(commands []*command, line *proto.LogRecord) []*command {
 	}
 	for _, c := range commands {
 		if c.id == line.CommandID && (c.lost || c.running) && c.overlaps(line.Time, line.Time) {
-			c.result, c.end, c.lost, c.running, c.refusal = *line.Result, line.Time, false, false, nil
+			c.result, c.end, c.lost, c.running, c.refusal = *line.Result, line.Time, line.Result.Outcome == proto.OutcomeLost, false, nil
 		}
 	}
 	return commands
