@@ -65,6 +65,14 @@ func TestFaultOutlivesTheDelete(t *testing.T) {
 			box.Run(t, "absent")
 		}
 	})
+	episode("a timeout that is fetched again by its id", "workload timed_out", small, func(t *testing.T, box *harness.Sandbox) {
+		slow := proto.ExecRequest{ID: "slow", Script: "sleep 600", Timeout: 50}
+		box.Do(t, slow)
+		box.Do(t, slow)
+		if findings := harness.Must(box.Diagnose(harness.Context(t), proto.DiagnoseQuery{}))(t).Findings; len(findings) != 1 {
+			t.Errorf("the findings are %+v, want one", findings)
+		}
+	})
 	episode("an OOM, then a stop under a command", "workload oom", small, func(t *testing.T, box *harness.Sandbox) {
 		box.Run(t, "tail", "/dev/zero")
 		detach(t, box, "server", "sleep 600")
