@@ -282,6 +282,11 @@ func TestSessionLifecycle(t *testing.T) {
 		term.expect(t, "5028")
 		term.press(t, "G")
 		term.expect(t, "5999")
+		// A signal that reaches less just before it reads is held until the next key.
+		harness.Eventually(t, "less to wait for a key", func() error {
+			state := box.Sh(t, "ps -o state= -C less")
+			return agentWant(state == "S\n", "its state is %q", state)
+		})
 		term.press(t, "\x1a")
 		term.expect(t, "Stopped")
 		term.press(t, "fg; exit 3\r")
