@@ -101,6 +101,12 @@ func (r *Record) serving(c *driver.Container) bool {
 	return (is(c, driver.Running) || is(c, driver.Stopping)) && r.Run.AgentAnswered && !r.HasCopies() && !waking
 }
 
+// TakesCallsWithoutEngine reports whether an agent that answers may take calls while the state is unknown.
+// A rollback would discard what they wrote, and so would a restore of the copies on the host.
+func (r *Record) TakesCallsWithoutEngine() bool {
+	return (r.Rebuild == nil || !r.Rebuild.ImageReady) && !r.HasCopies()
+}
+
 func pending(code proto.ReasonCode, message string) Status {
 	return Status{State: proto.StatePending, Reason: &proto.Reason{Code: code, Message: message}}
 }

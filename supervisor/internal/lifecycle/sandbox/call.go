@@ -60,8 +60,9 @@ func (m *Manager) Connect(ctx context.Context, ref string) (*Call, error) {
 // the agent of a new run is never admitted by the view of the run before.
 func (h *handle) admit() (probe.Result, bool) {
 	probed := h.probes.Latest.Get()
-	state := h.view.Get().status.State
-	up := state == proto.StateRunning || state == proto.StateUnknown && probed.State == plan.Answering
+	v := h.view.Get()
+	up := v.status.State == proto.StateRunning ||
+		v.status.State == proto.StateUnknown && probed.State == plan.Answering && v.record.TakesCallsWithoutEngine()
 	return probed, up && probed.Agent != nil && probed.State < plan.Unresponsive
 }
 
