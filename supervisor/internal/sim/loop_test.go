@@ -100,6 +100,26 @@ func TestLoopKeepsAWorkspaceInMemoryWhenAStopOutlivesItsSupervisor(t *testing.T)
 	})
 }
 
+func TestLoopKeepsTheLaterLimitWhenAnUpdateOutlivesItsSupervisor(t *testing.T) {
+	scripted(t, func(s *script) {
+		box := s.create(proto.Spec{Name: "a"})
+		update := fake.Step{Call: "Update", Sandbox: "a"}
+		s.at(update, func(context.Context) error {
+			s.at(update, nil)
+			s.crash()
+			time.Sleep(time.Second)
+			return nil
+		})
+		_, _ = box.Update(s.Context(), proto.UpdateRequest{Limits: proto.Limits{CPUs: 0.1}}, client.NoWait()) // The crash may cut it off.
+		<-s.supervisor.Load().down
+		s.restart()
+		time.Sleep(time.Millisecond) // The client drops its connection to the supervisor that crashed.
+		must(box.Update(s.Context(), proto.UpdateRequest{Limits: proto.Limits{CPUs: 0.2}}))(s.T)
+		time.Sleep(time.Minute)
+		want(s, "the CPU limit", s.status(box).Spec.Limits.CPUs, 0.2)
+	})
+}
+
 func TestLoopLosesNoWriteThatEndsDuringARebuild(t *testing.T) {
 	scripted(t, func(s *script) {
 		box := s.create(proto.Spec{Name: "a", Storage: proto.StorageEphemeral})

@@ -241,8 +241,8 @@ func (r *Record) Resume(policy Policy, now time.Time) {
 		r.beginRollBack(proto.CodeInterrupted.Errorf("cannot %s %s: the supervisor ended midway, so the %[1]s was rolled back", s.verb(), r.Spec.Name).
 			WithHint("run the %s again", s.verb()))
 	}
-	// A create, park or stop of the last supervisor must take effect before this one builds on what it sees.
-	if r.Creating || r.Rebuild != nil {
+	// A create, park, stop or update of the last supervisor must take effect before this one builds on what it sees.
+	if r.Creating || r.Rebuild != nil || r.Update != nil {
 		r.RetryAt = now.Add(lateCallTime)
 	}
 }
