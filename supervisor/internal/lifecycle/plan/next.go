@@ -86,6 +86,8 @@ func (r *Record) choose(f Facts) Step {
 		return r.nextInRebuild(f)
 	case len(r.UnusedVolumes) > 0:
 		return Step{Action: RemoveUnused, Settings: driver.Settings{Generation: r.UnusedVolumes[0]}}
+	case r.Update != nil && f.Now.Before(r.updateNotBefore):
+		return Step{Action: Wait, At: r.updateNotBefore}
 	case r.Update != nil:
 		return Step{Action: Update, Container: f.Current(), Settings: r.settings(*r.Update)}
 	case r.Goal == Stopped:

@@ -126,6 +126,8 @@ type Record struct {
 	progressAt time.Time
 	// liftEndedAt is when the CPU limit was last put back.
 	liftEndedAt time.Time
+	// updateNotBefore is the earliest time for an update. Unlike RetryAt, it outlasts a new request.
+	updateNotBefore time.Time
 	// waiting is the engine's latest reason for a pending container.
 	waiting proto.Reason
 	// engineWasDown is true if the previous observation failed.
@@ -241,9 +243,13 @@ func (r *Record) Resume(policy Policy, now time.Time) {
 		r.beginRollBack(proto.CodeInterrupted.Errorf("cannot %s %s: the supervisor ended midway, so the %[1]s was rolled back", s.verb(), r.Spec.Name).
 			WithHint("run the %s again", s.verb()))
 	}
-	// A create, park, stop or update of the last supervisor must take effect before this one builds on what it sees.
-	if r.Creating || r.Rebuild != nil || r.Update != nil {
+	// A create, park or stop of the last supervisor must take effect before this one builds on what it sees.
+	if r.Creating || r.Rebuild != nil {
 		r.RetryAt = now.Add(lateCallTime)
+	}
+	// Its change of limits would undo a later update.
+	if r.Update != nil || r.CPULift != nil {
+		r.updateNotBefore = now.Add(lateCallTime)
 	}
 }
 

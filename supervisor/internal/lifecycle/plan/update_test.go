@@ -90,6 +90,26 @@ func TestALiftThatWasNeverSavedIsPutBack(t *testing.T) {
 	}
 }
 
+func TestAnUpdateWaitsForTheLiftOfACrashedSupervisor(t *testing.T) {
+	for _, lifting := range []bool{false, true} {
+		w := newWorld(t, proto.Spec{Limits: proto.Limits{CPUs: 0.1}}, testPolicy)
+		var want time.Duration
+		if lifting {
+			w.primary().starvedAt, want = w.now, lateCallTime
+			w.pass(false)
+			w.primary().starvedAt = time.Time{}
+			w.pass(false) // The lift is saved when the loop waits for its end.
+		}
+		w.now = w.now.Add(2 * reliefTime)
+		w.crash() // The call that puts the old limit back may be on its way.
+		crashed := w.now
+		w.mustDo(Request{Kind: proto.OpUpdate, Update: proto.UpdateRequest{Limits: proto.Limits{CPUs: 0.2}}})
+		if waited := w.now.Sub(crashed).Round(time.Second); waited != want || w.primary().Limits.CPUs != 0.2 {
+			w.fatalf("the limit was %g after %s, want 0.2 after %s", w.primary().Limits.CPUs, waited, want)
+		}
+	}
+}
+
 func TestAWaitForHealthEnds(t *testing.T) {
 	for name, row := range map[string]struct {
 		readiness Readiness
