@@ -85,16 +85,9 @@ func TestLoopKeepsTheWorkspaceWhereverARebuildIsCut(t *testing.T) {
 func TestLoopKeepsAWorkspaceInMemoryWhenAStopOutlivesItsSupervisor(t *testing.T) {
 	scripted(t, func(s *script) {
 		box := s.create(proto.Spec{Name: "a", Storage: proto.StorageEphemeral, Tmpfs: []proto.Tmpfs{{Path: proto.Workspace, Size: 1 << 20}}})
-		stop := fake.Step{Call: "Stop", Sandbox: "a"}
-		s.at(stop, func(context.Context) error {
-			s.at(stop, nil)
-			s.crash()
-			time.Sleep(time.Second)
-			return nil
+		s.crashAheadOf(fake.Step{Call: "Stop", Sandbox: "a"}, func() {
+			must(box.Rebuild(s.Context(), proto.RebuildRequest{}, client.NoWait()))(s.T)
 		})
-		must(box.Rebuild(s.Context(), proto.RebuildRequest{}, client.NoWait()))(s.T)
-		<-s.supervisor.Load().down
-		s.restart()
 		time.Sleep(time.Minute)
 		want(s, "the workspace", s.sh(box, "cat kept"), "kept\n")
 	})
@@ -103,16 +96,9 @@ func TestLoopKeepsAWorkspaceInMemoryWhenAStopOutlivesItsSupervisor(t *testing.T)
 func TestLoopKeepsTheLaterLimitWhenAnUpdateOutlivesItsSupervisor(t *testing.T) {
 	scripted(t, func(s *script) {
 		box := s.create(proto.Spec{Name: "a"})
-		update := fake.Step{Call: "Update", Sandbox: "a"}
-		s.at(update, func(context.Context) error {
-			s.at(update, nil)
-			s.crash()
-			time.Sleep(time.Second)
-			return nil
+		s.crashAheadOf(fake.Step{Call: "Update", Sandbox: "a"}, func() {
+			_, _ = box.Update(s.Context(), proto.UpdateRequest{Limits: proto.Limits{CPUs: 0.1}}, client.NoWait()) // The crash may cut it off.
 		})
-		_, _ = box.Update(s.Context(), proto.UpdateRequest{Limits: proto.Limits{CPUs: 0.1}}, client.NoWait()) // The crash may cut it off.
-		<-s.supervisor.Load().down
-		s.restart()
 		time.Sleep(time.Millisecond) // The client drops its connection to the supervisor that crashed.
 		must(box.Update(s.Context(), proto.UpdateRequest{Limits: proto.Limits{CPUs: 0.2}}))(s.T)
 		time.Sleep(time.Minute)

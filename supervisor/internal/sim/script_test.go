@@ -88,6 +88,19 @@ func (s *script) crashAt(step fake.Step, work func()) {
 	s.start(left)
 }
 
+// crashAheadOf is like crashAt, but the call of the step still reaches the engine, a second after the crash.
+func (s *script) crashAheadOf(step fake.Step, work func()) {
+	s.at(step, func(context.Context) error {
+		s.at(step, nil)
+		s.crash()
+		time.Sleep(time.Second)
+		return nil
+	})
+	work()
+	<-s.supervisor.Load().down
+	s.restart()
+}
+
 // times returns when a step has occurred.
 func (s *script) times(step fake.Step) []time.Time {
 	s.mu.Lock()

@@ -203,10 +203,13 @@ type Rebuild struct {
 	RollingBack bool `json:"abandoned,omitempty"`
 }
 
+// pastPull reports whether the rebuild may have changed anything yet. It is false for nil.
+func (s *Rebuild) pastPull() bool { return s != nil && s.ImageReady }
+
 // expectsEnds reports whether the rebuild itself stops and removes containers now, so that
 // the end of a run is no crash. It is false for nil.
 func (s *Rebuild) expectsEnds() bool {
-	return s != nil && s.ImageReady && (!s.Verified || s.RollingBack)
+	return s.pastPull() && (!s.Verified || s.RollingBack)
 }
 
 // Clone returns a copy that later changes to r do not affect. Only Rebuild is changed in
@@ -239,7 +242,7 @@ func (r *Record) stopMayBeUnderWay() bool {
 // if its new container was verified, and otherwise rolled back.
 func (r *Record) Resume(policy Policy, now time.Time) {
 	r.policy, r.progressAt = policy, now
-	if s := r.Rebuild; s != nil && s.ImageReady && !s.Verified && !s.RollingBack {
+	if s := r.Rebuild; s.pastPull() && !s.Verified && !s.RollingBack {
 		r.beginRollBack(proto.CodeInterrupted.Errorf("cannot %s %s: the supervisor ended midway, so the %[1]s was rolled back", s.verb(), r.Spec.Name).
 			WithHint("run the %s again", s.verb()))
 	}

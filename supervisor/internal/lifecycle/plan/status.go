@@ -50,11 +50,11 @@ func (r *Record) Status(f Facts) Status {
 		return Status{State: proto.StateUnknown, Reason: reason(proto.ReasonEngineUnreachable, "%v", f.Err)}
 	case r.Goal == Deleted:
 		return Status{State: proto.StateDeleting, Reason: &why}
-	case r.Rebuild != nil && r.Rebuild.ImageReady && r.Rebuild.RollingBack:
+	case r.Rebuild.pastPull() && r.Rebuild.RollingBack:
 		return pending(proto.ReasonRebuilding, "its "+string(r.Rebuild.verb())+" is being rolled back")
-	case r.Rebuild != nil && r.Rebuild.ImageReady && r.Rebuild.Reset != nil:
+	case r.Rebuild.pastPull() && r.Rebuild.Reset != nil:
 		return pending(proto.ReasonRebuilding, "it is being reset")
-	case r.Rebuild != nil && r.Rebuild.ImageReady:
+	case r.Rebuild.pastPull():
 		return pending(proto.ReasonRebuilding, "it is being rebuilt")
 	case c == nil && r.HadContainer && !r.WorkspaceOnHost:
 		return r.missing(f)
@@ -104,7 +104,7 @@ func (r *Record) serving(c *driver.Container) bool {
 // TakesCallsWithoutEngine reports whether an agent that answers may take calls while the state is unknown.
 // A rollback would discard what they wrote, and so would a restore of the copies on the host.
 func (r *Record) TakesCallsWithoutEngine() bool {
-	return (r.Rebuild == nil || !r.Rebuild.ImageReady) && !r.HasCopies()
+	return !r.Rebuild.pastPull() && !r.HasCopies()
 }
 
 func pending(code proto.ReasonCode, message string) Status {
