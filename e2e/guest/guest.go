@@ -28,6 +28,10 @@ const (
 	packages = "systemd,systemd-sysv,udev,dbus,kmod,procps,iproute2,iptables,busybox-static,e2fsprogs,xfsprogs,docker.io,docker-cli,apparmor,sqlite3,linux-image-amd64,tiny-initramfs," +
 		"podman,crun,uidmap,rootlesskit,slirp4netns,dbus-user-session,libpam-systemd,rpm,containernetworking-plugins"
 
+	// accelerator runs all processors on one thread. With a thread each, one can keep a stale translation
+	// of code that the kernel patches on another, and the guest then panics with "Oops: int3".
+	accelerator = "tcg,thread=single"
+
 	// Patience allows for a processor that is emulated, and shared.
 	Patience = 15 * time.Minute
 
@@ -90,7 +94,7 @@ func (g *Guest) PowerOn(t testing.TB) {
 	began := time.Now()
 	qemu := exec.CommandContext(context.Background(), "nice", "-n", "2",
 		"qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none", "-serial", "stdio",
-		"-machine", "q35", "-accel", "tcg", "-cpu", "qemu64", "-smp", strconv.Itoa(g.processors), "-m", "2048", "-device", "virtio-rng-pci",
+		"-machine", "q35", "-accel", accelerator, "-cpu", "qemu64", "-smp", strconv.Itoa(g.processors), "-m", "2048", "-device", "virtio-rng-pci",
 		"-kernel", g.kernel, "-initrd", filepath.Join(g.dir, "initrd.img"), "-append", "console=ttyS0 quiet mitigations=off net.ifnames=0",
 		"-drive", "if=virtio,format=raw,file="+filepath.Join(g.dir, "disk.img"),
 		"-nic", "tap,model=virtio-net-pci,ifname=tap0,script=no,downscript=no")
