@@ -29,7 +29,8 @@ func Run(args []string) error {
 	case job == "processes" && len(rest) == 0:
 		return fork(amount)
 	case job == "cpu" && len(rest) == 0:
-		_, err := fmt.Println(spin(time.Duration(amount) * time.Millisecond))
+		began := time.Now()
+		_, err := fmt.Println(spin(time.Duration(amount)*time.Millisecond, func() time.Duration { return time.Since(began) }))
 		return err
 	case job == "disk" && len(rest) == 1:
 		return write(rest[0], amount)
@@ -81,10 +82,11 @@ func forkSleeper(lifetime *unix.Timespec) unix.Errno {
 
 // spin adds up the time between its looks at the clock, less the gaps in which it did not run.
 // The kernel's own count would do, but gVisor's includes the time for which the host held it back.
-func spin(d time.Duration) (ran time.Duration) {
-	const gap = 2 * time.Millisecond
-	for began, last := time.Now(), time.Duration(0); last < d; {
-		now := time.Since(began)
+func spin(d time.Duration, elapsed func() time.Duration) (ran time.Duration) {
+	// This is far more than a look takes, and far less than the turn that the scheduler gives another process.
+	const gap = 50 * time.Microsecond
+	for last := time.Duration(0); last < d; {
+		now := elapsed()
 		if now-last < gap {
 			ran += now - last
 		}
